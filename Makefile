@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
+
+.PHONY: run test lint figures benchmark net
+
+run: .venv/installed
+	$(BIN)/python train.py domain=cartpole learner=dqn
+
+test: .venv/installed-test
+	$(OFFLINE) $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+figures: .venv/installed
+	$(BIN)/python train.py -m experiment=figures
+
+benchmark: .venv/installed-benchmark
+	$(OFFLINE) $(BIN)/python benchmarks/run.py $(ONLY)
+
+net: .venv/installed
+	$(BIN)/python -m bayes_shaping.experiments.train_net
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$*]'
+	touch $@

@@ -1,0 +1,6 @@
+_target_: bayes_shaping.domains.gym.Gym
+name: gym
+id: null  # any Gymnasium id, or module:Id-v0
+kwargs: {}  # for gymnasium.make, as in +domain.kwargs.is_slippery=false
+gamma: 0.99
+max_steps: null  # null: the task's own limit, or 1000 if it has none

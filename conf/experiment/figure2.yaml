@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - figures
+
+experiment:
+  _target_: bayes_shaping.experiments.paper.Figures
+  name: figure2
+  figures: [2]

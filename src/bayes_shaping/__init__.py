@@ -1,0 +1,49 @@
+"""Reward shaping from advice of unknown quality, weighed by a Bayesian posterior."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from bayes_shaping.agents import load_agent
+    from bayes_shaping.api import check, train
+    from bayes_shaping.errors import ExpertError, InputError
+    from bayes_shaping.results.result import Result, load
+    from bayes_shaping.wrappers import ShapedReward, VectorShapedReward
+
+__all__ = [
+    "ExpertError",
+    "InputError",
+    "Result",
+    "ShapedReward",
+    "VectorShapedReward",
+    "check",
+    "load",
+    "load_agent",
+    "train",
+]
+_HOMES = {
+    "agents": ("load_agent",),
+    "api": ("check", "train"),
+    "errors": ("ExpertError", "InputError"),
+    "results.result": ("Result", "load"),
+    "wrappers": ("ShapedReward", "VectorShapedReward"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that a wrapper's worker process does not load pandas and matplotlib.
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"bayes_shaping.{module}"), name)
+    raise AttributeError(f"module 'bayes_shaping' has no attribute {name!r}")
+
+
+for _id, _domain, _steps in [("Gridworld-v0", "gridworld", 200), ("CartPole-v0", "cartpole", 500)]:
+    gymnasium.register(
+        f"bayes_shaping/{_id}",
+        "bayes_shaping.domains.environment:BuiltInEnv",
+        max_episode_steps=_steps,
+        kwargs={"domain": _domain},
+    )

@@ -1,0 +1,84 @@
+"""A Hydra sweep that resumes, outlives its failed jobs, and ends by drawing its figure."""
+
+import itertools
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from bayes_shaping.commands.config import read_job, section
+from bayes_shaping.commands.jobs import share_of_machine, shown
+from bayes_shaping.commands.reporting import explain
+from bayes_shaping.errors import InputError
+from bayes_shaping.experiments.base import Experiment
+from bayes_shaping.experiments.manifest import report, write_manifest
+
+
+def run_sweep(sweeper: Any, arguments: list[str]) -> None:
+    config, loader = sweeper.config, sweeper.hydra_context.config_loader
+    settings = section(config, "experiment") if "experiment" in config else {"name": "comparison"}
+    conditions = Experiment.read(settings, "experiment").conditions()
+    parser = OverridesParser.create(config_loader=loader)
+    own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
+    combinations = sweeper.split_arguments(parser.parse_overrides(own + arguments), None)[0]
+    shared = set.intersection(*map(set, combinations))
+    jobs: dict[str, tuple[str, list[str]]] = {}
+    entries, failures = [], []
+    for combination, condition in itertools.product(combinations, conditions):
+        name = " ".join([*condition.labels.values(), *(item for item in combination if item not in shared)])
+        overrides = [*condition.overrides, *combination]
+        try:
+            job = read_job(loader.load_sweep_config(config, overrides))
+            fingerprint = job.fingerprint()
+        except InputError as error:
+            failures.append((name, explain(error)))
+            continue
+        # The folder is named after the settings, so a changed setting finds nothing to reuse.
+        folder = (
+            re.sub(r"[^\w+-]+", "_", "-".join(job.describe().values()), flags=re.ASCII)[:80]
+            + f"-{fingerprint}"
+        )
+        jobs.setdefault(fingerprint, (name, [*overrides, f"hydra.job.name='{folder}'"]))
+        entries.append({"fingerprint": fingerprint, "labels": condition.labels})
+    if jobs:
+        directory = Path(config.hydra.sweep.dir)
+        manifest = write_manifest(directory, settings, entries)
+        failures += _launch(sweeper, list(jobs.values()), directory)
+        for path in report(manifest):
+            print(f"Wrote {shown(path)}")
+    if failures:
+        raise InputError(_list_failures(failures, len(jobs)))
+
+
+def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
+    launcher = sweeper.config.hydra.launcher
+    # submitit's local mode starts every job that it is given at once.
+    at_once = share_of_machine(launcher)[0] if launcher._target_.endswith("LocalLauncher") else len(jobs)
+    size, failures, logged = sweeper.max_batch_size or at_once, [], []
+    print(
+        f"{len(jobs)} jobs in {shown(directory)}. To resume, repeat with hydra.sweep.dir={shlex.quote(shown(directory))}"
+    )
+    for first in range(0, len(jobs), size):
+        batch = jobs[first : first + size]
+        returns = sweeper.launcher.launch([overrides for _, overrides in batch], initial_job_idx=first)
+        for (name, _), returned in zip(batch, returns, strict=True):
+            outcome = returned.return_value
+            failures += [(name, outcome.error)] if outcome.error else []
+            logged += [outcome.logged] if outcome.logged else []
+    runs = f"wandb sync {shlex.quote(shown(directory))}/*/wandb/offline-run-*"
+    for line in dict.fromkeys(
+        re.sub(r"/runs/\w+$", "", re.sub("wandb sync .*", lambda _: runs, line)) for line in logged
+    ):
+        print(line)
+    return failures
+
+
+def _list_failures(failures: list[tuple[str, str]], launched: int) -> str:
+    causes = {cause for _, cause in failures}
+    if not launched and len(causes) == 1:
+        return causes.pop()
+    return f"{len(failures)} of the jobs failed.\n" + "\n".join(
+        f"  {name}: {cause}" for name, cause in failures
+    )

@@ -1,0 +1,1 @@
+"""Runs plain Python functions and classes as machine code, through numba."""

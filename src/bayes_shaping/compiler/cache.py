@@ -1,0 +1,78 @@
+"""Compiles a function for the types of its arguments, and keeps the result on disk."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+from bayes_shaping.compiler.parts import OPTIONS
+
+_IMPORT = re.compile(r"^from (bayes_shaping[\w.]*) import", re.MULTILINE)
+_compiling = threading.Lock()
+
+
+def compile_for(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """`function` as machine code that releases the GIL. Call it only with arguments of these types."""
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    return compile_signature(function, signature).entry_point
+
+
+def compile_signature(function: Any, signature: tuple[Any, ...]) -> Any:
+    with _compiling:
+        return _compile(function, signature)
+
+
+@functools.cache
+def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
+    # numba's own key misses edits to callees in other files, and its index of signatures is not safe
+    # between processes. A name for each signature and state of the sources cures both.
+    modules = {function.__module__, *_modules_of(signature)}
+    key = hashlib.sha256(repr(signature).encode() + source_digest(modules)).hexdigest()[:20]
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+    twin.__qualname__ = f"{function.__name__}_{key}"
+    dispatcher = numba.njit(nogil=True, **OPTIONS)(twin)
+    with contextlib.suppress(RuntimeError):  # raised when no folder is writable
+        dispatcher._cache = _OptionalCache(twin)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
+
+
+class _OptionalCache(FunctionCache):
+    """A full disk costs the next command a compilation, and nothing else."""
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, data)
+
+
+def source_digest(modules: set[str]) -> bytes:
+    """A hash of these modules' files, and of every file of the package that they import."""
+    sources: dict[str, str] = {}
+    while pending := modules - sources.keys():
+        for name in pending:
+            sources[name] = _source(name)
+            modules = modules | set(_IMPORT.findall(sources[name]))
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).digest()
+
+
+@functools.cache
+def _source(module: str) -> str:
+    return Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
+
+
+def _modules_of(kinds: Any) -> Iterator[str]:
+    for kind in kinds:
+        kind = getattr(kind, "pointee", kind)
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class.__module__
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _modules_of(kind)

@@ -1,0 +1,131 @@
+"""Functions and objects that behave the same compiled or not."""
+
+from collections import namedtuple
+from collections.abc import Callable
+from inspect import get_annotations, isfunction
+from typing import Any, TypeVar, cast, dataclass_transform
+
+import numpy as np
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import lower_builtin, register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+# Kernels never allocate, so reference counting can be off. It would cost more than the work itself.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {**OPTIONS, "forceinline": True}
+_methods: dict[Callable[..., Any], type] = {}
+
+
+def kernel(function: Function) -> Function:
+    """Let compiled code call `function`. From Python it stays an ordinary function."""
+    return register_jitable(**_INLINED)(function)
+
+
+@dataclass_transform(frozen_default=True)
+def part(cls: Class) -> Class:
+    """Turn a class into a named tuple whose methods compiled code can call.
+
+    Fields are the annotations of the class and its bases. They never change: state lives inside
+    arrays and `variables`. Methods take no keyword arguments, and neither create nor return arrays.
+    """
+    fields = {name: None for base in reversed(cls.__mro__) for name in get_annotations(base)}
+    for name in dir(cls):
+        if isfunction(method := getattr(cls, name)) and method not in _methods:
+            _register_method(method)
+    storage = namedtuple(cls.__name__, fields)  # type: ignore[misc]
+    made = type(cls.__qualname__, (cls, storage), {"__module__": cls.__module__, "__doc__": cls.__doc__})
+    # numba tells named tuples apart by name alone.
+    made.__name__ = f"{cls.__module__}.{cls.__name__}".replace(".", "_")
+    return cast(Class, made)
+
+
+def _register_method(method: Callable[..., Any]) -> None:
+    """Make `part.method(...)` a call of the kernel `method(part, ...)`."""
+    kernel(method)
+
+    class Call(AbstractTemplate):
+        key = (method, "bound")
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            function = self.context.resolve_value_type(method)
+            return function.get_call_type(
+                self.context, (self.this, *map(types.unliteral, args)), keywords
+            ).as_method()
+
+    @lower_builtin(Call.key, types.VarArg(types.Any))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = context.typing_context.resolve_value_type(method)
+        call = context.get_function(
+            function, function.get_call_type(context.typing_context, signature.args, {})
+        )
+        return call(builder, values)
+
+    _methods[method] = Call
+
+
+@infer_getattr
+class _FindMethod(AttributeTemplate):
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, kind: Any, name: str) -> Any:
+        method = getattr(kind.instance_class, name, None)
+        return (
+            types.BoundFunction(_methods[method], kind) if isfunction(method) and method in _methods else None
+        )
+
+
+def variables(**initial: float) -> Any:
+    """Named numbers that a part can change in place, each of the type of its first value."""
+    layout = np.dtype((np.record, [(name, type(value)) for name, value in initial.items()]))
+    return np.array([tuple(initial.values())], layout)[0]
+
+
+@kernel
+def copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def fill(target: Array, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@kernel
+def dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def argmax(values: Array) -> int:
+    """The index of the largest value; the first, if several tie."""
+    best, highest = 0, values[0]
+    for i in range(1, len(values)):
+        if values[i] > highest:
+            best, highest = i, values[i]
+    return best
+
+
+@kernel
+def normalise(source: Array, target: Array) -> None:
+    """Scale non-negative numbers to sum to 1. All zeros become equal shares."""
+    total = 0.0
+    for i in range(len(source)):
+        total += source[i]
+    for i in range(len(source)):
+        target[i] = source[i] / total if total > 0 else 1.0 / len(source)
+
+
+@kernel
+def draw(rng: np.random.Generator, count: int) -> int:
+    """A uniform integer below `count`."""
+    return int(rng.random() * count)

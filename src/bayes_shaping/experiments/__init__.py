@@ -1,0 +1,1 @@
+"""Named sweeps. Each keeps its conditions, its scores and its picture together."""

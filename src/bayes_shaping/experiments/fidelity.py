@@ -1,0 +1,126 @@
+"""Sets our curves beside the published ones."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from bayes_shaping import storage
+from bayes_shaping.experiments.base import markdown_table
+from bayes_shaping.results import console, plots
+from bayes_shaping.results.result import Result
+from bayes_shaping.settings import PACKAGE
+
+Cells = dict[tuple[str, str], dict[str, Result]]  # by domain and learner, then by expert
+ALL = "all five"
+LEARNERS = {"q": "Q-learning", "sarsa": "SARSA", "dqn": "DQN"}
+WEIGHT_EPISODES = (10, 50, 99)
+WEIGHT_TOLERANCE = 0.05
+RULES = """A curve agrees when its mean over all episodes is within 4% of the published mean, or within twice the
+published mean band, whichever is wider. CartPole's `net` and `neg` depend on the authors' own trained
+network, so they are compared but not required. A weight panel agrees when every weight at episodes 10, 50
+and 99 is within 0.05. The published numbers are those of Gimelfarb, Sanner and Lee (2018).
+"""
+KNOWN_MISMATCH = """
+Gridworld DQN with all five experts disagrees. Under this protocol the replay memory keeps the rewards of the
+first episode as they were shaped, by uniform weights that include `rand`. `-m experiment=replay` tests that
+cause and the others that were ruled out; docs/reproduction.md gives the results.
+"""
+
+
+@functools.cache
+def _table(name: str) -> pl.DataFrame:
+    return pl.read_csv(PACKAGE / "data" / "published" / f"{name}.csv", infer_schema_length=None)
+
+
+def published(name: str, domain: str, learner: str, expert: str) -> pl.DataFrame:
+    return _table(name).filter(domain=domain, learner=learner, expert="bmc" if expert == ALL else expert)
+
+
+def compare_curve(result: Result, domain: str, learner: str, expert: str) -> tuple[float, float, bool]:
+    """The published mean, the tolerance, and whether ours agrees."""
+    theirs, ours = published("learning_curves", domain, learner, expert), result.curves()
+    mean = float(theirs["steps"].to_numpy().mean())
+    tolerance = max(0.04 * mean, 2 * float(theirs["band"].to_numpy().mean()))
+    return mean, tolerance, ours.shape[1] == len(theirs) and abs(ours.mean() - mean) <= tolerance
+
+
+def weight_gap(result: Result, domain: str, learner: str) -> tuple[float, str]:
+    """The largest difference from a published weight, and where it is."""
+    gaps = []
+    for name in result.summary["experts"]:
+        theirs = published("posterior_weights", domain, learner, name)["weight"].to_numpy()
+        ours = result.curves(f"weight_{name}").mean(0)
+        for episode in WEIGHT_EPISODES:
+            gap = abs(ours[episode - 1] - theirs[episode - 1]) if episode <= len(ours) else np.inf
+            gaps.append((float(gap), f"{name} at episode {episode}"))
+    return max(gaps)
+
+
+def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
+    curves, weights, required = [], [], {}
+    for (domain, learner), results in cells.items():
+        for expert, result in results.items():
+            mean, tolerance, agrees = compare_curve(result, domain, learner, expert)
+            optional = domain == "cartpole" and expert in ("net", "neg")
+            if not optional:
+                required[domain, learner, expert] = agrees
+            verdict = ("yes" if agrees else "**no**") + (" (not required)" if optional else "")
+            ours = console.estimate(result.curves().mean(1))
+            curves.append(
+                [
+                    domain,
+                    learner,
+                    expert,
+                    str(result.summary["runs"]),
+                    ours,
+                    f"{mean:.1f}",
+                    f"{tolerance:.1f}",
+                    verdict,
+                ]
+            )
+        if ALL in results:
+            gap, where = weight_gap(results[ALL], domain, learner)
+            weights.append(
+                [domain, learner, f"{gap:.3f}", where, "yes" if gap <= WEIGHT_TOLERANCE else "**no**"]
+            )
+    verdict = (
+        f"{sum(required.values())} of {len(required)} required curves and "
+        f"{sum(row[-1] == 'yes' for row in weights)} of {len(weights)} weight panels agree with the published ones."
+    )
+    print(verdict)
+    pictures = _overlays(cells, stem)
+    text = [
+        f"# Fidelity under protocol={protocol}\n\n{verdict}\n\n{RULES}",
+        KNOWN_MISMATCH if protocol == "paper" and not required.get(("gridworld", "dqn", ALL), True) else "",
+        "\n## Curves\n\nMean test steps over the whole curve; ours is ± one standard error over runs.\n\n",
+        markdown_table(
+            ["Domain", "Learner", "Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"], curves
+        ),
+        "\n## Weights\n\n" + markdown_table(["Domain", "Learner", "Largest gap", "Where", "Agrees"], weights),
+        *(f"\n![Ours beside the published]({path.name})\n" for path in pictures),
+    ]
+    return [storage.write_text(stem.with_suffix(".md"), "".join(text)), *pictures]
+
+
+def _overlays(cells: Cells, stem: Path) -> list[Path]:
+    figure, axes = plots.grid(len(cells), 3, "Test steps: ours (solid) and published (dotted)")
+    for each, ((domain, learner), results) in zip(axes, cells.items(), strict=True):
+        curves = {name: result.curves() for name, result in results.items()}
+        plots.draw_curves(each, curves, "Steps", f"{domain}, {LEARNERS[learner]}")
+        for name, style in plots.styles(results).items():
+            theirs = published("learning_curves", domain, learner, name)
+            each.plot(theirs["episode"], theirs["steps"], ":", color=style["color"], linewidth=1.1)
+    plots.footnote(figure, "Bands are ±1 standard error of our runs.")
+    written = plots.save(figure, stem.with_name(f"{stem.name}-curves.png"))
+    if combined := {cell: results[ALL] for cell, results in cells.items() if ALL in results}:
+        figure, axes = plots.grid(len(combined), 3, "Weights: ours (solid) and published (dotted)")
+        for each, ((domain, learner), result) in zip(axes, combined.items(), strict=True):
+            plots.draw_weights(each, result, f"{domain}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1])
+            for name, style in plots.styles(result.summary["experts"]).items():
+                theirs = published("posterior_weights", domain, learner, name)
+                each.plot(theirs["episode"], theirs["weight"], ":", color=style["color"], linewidth=1.6)
+        plots.footnote(figure, "Bands are ±1 standard error of our runs.")
+        written += plots.save(figure, stem.with_name(f"{stem.name}-weights.png"))
+    return written

@@ -1,0 +1,67 @@
+"""Turns what users write for `expert` into experts."""
+
+import pkgutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bayes_shaping import limits
+from bayes_shaping.agents import SavedAgent
+from bayes_shaping.errors import InputError
+from bayes_shaping.experts.base import Expert, Problem
+from bayes_shaping.settings import defaults
+
+# The key that says what kind of advice a user's own expert is.
+KINDS = {
+    "function": "bayes_shaping.experts.function.Function",
+    "agent": "bayes_shaping.experts.agent.Agent",
+}
+Experts = Mapping[str, Any] | Sequence[str] | str | None
+
+
+def read_experts(given: Experts) -> dict[str, Expert]:
+    """Names of built-in experts, or a mapping from names to functions, saved agents or settings."""
+    if not isinstance(given, Mapping):
+        names = [given] if isinstance(given, str) else list(given or [])
+        if not all(isinstance(name, str) for name in names):
+            raise InputError("Give each expert a name, as in experts={'upright': function}.")
+        given = {key: values for name in names for key, values in defaults("expert", name).items()}
+    if len(given) > limits.EXPERTS:
+        raise InputError(f"There are {len(given):,} experts, and the limit is {limits.EXPERTS:,}.")
+    return {name: _read(name, value) for name, value in given.items()}
+
+
+def _read(name: Any, value: Any) -> Expert:
+    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 100):
+        raise InputError(
+            f"The expert name {name!r:.120} must be one line of text, of at most 100 characters."
+        )
+    if isinstance(value, Expert):
+        return value
+    if not isinstance(value, Mapping):
+        is_function = callable(value) or (
+            isinstance(value, str) and ":" in value and not Path(value).exists()
+        )
+        if not (is_function or isinstance(value, str | Path | SavedAgent)):
+            raise InputError(
+                f"Expert {name!r} must be a function, a torch module or a saved agent, not {value!r:.80}."
+            )
+        value = {"function" if is_function else "agent": value}
+    if "_target_" in value:
+        return Expert.read(value, f"expert.{name}")
+    for key, kind in KINDS.items():
+        if key in value:
+            return pkgutil.resolve_name(kind).read(value, f"expert.{name}")
+    raise InputError(
+        f"expert.{name} is not among the chosen experts. A new one needs one of: {', '.join(KINDS)}."
+    )
+
+
+def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:
+    built = {}
+    for name, expert in experts.items():
+        try:
+            built[name] = expert.build(problem)
+        except InputError as error:
+            raise InputError(f"Expert {name!r} cannot be used: {error}") from error
+    return built

@@ -1,0 +1,136 @@
+"""Asks all of a job's potentials about a state, each in the fastest way that gives the same answer."""
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping import limits
+from bayes_shaping.bins import STRIDE, Bins, make_bins
+from bayes_shaping.compiler.cache import compile_for
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import Linker, call, fetch, links
+from bayes_shaping.compiler.parts import Array, copy, part
+from bayes_shaping.domains.base import Task, World
+from bayes_shaping.errors import ExpertError
+from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, ask
+
+
+@part
+class Panel:
+    answers: Array  # a column per expert; a row for each time that a state is asked about
+    scale: Array
+    offset: Array
+    bins: Bins
+    table: Array  # scaled answers for every state of a finite task; otherwise one row
+    formulas: Array  # links
+    formula_columns: Array
+    noisy: Array  # columns
+    noise_limits: Array
+    rng: np.random.Generator
+    ask_python: PythonCall  # fills its columns of a row of `answers`
+    has_python: bool
+    complain: PythonCall
+
+    def ask(self, observation: Array) -> None:
+        first = self.answers[0]
+        copy(self.table[self.bins.cell(observation, 0) if len(self.table) > 1 else 0], first)
+        for i in range(len(self.formulas)):
+            column, value = self.formula_columns[i], call(self.formulas[i], (observation,))
+            first[column] = self.scale[column] * value + self.offset[column]
+            if not math.isfinite(first[column]):
+                self.complain.call(column)
+        for row in range(len(self.answers)):
+            if row > 0:
+                copy(first, self.answers[row])
+            for i in range(len(self.noisy)):
+                column, value = self.noisy[i], self.noise_limits[i] * (2.0 * self.rng.random() - 1.0)
+                self.answers[row, column] = self.scale[column] * value + self.offset[column]
+            if self.has_python:
+                self.ask_python.call(row)
+
+
+def _value(pointer: Any, observation: Array) -> float:
+    return float(fetch(pointer).value(observation))
+
+
+def _values(formula: Formula, states: Array, out: Array) -> None:
+    for i in range(len(states)):
+        out[i] = formula.value(states[i])
+
+
+class Potentials:
+    """The work on a job's potentials that all its runs share."""
+
+    def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential]) -> None:
+        self.task, self.names = task, list(built)
+        self.scale = np.array([experts[name].scale for name in built], float)
+        self.offset = np.array([experts[name].offset for name in built], float)
+        self.bins, self.cells, self.table = _empty_table(task, len(built))
+        self.python: list[tuple[int, str, Callable[[Any], Any], float, float]] = []
+        self.formulas: dict[int, tuple[Linker, Formula]] = {}
+        noise = {}
+        for column, (name, potential) in enumerate(built.items()):
+            scale, offset = experts[name].scale, experts[name].offset
+            if isinstance(potential, Noise):
+                noise[column] = potential.limit
+            elif (values := self._tabulate(name, potential)) is not None:
+                self.table[self.cells, column] = scale * values + offset
+            elif isinstance(potential, Formula):
+                self.formulas[column] = Linker(_value, potential, np.zeros(0)), potential
+            else:
+                self.python.append((column, name, potential, scale, offset))
+        self.noisy, self.noise_limits = np.array(list(noise), np.int64), np.array(list(noise.values()), float)
+
+    def _tabulate(self, name: str, potential: Formula | Callable[[Any], Any]) -> Array | None:
+        """Its answer in every state, unless it fails in one or changes its mind when asked again."""
+        if len(self.table) == 1 or self.task.states is None:
+            return None
+        states = self.task.states
+        if isinstance(potential, Formula):
+            values = np.zeros(len(states))
+            compile_for(_values, potential, states, values)(potential, states, values)
+            return values if np.isfinite(values).all() else None
+        decode = self.task.coordinates.decode
+        with contextlib.suppress(ExpertError):
+            values = np.array([ask(name, potential, decode(state)) for state in states])
+            again = np.array([ask(name, potential, decode(state)) for state in states[::-1]])
+            return values if (values == again[::-1]).all() else None
+        return None
+
+    def panel(self, world: World, rng: np.random.Generator, asks: int) -> Panel:
+        answers = np.zeros((asks, len(self.names)))
+        observation_of, python = self.task.observation_of, self.python
+
+        def ask_python(row: int) -> None:
+            observation = observation_of(world)
+            for column, name, function, scale, offset in python:
+                answers[row, column] = scale * ask(name, function, observation) + offset
+
+        def complain(column: int) -> None:
+            ask(self.names[column], lambda _: answers[0, column], observation_of(world))
+
+        formulas = links([(linker, formula.for_run()) for linker, formula in self.formulas.values()])
+        return Panel(
+            *(
+                answers,
+                self.scale,
+                self.offset,
+                self.bins,
+                self.table,
+                formulas,
+                np.array(list(self.formulas), np.int64),
+            ),
+            *(self.noisy, self.noise_limits, rng, PythonCall(ask_python), bool(python), PythonCall(complain)),
+        )
+
+
+def _empty_table(task: Task, experts: int) -> tuple[Bins, Array, Array]:
+    low, high = task.coordinates.low, task.coordinates.high
+    if task.states is None or 8 * np.prod(high - low + 1) * experts > limits.ARRAY_BYTES:
+        return Bins(np.zeros((1, 0, 5)), np.array([0, 1])), np.zeros(0), np.zeros((1, experts))
+    bins = make_bins(low, high, high - low + 1, [range(len(low))])
+    cells = ((task.states - low) @ bins.axes[0, :, STRIDE]).astype(int)
+    return bins, cells, np.zeros((bins.starts[-1], experts))

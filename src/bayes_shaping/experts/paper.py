@@ -1,0 +1,118 @@
+"""The experts of section 4 of Gimelfarb, Sanner and Lee (2018)."""
+
+import json
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, copy, part
+from bayes_shaping.domains.base import Domain
+from bayes_shaping.domains.cartpole import CartPole
+from bayes_shaping.domains.gridworld import Gridworld
+from bayes_shaping.errors import InputError
+from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.perceptron import Perceptron, make_perceptron
+from bayes_shaping.settings import PACKAGE
+
+NET_FILE = PACKAGE / "data" / "cartpole_net.json"
+Kind = TypeVar("Kind", bound=Domain)
+
+
+def require(problem: Problem, kind: type[Kind]) -> Kind:
+    if not isinstance(problem.domain, kind):
+        raise InputError(f"it is for domain={kind.__name__.lower()}, not domain={problem.domain.name}")
+    return problem.domain
+
+
+def _legs(grid: Gridworld) -> Array:
+    return np.abs(np.diff([grid.start, *grid.flags], axis=0)).sum(axis=1)
+
+
+@part
+class ShortestRoute(Formula):
+    sign: float
+    flags: Array
+    steps_after: Array
+
+    def value(self, observation: Array) -> float:
+        held = int(observation[2])
+        if held == len(self.flags):
+            return 0.0
+        distance = abs(observation[0] - self.flags[held, 0]) + abs(observation[1] - self.flags[held, 1])
+        return -self.sign * (distance + self.steps_after[held])
+
+
+class Opt(Expert):
+    """V*: minus the length of the shortest route through the remaining flags."""
+
+    def build(self, problem: Problem) -> Formula:
+        grid = require(problem, Gridworld)
+        return ShortestRoute(1.0, np.array(grid.flags), _legs(grid).sum() - _legs(grid).cumsum())
+
+
+@part
+class EvenFlags(Formula):
+    sign: float
+    steps: int
+    flags: int
+
+    def value(self, observation: Array) -> float:
+        return -self.sign * self.steps * (self.flags - observation[2] - 0.5) / self.flags
+
+
+class Good(Expert):
+    """The heuristic of Ng, Harada and Russell (1999), which takes the flags to be evenly spaced."""
+
+    def build(self, problem: Problem) -> Formula:
+        grid = require(problem, Gridworld)
+        return EvenFlags(1.0, int(_legs(grid).sum()), len(grid.flags))
+
+
+@part
+class Upright(Formula):
+    height: float
+
+    def value(self, observation: Array) -> float:
+        return self.height * (1.0 - abs(observation[2]) / 0.2618)
+
+
+class Guess(Expert):
+    def build(self, problem: Problem) -> Formula:
+        require(problem, CartPole)
+        return Upright(20.0)
+
+
+@part
+class LargerOutput(Formula):
+    sign: float
+    network: Perceptron
+
+    def value(self, observation: Array) -> float:
+        copy(observation, self.network.units[0])
+        self.network.forward()
+        return self.sign * max(self.network.units[-1, 0], self.network.units[-1, 1])
+
+    def for_run(self) -> Self:
+        return type(self)(self.sign, self.network.copied())
+
+
+class Net(Expert):
+    """A trained 4-6-6-2 Q-network. `make net` trains it again."""
+
+    def build(self, problem: Problem) -> Formula:
+        require(problem, CartPole)
+        layers = json.loads(NET_FILE.read_text(encoding="utf-8"))["layers"]
+        return LargerOutput(1.0, make_perceptron([np.array(layer) for layer in layers], 0.0))
+
+
+class Neg(Expert):
+    """−`net` on CartPole. On the gridworld, −V* as the paper's text says, or −`good` as its figures have it."""
+
+    def build(self, problem: Problem) -> Formula:
+        if isinstance(problem.domain, Gridworld):
+            formula: Any = (Good() if problem.protocol.published_tasks else Opt()).build(problem)
+        elif isinstance(problem.domain, CartPole):
+            formula = Net().build(problem)
+        else:
+            raise InputError(f"it is for domain=gridworld or cartpole, not domain={problem.domain.name}")
+        return formula._replace(sign=-1.0)

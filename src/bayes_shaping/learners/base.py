@@ -1,0 +1,122 @@
+"""What the loop needs from a learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, argmax, draw, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.settings import Count, Settings, Share
+from bayes_shaping.shaping import Signal
+
+
+class Student:
+    """One run's learner. Subclasses are parts."""
+
+    on_policy: bool  # whether the next action must be chosen before the update
+    gamma: float
+    values: Array
+
+    def begin(self, episode: int) -> None:
+        """Start a training episode."""
+
+    def observe(self, observation: Array) -> None:
+        """Move on: the current state becomes the previous one."""
+        raise NotImplementedError
+
+    def evaluate(self, mix: Array) -> None:
+        """Fill `values` with Q of the current state, for the reward `channels · mix`."""
+        raise NotImplementedError
+
+    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+        """Learn from the step between the previous state and the current one."""
+        raise NotImplementedError
+
+    def finish(self, mix: Array) -> None:
+        """End a training episode."""
+
+    def gradient_steps(self) -> int:
+        return 0
+
+    def export(self, mix: Array) -> dict[str, Array]:
+        """The arrays of a saved agent."""
+        raise NotImplementedError
+
+
+@part
+class Schedule:
+    """max(floor, start × decayᵗ), in episode t from 0."""
+
+    start: float
+    floor: float
+    decay: float
+
+    def at(self, episode: int) -> float:
+        return max(self.floor, self.start * self.decay ** float(episode))
+
+
+def make_schedule(start: float, floor: float, decay: float | None, episodes: float) -> Schedule:
+    """With no `decay`, the floor is reached after `episodes`."""
+    floor = min(floor, start)
+    if decay is None:
+        decay = max(floor / start, 1e-3) ** (1 / max(episodes, 1)) if start > 0 else 1.0
+    return Schedule(start, floor, decay)
+
+
+@part
+class Explorer:
+    """The ε-greedy policy."""
+
+    schedule: Schedule
+    rng: np.random.Generator
+    actions: int
+    random_ties: bool
+    now: Any
+
+    def begin(self, episode: int) -> None:
+        self.now.epsilon = self.schedule.at(episode)
+
+    def explores(self) -> bool:
+        return self.rng.random() < self.now.epsilon
+
+    def any_action(self) -> int:
+        return draw(self.rng, self.actions)
+
+    def best_action(self, values: Array) -> int:
+        best, ties = argmax(values), 1
+        if self.random_ties:
+            for action in range(best + 1, len(values)):
+                if values[action] == values[best]:
+                    ties += 1
+                    best = action if draw(self.rng, ties) == 0 else best
+        return best
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Makes the learner for each run of a job."""
+
+    make: Callable[[np.random.Generator], Student]
+    calls_python: bool = False
+
+
+class Learner(Settings):
+    name: str
+    episodes: Count
+    gamma: Share | None
+    epsilon: Share
+    epsilon_min: Share
+    epsilon_decay: Share | None
+    ties: Literal["first", "random"]
+
+    def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
+        raise NotImplementedError
+
+    def discount(self, task: Task) -> float:
+        return task.gamma if self.gamma is None else self.gamma
+
+    def explorer(self, task: Task, episodes: int, rng: np.random.Generator) -> Explorer:
+        schedule = make_schedule(self.epsilon, self.epsilon_min, self.epsilon_decay, episodes / 2)
+        return Explorer(schedule, rng, len(task.actions), self.ties == "random", variables(epsilon=0.0))

@@ -1,0 +1,200 @@
+"""Deep Q-learning with experience replay (Mnih and others 2013), over either kind of network."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from bayes_shaping import limits
+from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.learners import fused
+from bayes_shaping.learners.base import Learner, Recipe, Student
+from bayes_shaping.learners.network import (
+    COPY_TO_TARGET,
+    EVALUATE_BOTH,
+    EVALUATE_FIRST,
+    EVALUATE_STATES,
+    EVALUATE_TARGET,
+    FIT,
+    Network,
+)
+from bayes_shaping.learners.replay import Inputs, Replay, make_inputs, make_replay
+from bayes_shaping.settings import Count, NonNegative, Positive, Share, Whole
+from bayes_shaping.shaping import Signal
+from bayes_shaping.user_code import load_function, source_files
+
+ADAM_EPSILON = 1e-7
+SAVED_STATES = 2000
+
+
+@part
+class Cadence:
+    batch: int
+    epochs: int
+    train_every: int
+    batches_after_episode: int
+    warm_up: int
+    target_every: int
+    double: bool
+
+
+@part
+class DeepQ(Student):
+    network: Network
+    inputs: Inputs
+    replay: Replay
+    cadence: Cadence
+    states: Array  # previous and current, compressed
+    leak: float
+    now: Any
+
+    def observe(self, observation: Array) -> None:
+        copy(self.states[1], self.states[0])
+        self.inputs.compress(observation, self.states[1])
+
+    def evaluate(self, mix: Array) -> None:
+        self.inputs.expand(self.states[1], self.network.inputs[0])
+        self.network.run(EVALUATE_FIRST)
+        for action in range(len(self.values)):
+            self.values[action] = self.network.outputs[0, action]
+
+    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+        self.replay.add(self.states, action, signal, terminated)
+        if self.cadence.train_every > 0 and self.replay.now.added % self.cadence.train_every == 0:
+            self.train(signal.mix)
+
+    def finish(self, mix: Array) -> None:
+        for _ in range(self.cadence.batches_after_episode):
+            self.train(mix)
+
+    def train(self, mix: Array) -> None:
+        network, replay, cadence = self.network, self.replay, self.cadence
+        if replay.used() < cadence.batch or replay.now.added < cadence.warm_up:
+            return
+        replay.shuffle(cadence.batch)
+        rows, block = replay.order[: cadence.batch], len(network.targets)
+        for i in range(len(rows)):
+            self.inputs.expand(replay.states[rows[i], 0], network.inputs[i])
+            self.inputs.expand(replay.states[rows[i], 1], network.inputs[block + i])
+        valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
+        if cadence.target_every > 0:
+            network.run(EVALUATE_TARGET)
+            valued, chosen = 2 * block, block if cadence.double else 2 * block
+        network.run(EVALUATE_BOTH if chosen == block else EVALUATE_STATES)
+        for i in range(len(rows)):
+            row, target = rows[i], dot(replay.rewards[rows[i]], mix)
+            if replay.continues[row]:
+                best = argmax(network.outputs[chosen + i, : len(self.values)])
+                target += self.gamma * np.float64(network.outputs[valued + i, best])
+            for action in range(len(self.values)):
+                network.targets[i, action] = network.outputs[i, action]
+            network.targets[i, replay.actions[row]] = target
+        network.run(FIT)
+        self.now.batches += 1
+        if cadence.target_every > 0 and self.now.batches % cadence.target_every == 0:
+            network.run(COPY_TO_TARGET)
+
+    def gradient_steps(self) -> int:
+        return int(self.now.batches) * self.cadence.epochs
+
+    def export(self, mix: Array) -> dict[str, Array]:
+        rows = np.unique(np.linspace(0, max(self.replay.used() - 1, 0), SAVED_STATES).astype(int))
+        arrays = {"slots": self.inputs.slots, "one_hot": self.inputs.one_hot, "centre": self.inputs.centre}
+        arrays |= {"factor": self.inputs.factor, "leak": np.array(self.leak)}
+        arrays |= {"states": self.replay.states[rows, 0], "potential": self.replay.levels[rows] @ mix}
+        return arrays | self.network.export()
+
+
+def glorot(widths: list[int], rng: np.random.Generator) -> list[Array]:
+    """Glorot-uniform weights, with a last row of zeros for the bias."""
+    return [
+        np.vstack([rng.uniform(-1, 1, (n, m)) * np.sqrt(6 / (n + m)), np.zeros(m)]).astype(np.float32)
+        for n, m in itertools.pairwise(widths)
+    ]
+
+
+class Dqn(Learner):
+    hidden: list[Count]
+    leak: Share
+    lr: Positive
+    l2: NonNegative
+    clip: NonNegative
+    batch: Annotated[int, Field(ge=1, le=65536)]
+    epochs: Count
+    memory: Count
+    warm_up: Whole
+    train_every: Whole
+    batches_after_episode: Whole
+    target_every: Whole
+    double: bool
+    rescale: bool
+    backend: Literal["auto", "torch"]
+    device: str
+    network: str | Callable[..., Any] | None
+
+    @model_validator(mode="after")
+    def _check_cadence(self) -> Self:
+        if self.batch > self.memory:
+            raise ValueError("batch must not be larger than memory")
+        if not (self.train_every or self.batches_after_episode):
+            raise ValueError("with train_every=0 and batches_after_episode=0 it would never train")
+        return self
+
+    def files(self) -> list[Path]:
+        return source_files(self.network)
+
+    def uses_torch(self) -> bool:
+        return self.backend == "torch" or self.device != "cpu" or self.network is not None
+
+    def make_network(self, inputs: int, actions: int, rng: np.random.Generator) -> Network:
+        widths = [inputs, *self.hidden, actions]
+        size = 3 * sum(n * m for n, m in itertools.pairwise(widths)) + 2 * self.batch * sum(widths)
+        limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
+        settings: Any = {
+            "lr": self.lr,
+            "epsilon": ADAM_EPSILON,
+            "l2": self.l2,
+            "clip": self.clip,
+            "leak": self.leak,
+        }
+        if not self.uses_torch():
+            return fused.make_fused(glorot(widths, rng), self.batch, self.epochs, **settings)
+        from bayes_shaping.learners import torch_network
+
+        if self.network is None:
+            module = torch_network.perceptron(glorot(widths, rng), self.leak)
+        else:
+            module = torch_network.users_module(
+                load_function(self.network), inputs, actions, int(rng.integers(2**63))
+            )
+        return torch_network.make_torch(
+            module, (inputs, actions), self.device, self.batch, self.epochs, **settings
+        )
+
+    def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
+        inputs, actions, dimensions = (
+            make_inputs(task, self.rescale),
+            len(task.actions),
+            task.coordinates.size,
+        )
+        cadence = Cadence(**{name: getattr(self, name) for name in Cadence._fields})  # type: ignore[attr-defined]
+        memory = max(self.batch, min(self.memory, episodes * task.max_steps))
+        return Recipe(
+            lambda rng: DeepQ(
+                on_policy=False,
+                gamma=self.discount(task),
+                replay=make_replay(memory, dimensions, channels, rng),
+                network=self.make_network(int(inputs.slots[-1]), actions, rng),
+                inputs=inputs,
+                cadence=cadence,
+                states=np.zeros((2, dimensions), np.float32),
+                values=np.zeros(actions),
+                leak=self.leak,
+                now=variables(batches=0),
+            ),
+            calls_python=self.uses_torch(),
+        )

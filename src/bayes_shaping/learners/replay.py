@@ -1,0 +1,100 @@
+"""DQN's replay memory, and the encoding of its inputs."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping import limits
+from bayes_shaping.compiler.parts import Array, copy, draw, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.shaping import Signal
+
+
+@part
+class Inputs:
+    """A discrete coordinate is one-hot. Any other is (value − centre) × factor."""
+
+    slots: Array  # each coordinate's first input, then the number of inputs
+    one_hot: Array
+    centre: Array
+    factor: Array
+
+    def compress(self, observation: Array, out: Array) -> None:
+        """One number for each coordinate: its input, or which of its inputs is hot."""
+        for axis in range(len(out)):
+            value = (observation[axis] - self.centre[axis]) * self.factor[axis]
+            if self.one_hot[axis]:
+                value = min(max(self.slots[axis] + value, self.slots[axis]), self.slots[axis + 1] - 1)
+            out[axis] = value
+
+    def expand(self, compressed: Array, out: Array) -> None:
+        if self.slots[len(compressed)] == len(compressed) and not self.one_hot[0]:
+            copy(compressed, out)
+            return
+        for i in range(len(out)):
+            out[i] = 0.0
+        for axis in range(len(compressed)):
+            if self.one_hot[axis]:
+                out[np.uint32(compressed[axis])] = 1.0
+            else:
+                out[np.uint32(self.slots[axis])] = compressed[axis]
+
+
+def make_inputs(task: Task, rescale: bool) -> Inputs:
+    space = task.coordinates
+    one_hot = space.categorical & (space.high > space.low)
+    centre, factor = np.zeros(space.size), np.ones(space.size)
+    if rescale:
+        low, high = task.bounds(default=(-1.0, 1.0))
+        centre, factor = (low + high) / 2, 2 / np.where(high > low, high - low, 2)
+    widths = np.where(one_hot, space.high - space.low + 1, 1)
+    limits.check_size("The one-hot input", 256 * int(widths.sum()), "Describe the states by a few features.")
+    slots = np.append(0, widths.cumsum()).astype(np.int64)
+    return Inputs(slots, one_hot, np.where(one_hot, space.low, centre), np.where(one_hot, 1.0, factor))
+
+
+@part
+class Replay:
+    """The latest transitions. Rewards stay in channels, so a batch is shaped with today's weights."""
+
+    states: Array  # [row, before or after, coordinate], compressed
+    actions: Array
+    continues: Array
+    rewards: Array
+    levels: Array  # kept for saved agents
+    order: Array  # a permutation of the rows in use
+    rng: np.random.Generator
+    now: Any
+
+    def add(self, states: Array, action: int, signal: Signal, terminated: bool) -> None:
+        row = self.now.added % len(self.actions)
+        copy(states[0], self.states[row, 0])
+        copy(states[1], self.states[row, 1])
+        copy(signal.rewards, self.rewards[row])
+        copy(signal.levels, self.levels[row])
+        self.actions[row], self.continues[row] = action, not terminated
+        self.now.added += 1
+
+    def used(self) -> int:
+        return min(self.now.added, len(self.actions))
+
+    def shuffle(self, batch: int) -> None:
+        """Make the start of `order` a sample without replacement, by the first steps of Fisher-Yates."""
+        order, used = self.order, self.used()
+        for i in range(batch):
+            j = np.uint64(i + draw(self.rng, used - i))
+            order[i], order[j] = order[j], order[i]
+
+
+def make_replay(size: int, dimensions: int, channels: int, rng: np.random.Generator) -> Replay:
+    limits.check_size("The replay memory", size * (dimensions + 2 * channels + 2), "Lower learner.memory.")
+    return Replay(
+        np.zeros((size, 2, dimensions), np.float32),
+        np.zeros(size, np.uint16),
+        np.zeros(size, bool),
+        np.zeros((size, channels)),
+        np.zeros((size, channels)),
+        np.arange(size, dtype=np.uint32),
+        rng,
+        variables(added=0),
+    )

@@ -1,0 +1,164 @@
+"""Q-learning and SARSA, on a table or a tile coding: equations 2 and 3."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from bayes_shaping import limits
+from bayes_shaping.bins import Bins, count_cells, make_bins
+from bayes_shaping.compiler.parts import Array, argmax, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student, make_schedule
+from bayes_shaping.settings import Count, Share
+from bayes_shaping.shaping import Signal
+
+TOO_LARGE = "Use learner=dqn, or fewer learner.bins."
+
+
+class Table(Student):
+    """Q(s, a) is the sum of one cell from each grid.
+
+    Given the actions, a TD update is linear in the rewards. So each channel of the reward has a table
+    of its own, and their weighted sum is what would have been learned under today's weights.
+    """
+
+    bins: Bins
+    q: Array  # [cell, action, channel]
+    levels: Array  # [cell, channel]: the potential last seen there, kept for saved agents
+    visited: Array
+    previous: Array  # cells
+    current: Array
+    errors: Array  # for each channel
+    rate: Schedule
+    now: Any
+
+    def begin(self, episode: int) -> None:
+        self.now.lr = self.rate.at(episode) / len(self.current)
+
+    def observe(self, observation: Array) -> None:
+        for grid in range(len(self.current)):
+            self.previous[grid] = self.current[grid]
+            self.current[grid] = self.bins.cell(observation, grid)
+
+    def evaluate(self, mix: Array) -> None:
+        self.evaluate_at(self.current, mix)
+
+    def evaluate_at(self, cells: Array, mix: Array) -> None:
+        for action in range(len(self.values)):
+            total = 0.0
+            for grid in range(len(cells)):
+                channels = self.q[np.uint64(cells[grid]), action]
+                for k in range(len(mix)):
+                    total += channels[k] * mix[k]
+            self.values[action] = total
+
+    def accumulate(self, cells: Array, action: int, weight: float) -> None:
+        """errors += weight × Q(cells, action)."""
+        for grid in range(len(cells)):
+            channels = self.q[np.uint64(cells[grid]), np.uint64(action)]
+            for k in range(len(channels)):
+                self.errors[k] += weight * channels[k]
+
+    def measure_errors(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+        """errors = r + γQ(s′, a′) − Q(s, a), where a′ is greedy unless the learner is on-policy."""
+        self.note_visit(signal)
+        for k in range(len(self.errors)):
+            self.errors[k] = signal.rewards[k]
+        if not terminated:
+            if not self.on_policy:
+                self.evaluate(signal.mix)
+                next_action = argmax(self.values)
+            self.accumulate(self.current, next_action, self.gamma)
+        self.accumulate(self.previous, action, -1.0)
+
+    def correct(self, cell: int, action: int, lr: float) -> None:
+        channels = self.q[np.uint64(cell), np.uint64(action)]
+        for k in range(len(channels)):
+            channels[k] += lr * self.errors[k]
+
+    def note_visit(self, signal: Signal) -> None:
+        for grid in range(len(self.previous)):
+            cell = np.uint64(self.previous[grid])
+            self.visited[cell] = True
+            for k in range(len(signal.levels)):
+                self.levels[cell, k] = signal.levels[k]
+
+    def export(self, mix: Array) -> dict[str, Array]:
+        potential = np.where(self.visited, self.levels @ mix / len(self.current), np.nan)
+        return {"axes": self.bins.axes, "starts": self.bins.starts, "q": self.q @ mix, "potential": potential}
+
+
+@part
+class OneStep(Table):
+    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+        self.measure_errors(action, signal, terminated, next_action)
+        for grid in range(len(self.previous)):
+            self.correct(self.previous[grid], action, self.now.lr)
+
+
+class Tabular(Learner):
+    on_policy: bool
+    lr: Annotated[float, Field(gt=0, le=1)]
+    lr_min: Share
+    lr_decay: Share | None
+    bins: Count | list[Count]
+    bounds: list[tuple[float, float] | None] | None
+    tilings: Annotated[int, Field(ge=1, le=256)]
+    groups: Annotated[list[Annotated[list[int], Field(min_length=1)]], Field(min_length=1)] | None
+
+    @field_validator("bounds")
+    @classmethod
+    def _check_order(cls, bounds: Any) -> Any:
+        if any(pair and pair[0] >= pair[1] for pair in bounds or []):
+            raise ValueError("each pair must be [low,high], with low below high")
+        return bounds
+
+    def make_bins(self, task: Task) -> Bins:
+        size = task.coordinates.size
+        if isinstance(self.bins, list) and len(self.bins) != size:
+            raise InputError(f"learner.bins has {len(self.bins)} entries, for {size} dimensions.")
+        if not all(0 <= axis < size for group in self.groups or [] for axis in group):
+            raise InputError(f"learner.groups must hold dimensions from 0 to {size - 1}.")
+        groups = (self.groups or [list(range(size))]) * self.tilings
+        if not self.groups and size > 64:
+            raise InputError(f"A table over {size:,} dimensions is too large for memory. Use learner=dqn.")
+        low, high = task.bounds(self.bounds)
+        # Each whole number gets a bin of its own, unless `bins` is a list or the range is a wide Box.
+        exact = task.coordinates.categorical | (task.coordinates.whole & (high - low < 100))
+        counts = (
+            np.array(self.bins) if isinstance(self.bins, list) else np.where(exact, high - low + 1, self.bins)
+        )
+        limits.check_size("The table", count_cells(counts, groups) * len(task.actions), TOO_LARGE)
+        # Odd multiples displace the tilings differently along each axis (Miller and Glanz 1996).
+        tiling = np.arange(len(groups)) // (len(groups) // self.tilings)
+        shifts = (np.outer(tiling, 2 * np.arange(size) + 1) / self.tilings + 0.5) % 1 - 0.5
+        return make_bins(low, high, counts, groups, shifts * ~exact)
+
+    def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
+        bins, actions = self.make_bins(task), len(task.actions)
+        grids, cells = len(bins.axes), int(bins.starts[-1])
+        limits.check_size(
+            "The table, with a copy for each expert,", cells * (actions + 1) * channels, TOO_LARGE
+        )
+        rate = make_schedule(self.lr, self.lr_min, self.lr_decay, episodes)
+        return Recipe(
+            lambda rng: self.student(
+                on_policy=self.on_policy,
+                gamma=self.discount(task),
+                bins=bins,
+                q=np.zeros((cells, actions, channels)),
+                levels=np.zeros((cells, channels)),
+                visited=np.zeros(cells, bool),
+                previous=np.zeros(grids, np.int64),
+                current=np.zeros(grids, np.int64),
+                values=np.zeros(actions),
+                errors=np.zeros(channels),
+                rate=rate,
+                now=variables(lr=0.0),
+            )
+        )
+
+    def student(self, **table: Any) -> Student:
+        return OneStep(**table)

@@ -1,0 +1,106 @@
+"""DQN's network as any torch module, on any device."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.parts import Array, part
+from bayes_shaping.errors import InputError
+from bayes_shaping.learners import network
+
+
+@part
+class Torch:
+    python: PythonCall
+    arrays: PythonCall
+
+    def perform(self, operation: int) -> None:
+        self.python.call(operation)
+
+    def export(self) -> dict[str, Array]:
+        return self.arrays.call(0)
+
+
+class Perceptron(torch.nn.Sequential):
+    """The same network as the fused kernel's."""
+
+
+def perceptron(weights: list[Array], leak: float) -> torch.nn.Module:
+    layers: list[torch.nn.Module] = []
+    for matrix in weights:
+        linear: Any = torch.nn.utils.skip_init(torch.nn.Linear, len(matrix) - 1, matrix.shape[1])
+        linear.weight.data, linear.bias.data = torch.tensor(matrix[:-1].T.copy()), torch.tensor(matrix[-1])
+        layers += [linear, torch.nn.LeakyReLU(leak)]
+    return Perceptron(*layers[:-1])
+
+
+def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
+    torch.manual_seed(seed)
+    try:
+        module = copy.deepcopy(factory) if isinstance(factory, torch.nn.Module) else factory(inputs, actions)
+        shape = tuple(module.cpu().eval()(torch.zeros(2, inputs)).shape)
+    except Exception as error:
+        raise InputError(
+            f"learner.network failed on {inputs} inputs with {type(error).__name__}: {error}"
+        ) from error
+    if shape != (2, actions):
+        raise InputError(f"learner.network gave shape {shape} for 2 states and {actions} actions.")
+    return module
+
+
+def make_torch(
+    module: torch.nn.Module, shape: tuple[int, int], device: str, batch: int, epochs: int, **settings: float
+) -> network.Network:
+    """`shape` is (inputs, actions), and `settings` are as for `make_fused`."""
+    try:
+        module = module.to(device).eval()
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"learner.device={device}: {str(error).splitlines()[0]}") from error
+    target, block = copy.deepcopy(module), network.block_of(batch)
+    inputs = torch.zeros(2 * block, shape[0])
+    outputs, targets = torch.zeros(3 * block, shape[1]), torch.zeros(block, shape[1])
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": 2 * settings["l2"]},
+        {"params": [p for p in module.parameters() if p.ndim <= 1]},
+    ]
+    adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
+
+    def fit() -> None:
+        states, wanted = inputs[:batch].to(device), targets[:batch].to(device)
+        module.train()
+        for _ in range(epochs):
+            adam.zero_grad()
+            torch.nn.functional.mse_loss(module(states), wanted).backward()
+            if settings["clip"]:
+                torch.nn.utils.clip_grad_norm_(module.parameters(), settings["clip"])
+            adam.step()
+        module.eval()
+
+    def perform(operation: int) -> None:
+        if operation == network.FIT:
+            fit()
+        elif operation == network.COPY_TO_TARGET:
+            target.load_state_dict(module.state_dict())
+        elif operation == network.EVALUATE_TARGET:
+            with torch.no_grad():
+                outputs[2 * block :] = target(inputs[block:].to(device))
+        else:
+            rows = max(1, operation * block)
+            with torch.no_grad():
+                outputs[:rows] = module(inputs[:rows].to(device))
+
+    engine = Torch(PythonCall(perform), PythonCall(lambda _: _arrays(module)))
+    return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), engine)
+
+
+def _arrays(module: torch.nn.Module) -> dict[str, Array]:
+    if not isinstance(module, Perceptron):
+        return {f"module_{key}": value.numpy(force=True) for key, value in module.state_dict().items()}
+    return {
+        f"layer_{i}": np.vstack([layer.weight.numpy(force=True).T, layer.bias.numpy(force=True)])
+        for i, layer in enumerate(layer for layer in module if isinstance(layer, torch.nn.Linear))
+    }

@@ -1,0 +1,1 @@
+"""Beliefs about how far to trust each expert."""

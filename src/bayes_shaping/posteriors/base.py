@@ -1,0 +1,124 @@
+"""What the loop needs from a posterior, and the evidence that it gives in return."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, copy, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings import Positive, Settings
+
+WINDOW = 2000  # an episode longer than this gives its evidence in pieces
+
+
+@part
+class Trajectory:
+    """The steps of an episode that the posterior has not yet learned from.
+
+    Row t is the state that step t left, and row `length` is the state reached last.
+    """
+
+    observations: Array  # only the coordinates that the posterior asked for
+    values: Array  # Φᵢ(sₜ)
+    rewards: Array  # unshaped
+    returns: Array  # d, filled by `close`
+    now: Any
+    gamma: float
+
+    def clear(self) -> None:
+        self.now.length = 0
+
+    def visit(self, observation: Array, values: Array) -> None:
+        t = self.now.length
+        for axis in range(self.observations.shape[1]):
+            self.observations[t, axis] = observation[axis]
+        copy(values, self.values[t])
+
+    def pay(self, reward: float) -> None:
+        self.rewards[self.now.length] = reward
+        self.now.length += 1
+
+    def is_full(self) -> bool:
+        return self.now.length == len(self.rewards)
+
+    def close(self, terminated: bool) -> None:
+        self.now.terminated = terminated
+        future = 0.0
+        for t in range(self.now.length - 1, -1, -1):
+            future = self.rewards[t] + self.gamma * future
+            self.returns[t] = future
+
+    def carry_over(self) -> None:
+        """Start the next window at the state where this one ended."""
+        last = self.now.length
+        self.clear()
+        self.visit(self.observations[last], self.values[last])
+
+
+def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) -> Trajectory:
+    return Trajectory(
+        np.zeros((window + 1, dimensions)),
+        np.zeros((window + 1, experts)),
+        np.zeros(window),
+        np.zeros(window),
+        variables(length=0, terminated=False),
+        gamma,
+    )
+
+
+class Belief:
+    """One run's posterior. The pooled potential is `coefficients · features`. Subclasses are parts."""
+
+    coefficients: Array
+    report: Array  # a column per expert and a row per name in Posterior.reports; row 0 holds the weights
+
+    def features(self, observation: Array, values: Array, out: Array) -> None:
+        copy(values, out)
+
+    def observe(self, trajectory: Trajectory) -> bool:
+        """Called after each step but an episode's last. Returns whether the coefficients changed."""
+        return False
+
+    def update(self, trajectory: Trajectory) -> None:
+        """Learn from an episode, or from a window of a long one."""
+
+    def changes(self) -> bool:
+        """Whether the coefficients can ever change. Weights that sum to 1 cannot, if there is only one."""
+        return len(self.coefficients) > 1
+
+
+@part
+class Fixed(Belief):
+    def changes(self) -> bool:
+        return False
+
+
+class Posterior(Settings):
+    name: str
+    reports: ClassVar[tuple[str, ...]] = ("weight",)
+    reads_observations: ClassVar[bool] = False
+
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        """A belief about at least one expert."""
+        raise NotImplementedError
+
+    def prepare(self, names: list[str], task: Task) -> Callable[[np.random.Generator], Belief]:
+        if not names:
+            return lambda rng: Fixed(np.zeros(0), np.zeros((len(self.reports), 0)))
+        return lambda rng: self.build(names, task, rng)
+
+
+class WithPrior(Posterior):
+    prior: Positive | list[Positive] | dict[str, Positive]
+
+    def prior_for(self, names: list[str]) -> Array:
+        """One number for all experts, a list in their order, or numbers by name with 1 for the rest."""
+        if isinstance(self.prior, dict):
+            if unknown := self.prior.keys() - set(names):
+                raise InputError(f"posterior.prior names {min(unknown)!r}, which is not one of {names}.")
+            return np.array([self.prior.get(name, 1.0) for name in names])
+        if isinstance(self.prior, list) and len(self.prior) != len(names):
+            raise InputError(f"posterior.prior has {len(self.prior)} numbers for the experts {names}.")
+        return np.ones(len(names)) * self.prior

@@ -1,0 +1,37 @@
+"""Bayesian model averaging: each weight is multiplied by its evidence."""
+
+import math
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, argmax, copy, normalise, part
+from bayes_shaping.domains.base import Task
+from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
+from bayes_shaping.posteriors.evidence import Evidence, make_evidence
+
+
+@part
+class Average(Belief):
+    evidence: Evidence
+    log_weights: Array
+
+    def update(self, trajectory: Trajectory) -> None:
+        logs = self.log_weights
+        for t in range(trajectory.now.length - 1, -1, -1):
+            if self.evidence.weigh(trajectory.returns[t], trajectory.values[t]):
+                for i in range(len(logs)):
+                    logs[i] += self.evidence.logs[i]
+        highest = logs[argmax(logs)]
+        for i in range(len(logs)):
+            logs[i] -= highest
+            self.coefficients[i] = math.exp(logs[i])
+        normalise(self.coefficients, self.coefficients)
+        copy(self.coefficients, self.report[0])
+
+
+class Bma(WithPrior):
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        prior = self.prior_for(names)
+        return Average(
+            prior / prior.sum(), np.array([prior / prior.sum()]), make_evidence(len(prior)), np.log(prior)
+        )

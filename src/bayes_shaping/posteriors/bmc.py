@@ -1,0 +1,78 @@
+"""Bayesian model combination: Algorithm 1 of Gimelfarb, Sanner and Lee (2018)."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, copy, kernel, normalise, part
+from bayes_shaping.domains.base import Task
+from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
+from bayes_shaping.posteriors.evidence import Evidence, make_evidence
+
+SMALLEST_ALPHA = 1e-100
+
+
+@kernel
+def posterior_update(alpha: Array, evidence: Array) -> None:
+    """Algorithm 1, in place. `evidence` is overwritten.
+
+    With pᵢ = αᵢeᵢ / e·α and A = α₀ + 1, equation 17 is mᵢ = (αᵢ + pᵢ) / A. Write a = αⱼ + pⱼ, b = A − a
+    and q = pⱼ(1 − pⱼ). Then sⱼ − mⱼ² and mⱼ − sⱼ are in proportion to ab + Aq and A(ab − q), so equation
+    16 is αᵢ′ = (αᵢ + pᵢ)(ab − q) / (ab + Aq). In this form nothing cancels as α₀ grows.
+    """
+    total, marginal = 1.0, 0.0
+    for i in range(len(alpha)):
+        evidence[i] *= alpha[i]
+        marginal += evidence[i]
+        total += alpha[i]
+    p, j, widest, inverse = evidence, 0, -1.0, 1.0 / marginal
+    for i in range(len(alpha)):
+        p[i] *= inverse
+        variance = (alpha[i] + p[i]) * (total - alpha[i] - p[i]) + total * p[i] * (1.0 - p[i])
+        if variance > widest:
+            j, widest = i, variance
+    other_alpha = other_p = 0.0
+    for i in range(len(alpha)):
+        other_alpha += alpha[i] if i != j else 0.0
+        other_p += p[i] if i != j else 0.0
+    ab_less_q = alpha[j] * (other_alpha + other_p) + p[j] * other_alpha
+    shrink = ab_less_q / (ab_less_q + (total + 1.0) * p[j] * other_p) if ab_less_q > 0 else 1.0
+    for i in range(len(alpha)):
+        alpha[i] = max((alpha[i] + p[i]) * shrink, SMALLEST_ALPHA)
+
+
+class DirichletBelief(Belief):
+    evidence: Evidence
+
+    def absorb(self, d: float, values: Array) -> None:
+        """Lines 7 and 8 of Algorithm 2."""
+        if self.evidence.weigh(d, values):
+            e = self.evidence.logs
+            for i in range(len(e)):
+                e[i] = math.exp(e[i])
+            posterior_update(self.report[1], e)
+
+    def pool(self) -> None:
+        """Line 3 of Algorithm 2."""
+        normalise(self.report[1], self.report[0])
+        copy(self.report[0], self.coefficients)
+
+
+@part
+class Dirichlet(DirichletBelief):
+    def update(self, trajectory: Trajectory) -> None:
+        for t in range(trajectory.now.length - 1, -1, -1):
+            self.absorb(trajectory.returns[t], trajectory.values[t])
+        self.pool()
+
+
+class Bmc(WithPrior):
+    reports: ClassVar = ("weight", "alpha")
+
+    def dirichlet(self, names: list[str]) -> tuple[Any, ...]:
+        alpha = np.clip(self.prior_for(names), SMALLEST_ALPHA, 1 / SMALLEST_ALPHA)
+        return alpha / alpha.sum(), np.array([alpha / alpha.sum(), alpha]), make_evidence(len(names))
+
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        return Dirichlet(*self.dirichlet(names))

@@ -1,0 +1,38 @@
+"""The Gaussian evidence of equation 19."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, part, variables
+
+
+@part
+class Evidence:
+    """log eᵢ = log N(d; Φᵢ(s), σ²), less its largest value. σ² is the sample variance of every d so far."""
+
+    logs: Array
+    returns: Any
+
+    def weigh(self, d: float, values: Array) -> bool:
+        """Add `d` to σ² and fill `logs`. Returns False, for no evidence, while σ² is 0."""
+        seen = self.returns
+        seen.samples += 1.0
+        change = d - seen.centre
+        seen.centre += change / seen.samples
+        seen.squares += change * (d - seen.centre)
+        if not 1e-300 < seen.squares < 1e300:
+            return False
+        precision = 0.5 * (seen.samples - 1.0) / seen.squares
+        nearest = 1e300
+        for i in range(len(values)):
+            miss = min(abs(d - values[i]), 1e150)
+            self.logs[i] = miss * miss
+            nearest = min(nearest, miss * miss)
+        for i in range(len(values)):
+            self.logs[i] = max((nearest - self.logs[i]) * precision, -1e200)
+        return True
+
+
+def make_evidence(experts: int) -> Evidence:
+    return Evidence(np.zeros(experts), variables(samples=0.0, centre=0.0, squares=0.0))

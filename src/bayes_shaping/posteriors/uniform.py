@@ -1,0 +1,12 @@
+"""Weights that stay at the prior."""
+
+import numpy as np
+
+from bayes_shaping.domains.base import Task
+from bayes_shaping.posteriors.base import Belief, Fixed, WithPrior
+
+
+class Uniform(WithPrior):
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        prior = self.prior_for(names)
+        return Fixed(prior / prior.sum(), np.array([prior / prior.sum()]))

@@ -1,0 +1,1 @@
+"""What a job leaves behind: files, pictures and W&B runs."""

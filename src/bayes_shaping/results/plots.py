@@ -1,0 +1,179 @@
+"""Learning curves and weights, in one style."""
+
+import itertools
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayes_shaping import storage
+from bayes_shaping.compiler.parts import Array
+from bayes_shaping.results.statistics import mean_and_error
+
+if TYPE_CHECKING:
+    from bayes_shaping.results.result import Result
+
+# Okabe and Ito's palette, which people with colour blindness can tell apart, and two of Paul Tol's.
+BLUE, GREEN, GREY, ORANGE, RED, PINK, SKY = (
+    "#0072b2",
+    "#009e73",
+    "#8c8c8c",
+    "#e69f00",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+)
+PALETTE = (BLUE, GREEN, ORANGE, RED, PINK, SKY, "#332288", "#999933")
+FIXED_COLOURS = {"opt": BLUE, "net": BLUE, "good": GREEN, "guess": GREEN, "rand": ORANGE, "neg": RED}
+FIXED_COLOURS |= {"zero": GREY, "no advice": GREY, "all five": "black"}
+SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Return of the test episode"}
+MOST_POINTS, MOST_EXPERTS = 500, 12
+
+
+def plain(text: str) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour for each name: the same one everywhere for the built-in experts."""
+    names = list(names)
+    taken = {FIXED_COLOURS[name] for name in names if name in FIXED_COLOURS}
+    free = [
+        (line, colour)
+        for line in ("-", "--", ":")
+        for colour in PALETTE
+        if colour not in taken or line != "-"
+    ]
+    others = itertools.cycle(free)
+    chosen = {name: ("-", FIXED_COLOURS[name]) if name in FIXED_COLOURS else next(others) for name in names}
+    return {name: {"linestyle": line, "color": colour} for name, (line, colour) in chosen.items()}
+
+
+def panels(
+    rows: int, columns: int, title: str, on_screen: bool = False, width: float = 4.6
+) -> tuple[Figure, Any]:
+    """A figure with its axes in a flat list. Margins are fixed, because a layout engine doubles the time."""
+    wide, high = width * columns + 0.3, 3.6 * rows + 0.55
+    if on_screen:
+        from matplotlib import pyplot
+
+    figure = (pyplot.figure if on_screen else Figure)(figsize=(wide, high), dpi=110)
+    margins = {"left": 0.8 / wide, "right": 1 - 0.2 / wide, "top": 1 - 0.75 / high, "bottom": 0.75 / high}
+    axes = figure.subplots(
+        rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 1.1 / width, "hspace": 0.38}
+    )
+    figure.suptitle(plain(textwrap.shorten(title, int(wide * 11), placeholder="…")), y=1 - 0.1 / high)
+    for each in axes.flat:
+        each.spines[["top", "right"]].set_visible(False)
+        each.grid(color="0.93")
+        each.set_axisbelow(True)
+    return figure, list(axes.flat)
+
+
+def grid(count: int, columns: int, title: str, width: float = 4.6) -> tuple[Figure, Any]:
+    """`count` panels, in rows of at most `columns`."""
+    figure, axes = panels(-(-count // columns), min(count, columns), title, width=width)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def shared_legend(figure: Figure, axes: Axes, names: list[str]) -> None:
+    """One legend for all the panels, in a strip that is added to the right of them."""
+    wide = figure.get_figwidth()
+    wider = wide + 0.6 + 0.075 * max(map(len, names))
+    figure.set_figwidth(wider)
+    for each in figure.axes:
+        box = each.get_position()
+        each.set_position((box.x0 * wide / wider, box.y0, box.width * wide / wider, box.height))
+    figure.legend(axes.lines, map(plain, names), loc="center right", frameon=False, fontsize=9)
+
+
+def footnote(figure: Figure, text: str) -> None:
+    figure.text(
+        0.5, 0.06 / figure.get_figheight(), plain(text), ha="center", va="bottom", size=8.5, color="0.35"
+    )
+
+
+def band_note(runs: int) -> str:
+    return f"Lines are means of {runs} runs; bands are ±1 standard error." if runs > 1 else "One run."
+
+
+def draw_curves(
+    axes: Axes,
+    curves: Mapping[str, Array],
+    label: str,
+    title: str = "",
+    legend: bool = True,
+    style: Any = None,
+) -> None:
+    """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
+    episodes = max(values.shape[1] for values in curves.values())
+    block, style, lines = 1 if episodes <= MOST_POINTS else -(-episodes // 200), style or styles(curves), []
+    for name, values in curves.items():
+        starts = np.arange(0, values.shape[1], block)
+        sizes = np.diff(starts, append=values.shape[1])
+        mean, error = mean_and_error(np.add.reduceat(values, starts, axis=1) / sizes)
+        x = starts + (sizes + 1) / 2
+        lines += axes.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "", **style[name])
+        if len(values) > 1:
+            axes.fill_between(
+                x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0
+            )
+    axes.set(xlabel="Episode" if block == 1 else f"Episode (means of {block})", ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.set_title(plain(title), size=10.5, y=1.0)
+    if legend:
+        names = [plain(textwrap.fill(name, 48)) for name in curves]
+        axes.legend(lines, names, fontsize=8, framealpha=0.85, ncols=1 + (len(lines) > 8))
+
+
+def draw_weights(
+    axes: Axes, result: "Result", title: str = "", episodes: int | None = None, kind: str = "weight"
+) -> None:
+    names = result.summary["experts"]
+    heaviest = set(sorted(names, key=result.weights.get, reverse=True)[:MOST_EXPERTS])
+    curves = {name: result.curves(f"{kind}_{name}")[:, :episodes] for name in names if name in heaviest}
+    label = {"weight": "Posterior weight", "trust": "Probability that it helps"}[kind]
+    draw_curves(
+        axes,
+        curves,
+        label + (f" (top {MOST_EXPERTS} of {len(names)})" if len(names) > MOST_EXPERTS else ""),
+        title,
+    )
+    axes.set_ylim(-0.03, 1.03)
+
+
+def job_figure(result: "Result", on_screen: bool) -> Figure:
+    summary = result.summary
+    kinds = [
+        kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)
+    ]
+    condition = summary["condition"]
+    title = f"{condition['learner']} on {condition['domain']}" + (
+        f", posterior {condition['posterior']}" if kinds else ""
+    )
+    figure, axes = panels(1, 1 + len(kinds), title, on_screen, width=5.2)
+    curve, label = {"test": result.curves()}, SCORE_LABELS[summary["score"]]
+    draw_curves(axes[0], curve, label, legend=False, style={"test": {"color": "black"}})
+    for each, kind in zip(axes[1:], kinds, strict=True):
+        draw_weights(each, result, kind=kind)
+    footnote(figure, band_note(summary["runs"]) + ("" if summary["complete"] else " The job did not finish."))
+    return figure
+
+
+def save(figure: Figure, *paths: Path) -> list[Path]:
+    for path in paths:
+        with storage.replacing(path) as file:
+            figure.savefig(file, format=path.suffix[1:] or "png")
+    return list(paths)
+
+
+def save_both(figure: Figure, stem: Path) -> list[Path]:
+    return save(figure, stem.with_suffix(".png"), stem.with_suffix(".pdf"))
