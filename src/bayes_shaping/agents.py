@@ -16,6 +16,7 @@ from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import Array, argmax
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
+from bayes_shaping.experts.base import evaluate
 from bayes_shaping.experts.models import Model, make_model
 from bayes_shaping.spaces import Coordinates
 
@@ -59,15 +60,14 @@ class SavedAgent:
 
     @functools.cached_property
     def _evaluate(self) -> Callable[..., float]:
-        return compile_for(_value, self.model, np.zeros(0))
+        return compile_for(evaluate, self.model, np.zeros(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"about": self.about, "arrays": self.arrays}
 
     def save(self, path: str | Path) -> None:
         with storage.replacing(Path(path)) as file:
             np.savez(file, allow_pickle=False, about=json.dumps(self.about).encode(), **self.arrays)
-
-
-def _value(model: Model, observation: Array) -> float:
-    return model.value(observation)
 
 
 def _leaves(observation: Any, keys: list[str]) -> Iterator[Array]:

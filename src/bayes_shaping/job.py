@@ -115,9 +115,9 @@ class Trainer:
     def _shaper(self, rng: np.random.Generator) -> Any:
         job, task = self.job, self.task
         dimensions = task.coordinates.size * job.posterior.reads_observations
-        return make_shaper(
-            self.make_belief(rng), dimensions, task.gamma, min(task.max_steps, WINDOW), job.protocol
-        )
+        belief, window = self.make_belief(rng), min(task.max_steps, WINDOW)
+        reweight = job.protocol.reweight and belief.changes()
+        return make_shaper(belief, dimensions, task.gamma, window, job.protocol.zero_terminal, reweight)
 
     def make_run(self, seed: int) -> Run:
         job, task = self.job, self.task

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Array, copy, dot, fill, kernel, part, variables
 from bayes_shaping.posteriors.base import Belief, Trajectory, make_trajectory
-from bayes_shaping.protocol import Protocol
 
 
 @kernel
@@ -102,9 +101,11 @@ class Shaper:
             copy(self.coefficients, self.signal.mix[1:])
 
 
-def make_shaper(belief: Belief, dimensions: int, gamma: float, window: int, protocol: Protocol) -> Shaper:
+def make_shaper(
+    belief: Belief, dimensions: int, gamma: float, window: int, zero_terminal: bool, reweight: bool
+) -> Shaper:
     features = len(belief.coefficients)
-    channels = 1 + features if protocol.reweight and belief.changes() else 1
+    channels = 1 + features if reweight else 1
     return Shaper(
         belief,
         make_trajectory(window, dimensions, belief.report.shape[1], gamma),
@@ -114,5 +115,5 @@ def make_shaper(belief: Belief, dimensions: int, gamma: float, window: int, prot
         np.zeros(features),
         variables(potential=0.0),
         gamma,
-        protocol.zero_terminal,
+        zero_terminal,
     )

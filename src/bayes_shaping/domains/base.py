@@ -1,7 +1,7 @@
 """What the loop needs from a domain."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -31,6 +31,10 @@ class World:
         raise NotImplementedError
 
 
+def _unavailable(*arguments: Any) -> Any:
+    raise InputError("A wrapper cannot play its task by itself, as this expert or posterior needs.")
+
+
 @dataclass
 class Task:
     """A domain, opened for training."""
@@ -40,11 +44,13 @@ class Task:
     action_space: gym.Space[Any]
     gamma: float
     max_steps: int
-    make_world: Callable[[int], World]  # from a seed
-    make_env: Callable[..., gym.Env[Any, Any]]  # the same task in Gymnasium, from a render_mode
+    make_world: Callable[[int], World] = _unavailable  # from a seed
+    make_env: Callable[..., gym.Env[Any, Any]] = (
+        _unavailable  # the same task in Gymnasium, from a render_mode
+    )
     states: Array | None = None  # a finite task's observations, as rows of coordinates
     live_observation: Callable[[], Any] | None = None  # set where the world is a Python environment
-    close: Callable[[], None] = field(default=lambda: None)
+    close: Callable[[], None] = lambda: None
 
     @cached_property
     def coordinates(self) -> Coordinates:

@@ -1,7 +1,8 @@
 """Trains CartPole's `net` expert: `make net`.
 
-The recipe is the paper's CartPole DQN with two hidden layers of 6 units and no advice. It takes the
-first seed from 0 whose run meets the paper's stopping rule within 1,000 episodes.
+The paper takes the network to be close to V*, so it has to see states far from upright as well. It is
+therefore a double DQN with two hidden layers of 6 units that keeps exploring half of the time, for 3,000
+episodes with no advice. The first seed from 0 whose last 100 test episodes average 400 steps is kept.
 """
 
 import itertools
@@ -13,19 +14,23 @@ from bayes_shaping.api import train
 from bayes_shaping.experts.paper import NET_FILE
 from bayes_shaping.storage import write_text
 
-EPISODES = 1000
+LEARNER = {
+    "name": "dqn",
+    "hidden": [6, 6],
+    "epsilon_min": 0.5,
+    "memory": 100_000,
+    "target_every": 500,
+    "double": True,
+}
 
 
 def main(path: Path) -> None:
     for seed in itertools.count():
-        learner = {"name": "dqn", "hidden": [6, 6]}
-        result = train("cartpole", [], learner, protocol="paper", episodes=EPISODES, seed=seed)
-        if result.summary["rows"] < EPISODES:
+        result = train({"name": "cartpole", "stop_after": 0}, [], LEARNER, episodes=3000, seed=seed)
+        if (steps := result.curves()[0, -100:].mean()) >= 400:
             layers = [result.agent.arrays[f"layer_{i}"].tolist() for i in range(3)]
-            write_text(
-                path, json.dumps({"seed": seed, "episodes": result.summary["rows"], "layers": layers}) + "\n"
-            )
-            print(f"Seed {seed} balanced the pole after {result.summary['rows']} episodes. Wrote {path}")
+            write_text(path, json.dumps({"seed": seed, "layers": layers}) + "\n")
+            print(f"Seed {seed} averages {steps:.0f} steps. Wrote {path}")
             return
 
 

@@ -35,6 +35,11 @@ class Formula:
         return self
 
 
+def evaluate(formula: Formula, observation: Array) -> float:
+    """For `compile_for`, to call a formula from Python."""
+    return formula.value(observation)
+
+
 @dataclass(frozen=True)
 class Noise:
     """A new uniform draw from ±`limit` each time it is asked."""

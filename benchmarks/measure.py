@@ -1,0 +1,38 @@
+"""Timing helpers."""
+
+import time
+
+from bayes_shaping.api import make_job
+from bayes_shaping.job import Trainer
+
+
+def seconds(function, repeats=3):
+    """The shortest of several timings, for us and for the peers alike."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def trainer_for(*arguments, **settings):
+    job = make_job(*arguments, **{"threads": 1, **settings})
+    return Trainer(job, job.domain.open(job.protocol))
+
+
+def trained(*arguments, repeats=3, **settings):
+    """The fastest of several trainings. Its `seconds` leave out compilation."""
+    trainers = [trainer_for(*arguments, **settings) for _ in range(repeats)]
+    for trainer in trainers:
+        trainer.train()
+    return min(trainers, key=lambda trainer: trainer.seconds)
+
+
+def steps_of(trainer):
+    """Training and test steps."""
+    return sum(run.scores[:, [2, 4]].sum() for run in trainer.finished.values())
+
+
+def gradient_steps_of(trainer):
+    return sum(run.gradient_steps for run in trainer.finished.values())

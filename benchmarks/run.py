@@ -1,0 +1,31 @@
+"""`make benchmark`, or `make benchmark ONLY="tabular dqn"`. Each section runs in a process of its own."""
+
+import os
+import subprocess
+import sys
+
+SECTIONS = {
+    "tabular": "core",
+    "threads": "core",
+    "command": "core",
+    "dqn": "core",
+    "shapes": "core",
+    "wrapper": "outside",
+    "gymnasium": "outside",
+}
+ALL_CORES = ("threads", "command")
+
+if __name__ == "__main__":
+    os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", POLARS_MAX_THREADS="1")
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}\n", flush=True)
+        # Pinned before any import, so that every library sizes its thread pools for one core.
+        pin = (
+            ""
+            if name in ALL_CORES
+            else "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+        )
+        code = f"{pin}import {SECTIONS[name]}; {SECTIONS[name]}.{name}()"
+        subprocess.run(
+            [sys.executable, "-c", code], cwd=os.path.dirname(os.path.abspath(__file__)), check=True
+        )
