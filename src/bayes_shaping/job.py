@@ -7,7 +7,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -139,25 +139,25 @@ class Trainer:
 
     def train(self, report: Callable[[int], None] | None = None) -> None:
         """`report` is told now and then how many episodes are done."""
-        job, seeds = self.job, range(self.job.seed, self.job.seed + self.job.runs)
+        job, seeds = self.job, iter(range(self.job.seed, self.job.seed + self.job.runs))
         ready = {job.seed: self.make_run(job.seed)}
         loop = compile_for(train, ready[job.seed]) if job.compiled else train
         started = time.perf_counter()
 
-        def work(seed: int) -> None:
-            self._train_run(loop, seed, ready.pop(seed, None) or self.make_run(seed))
+        def work() -> None:
+            while not self._cancelled and (seed := next(seeds, None)) is not None:
+                self._train_run(loop, seed, ready.pop(seed, None) or self.make_run(seed))
 
         with self._reporting(report), contextlib.ExitStack() as cleanup:
             cleanup.callback(lambda: setattr(self, "seconds", time.perf_counter() - started))
             # Users' code need not be thread-safe, and would hold the GIL anyway.
             if self.calls_python or not job.compiled:
-                for seed in seeds:
-                    work(seed)
-                return
-            pool = ThreadPoolExecutor(min(job.threads or cores(), job.runs))
-            cleanup.callback(pool.shutdown, cancel_futures=True)
+                return work()
+            threads = min(job.threads or cores(), job.runs)
+            pool = cleanup.enter_context(ThreadPoolExecutor(threads))
             cleanup.callback(self._cancel)
-            list(pool.map(work, seeds))
+            for worker in as_completed([pool.submit(work) for _ in range(threads)]):
+                worker.result()
 
     def _train_run(self, loop: Callable[[Run], None], seed: int, run: Run) -> None:
         self._running[seed] = run.progress

@@ -26,6 +26,7 @@ class Signal:
     rewards: Array
     mix: Array
     levels: Array  # `levels · mix` is the potential of the state that the step left
+    now: Any  # `version` counts the changes of `mix`
 
 
 @part
@@ -99,6 +100,7 @@ class Shaper:
         copy(self.belief.coefficients, self.coefficients)
         if len(self.signal.mix) > 1:
             copy(self.coefficients, self.signal.mix[1:])
+            self.signal.now.version += 1
 
 
 def make_shaper(
@@ -109,7 +111,7 @@ def make_shaper(
     return Shaper(
         belief,
         make_trajectory(window, dimensions, belief.report.shape[1], gamma),
-        Signal(np.zeros(channels), np.ones(channels), np.zeros(channels)),
+        Signal(np.zeros(channels), np.ones(channels), np.zeros(channels), variables(version=0)),
         np.zeros(features),
         np.zeros(features),
         np.zeros(features),

@@ -80,5 +80,5 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
 def choose(run: Run, training: bool) -> int:
     if training and run.explorer.explores():
         return run.explorer.any_action()
-    run.learner.evaluate(run.shaper.signal.mix)
+    run.learner.evaluate(run.shaper.signal)
     return run.explorer.best_action(run.learner.values) if training else argmax(run.learner.values)

@@ -26,8 +26,8 @@ class Student:
         """Move on: the current state becomes the previous one."""
         raise NotImplementedError
 
-    def evaluate(self, mix: Array) -> None:
-        """Fill `values` with Q of the current state, for the reward `channels · mix`."""
+    def evaluate(self, signal: Signal) -> None:
+        """Fill `values` with Q of the current state, for the signal's mix of channels."""
         raise NotImplementedError
 
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:

@@ -56,7 +56,7 @@ class DeepQ(Student):
         copy(self.states[1], self.states[0])
         self.inputs.compress(observation, self.states[1])
 
-    def evaluate(self, mix: Array) -> None:
+    def evaluate(self, signal: Signal) -> None:
         self.inputs.expand(self.states[1], self.network.inputs[0])
         self.network.run(EVALUATE_FIRST)
         for action in range(len(self.values)):

@@ -7,13 +7,14 @@ from pydantic import Field, field_validator
 
 from bayes_shaping import limits
 from bayes_shaping.bins import Bins, count_cells, make_bins
-from bayes_shaping.compiler.parts import Array, argmax, part, variables
+from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student, make_schedule
 from bayes_shaping.settings import Count, Share
 from bayes_shaping.shaping import Signal
 
+MOST_GRIDS = 256
 TOO_LARGE = "Use learner=dqn, or fewer learner.bins."
 
 
@@ -25,8 +26,11 @@ class Table(Student):
     """
 
     bins: Bins
+    grids: tuple[bool, ...]  # a tuple's length is a constant to the compiler, so loops over it vanish
     q: Array  # [cell, action, channel]
-    levels: Array  # [cell, channel]: the potential last seen there, kept for saved agents
+    mixed: Array  # [cell, action]: q · mix, remembered for as long as the mix stays the same
+    mixed_at: Array  # each cell's version of the mix
+    levels: Array  # [cell, channel]: the potential seen there, kept for saved agents
     visited: Array
     previous: Array  # cells
     current: Array
@@ -38,52 +42,57 @@ class Table(Student):
         self.now.lr = self.rate.at(episode) / len(self.current)
 
     def observe(self, observation: Array) -> None:
-        for grid in range(len(self.current)):
+        for grid in range(len(self.grids)):
             self.previous[grid] = self.current[grid]
             self.current[grid] = self.bins.cell(observation, grid)
 
-    def evaluate(self, mix: Array) -> None:
-        self.evaluate_at(self.current, mix)
+    def evaluate(self, signal: Signal) -> None:
+        self.evaluate_at(self.current, signal)
 
-    def evaluate_at(self, cells: Array, mix: Array) -> None:
-        for action in range(len(self.values)):
-            total = 0.0
-            for grid in range(len(cells)):
-                channels = self.q[np.uint64(cells[grid]), action]
-                for k in range(len(mix)):
-                    total += channels[k] * mix[k]
-            self.values[action] = total
+    def evaluate_at(self, cells: Array, signal: Signal) -> None:
+        for grid in range(len(self.grids)):
+            cell = np.uint64(cells[grid])
+            if self.mixed_at[cell] != signal.now.version:
+                self.mixed_at[cell] = signal.now.version
+                for action in range(len(self.values)):
+                    self.mixed[cell, action] = dot(self.q[cell, action], signal.mix)
+            for action in range(len(self.values)):
+                self.values[action] = self.mixed[cell, action] + (self.values[action] if grid else 0.0)
 
-    def accumulate(self, cells: Array, action: int, weight: float) -> None:
-        """errors += weight × Q(cells, action)."""
-        for grid in range(len(cells)):
-            channels = self.q[np.uint64(cells[grid]), np.uint64(action)]
-            for k in range(len(channels)):
-                self.errors[k] += weight * channels[k]
+    def channel(self, cells: Array, action: int, k: int) -> float:
+        total = 0.0
+        for grid in range(len(self.grids)):
+            total += self.q[np.uint64(cells[grid]), np.uint64(action), k]
+        return total
+
+    def followed(self, signal: Signal, terminated: bool, next_action: int) -> int:
+        """The a′ of the target: the next action, or for an off-policy learner the greedy one."""
+        if terminated or self.on_policy:
+            return max(next_action, 0)
+        self.evaluate(signal)
+        return argmax(self.values)
 
     def measure_errors(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
-        """errors = r + γQ(s′, a′) − Q(s, a), where a′ is greedy unless the learner is on-policy."""
+        """errors = r + γQ(s′, a′) − Q(s, a)."""
         self.note_visit(signal)
+        followed, gamma = self.followed(signal, terminated, next_action), 0.0 if terminated else self.gamma
         for k in range(len(self.errors)):
-            self.errors[k] = signal.rewards[k]
-        if not terminated:
-            if not self.on_policy:
-                self.evaluate(signal.mix)
-                next_action = argmax(self.values)
-            self.accumulate(self.current, next_action, self.gamma)
-        self.accumulate(self.previous, action, -1.0)
+            target = signal.rewards[k] + gamma * self.channel(self.current, followed, k)
+            self.errors[k] = target - self.channel(self.previous, action, k)
 
-    def correct(self, cell: int, action: int, lr: float) -> None:
-        channels = self.q[np.uint64(cell), np.uint64(action)]
+    def correct(self, cell: int, action: int, lr: float, mix: Array) -> None:
+        channels, total = self.q[np.uint64(cell), np.uint64(action)], 0.0
         for k in range(len(channels)):
             channels[k] += lr * self.errors[k]
+            total += channels[k] * mix[k]
+        self.mixed[np.uint64(cell), np.uint64(action)] = total
 
     def note_visit(self, signal: Signal) -> None:
-        for grid in range(len(self.previous)):
+        for grid in range(len(self.grids)):
             cell = np.uint64(self.previous[grid])
-            self.visited[cell] = True
-            for k in range(len(signal.levels)):
-                self.levels[cell, k] = signal.levels[k]
+            if not self.visited[cell] or len(signal.levels) == 1:  # only a pooled potential changes
+                self.visited[cell] = True
+                copy(signal.levels, self.levels[cell])
 
     def export(self, mix: Array) -> dict[str, Array]:
         potential = np.where(self.visited, self.levels @ mix / len(self.current), np.nan)
@@ -94,8 +103,8 @@ class Table(Student):
 class OneStep(Table):
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         self.measure_errors(action, signal, terminated, next_action)
-        for grid in range(len(self.previous)):
-            self.correct(self.previous[grid], action, self.now.lr)
+        for grid in range(len(self.grids)):
+            self.correct(self.previous[grid], action, self.now.lr, signal.mix)
 
 
 class Tabular(Learner):
@@ -105,7 +114,7 @@ class Tabular(Learner):
     lr_decay: Share | None
     bins: Count | list[Count]
     bounds: list[tuple[float, float] | None] | None
-    tilings: Annotated[int, Field(ge=1, le=256)]
+    tilings: Annotated[int, Field(ge=1, le=MOST_GRIDS)]
     groups: Annotated[list[Annotated[list[int], Field(min_length=1)]], Field(min_length=1)] | None
 
     @field_validator("bounds")
@@ -122,6 +131,8 @@ class Tabular(Learner):
         if not all(0 <= axis < size for group in self.groups or [] for axis in group):
             raise InputError(f"learner.groups must hold dimensions from 0 to {size - 1}.")
         groups = (self.groups or [list(range(size))]) * self.tilings
+        if len(groups) > MOST_GRIDS:
+            raise InputError(f"learner.groups times learner.tilings must be at most {MOST_GRIDS}.")
         if not self.groups and size > 64:
             raise InputError(f"A table over {size:,} dimensions is too large for memory. Use learner=dqn.")
         low, high = task.bounds(self.bounds)
@@ -140,7 +151,7 @@ class Tabular(Learner):
         bins, actions = self.make_bins(task), len(task.actions)
         grids, cells = len(bins.axes), int(bins.starts[-1])
         limits.check_size(
-            "The table, with a copy for each expert,", cells * (actions + 1) * channels, TOO_LARGE
+            "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 1), TOO_LARGE
         )
         rate = make_schedule(self.lr, self.lr_min, self.lr_decay, episodes)
         return Recipe(
@@ -148,7 +159,10 @@ class Tabular(Learner):
                 on_policy=self.on_policy,
                 gamma=self.discount(task),
                 bins=bins,
+                grids=(True,) * grids,
                 q=np.zeros((cells, actions, channels)),
+                mixed=np.zeros((cells, actions)),
+                mixed_at=np.zeros(cells, np.int64),
                 levels=np.zeros((cells, channels)),
                 visited=np.zeros(cells, bool),
                 previous=np.zeros(grids, np.int64),

@@ -23,19 +23,18 @@ def posterior_update(alpha: Array, evidence: Array) -> None:
     """
     total, marginal = 1.0, 0.0
     for i in range(len(alpha)):
-        evidence[i] *= alpha[i]
-        marginal += evidence[i]
+        marginal += evidence[i] * alpha[i]
         total += alpha[i]
-    p, j, widest, inverse = evidence, 0, -1.0, 1.0 / marginal
+    p, inverse, j, widest = evidence, 1.0 / marginal, 0, -1.0
+    other_alpha = other_p = seen_alpha = seen_p = 0.0  # sums over every expert but j, and over all so far
     for i in range(len(alpha)):
-        p[i] *= inverse
+        p[i] *= alpha[i] * inverse
         variance = (alpha[i] + p[i]) * (total - alpha[i] - p[i]) + total * p[i] * (1.0 - p[i])
         if variance > widest:
-            j, widest = i, variance
-    other_alpha = other_p = 0.0
-    for i in range(len(alpha)):
-        other_alpha += alpha[i] if i != j else 0.0
-        other_p += p[i] if i != j else 0.0
+            j, widest, other_alpha, other_p = i, variance, seen_alpha, seen_p
+        else:
+            other_alpha, other_p = other_alpha + alpha[i], other_p + p[i]
+        seen_alpha, seen_p = seen_alpha + alpha[i], seen_p + p[i]
     ab_less_q = alpha[j] * (other_alpha + other_p) + p[j] * other_alpha
     shrink = ab_less_q / (ab_less_q + (total + 1.0) * p[j] * other_p) if ab_less_q > 0 else 1.0
     for i in range(len(alpha)):
@@ -50,7 +49,7 @@ class DirichletBelief(Belief):
         if self.evidence.weigh(d, values):
             e = self.evidence.logs
             for i in range(len(e)):
-                e[i] = math.exp(e[i])
+                e[i] = math.exp(e[i]) if e[i] < 0 else 1.0
             posterior_update(self.report[1], e)
 
     def pool(self) -> None:
