@@ -1,3 +1,7 @@
+defaults:
+  - _self_
+  - override /posterior@_global_.posterior: calibrated
+
 _target_: bayes_shaping.domains.gym.Gym
 name: gym
 id: null  # any Gymnasium id, or module:Id-v0

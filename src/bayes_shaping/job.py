@@ -86,6 +86,7 @@ class FinishedRun:
     reports: Array
     gradient_steps: int
     agent: dict[str, Array]
+    regions: dict[str, Any] | None
 
 
 class Trainer:
@@ -168,7 +169,12 @@ class Trainer:
             agent = run.learner.export(run.shaper.signal.mix)
             reports = run.reports[:done].reshape(done, -1)
             self.finished[seed] = FinishedRun(
-                seed, run.scores[:done], reports, run.learner.gradient_steps(), agent
+                seed,
+                run.scores[:done],
+                reports,
+                run.learner.gradient_steps(),
+                agent,
+                run.shaper.belief.describe(),
             )
         del self._running[seed]
 

@@ -1,6 +1,6 @@
 """What the loop needs from a domain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -82,34 +82,39 @@ class Task:
         return np.array(seen)
 
     def bounds(
-        self, given: list[Range | None] | None = None, default: Range | None = None
+        self,
+        given: list[Range | None] | None = None,
+        key: str | None = None,
+        axes: Iterable[int] | None = None,
     ) -> tuple[Array, Array]:
-        """A finite range for each coordinate.
+        """A finite range for each coordinate, or for each of `axes`.
 
-        It is the given one, or else the declared one. Where that is so wide that it would leave all
-        states in one bin, it is the range seen in random play; `default` is the range around a
-        value that never moved.
+        It is the given one, or else the declared one. Where that is so wide that it would leave all states
+        in one bin, it is the range seen in random play. If that shows none, the error names the setting
+        `key`; with no key, the range is ±1 around the one value seen.
         """
-        low, high, size = self.coordinates.low.copy(), self.coordinates.high.copy(), self.coordinates.size
-        if given is not None and len(given) != size:
-            raise InputError(f"learner.bounds has {len(given)} entries, for {size} dimensions.")
-        for axis, pair in enumerate(given or [None] * size):
-            declared = float(high[axis]) - float(low[axis])
-            if pair is not None:
-                low[axis], high[axis] = pair
-            elif not (
-                self.coordinates.categorical[axis] or (self.coordinates.whole[axis] and declared < 1000)
-            ):
-                least, most = self.random_observations[:, axis].min(), self.random_observations[:, axis].max()
-                if most > least and declared > 20 * (most - least):
-                    low[axis], high[axis] = least, most
-                elif declared > ENORMOUS and default:
-                    low[axis], high[axis] = least + default[0], most + default[1]
-                elif declared > ENORMOUS:
+        space = self.coordinates
+        if given is not None and len(given) != space.size:
+            raise InputError(f"{key} has {len(given)} entries, for {space.size} dimensions.")
+        low, high = np.clip([space.low, space.high], -ENORMOUS, ENORMOUS)
+        for axis in range(space.size) if axes is None else axes:
+            pair, declared = given[axis] if given else None, high[axis] - low[axis]
+            if pair is not None and pair[0] >= pair[1]:
+                raise InputError(f"{key}: each pair must be [low,high], with low below high.")
+            if pair is None and not (space.categorical[axis] or (space.whole[axis] and declared < 1000)):
+                seen = (
+                    self.random_observations[:, axis] if self.make_world is not _unavailable else np.zeros(1)
+                )
+                if np.ptp(seen) > 0 and (20 * np.ptp(seen) < declared or declared >= ENORMOUS):
+                    pair = seen.min(), seen.max()
+                elif declared >= ENORMOUS and key:
                     raise InputError(
-                        f"Dimension {axis} of the observation has no usable range. Set learner.bounds to a "
-                        "[low,high] pair, or null, for each dimension, or use learner=dqn."
+                        f"Dimension {axis} of the observation has no usable range. "
+                        f"Set {key} to a [low,high] pair, or null, for each dimension."
                     )
+                elif declared >= ENORMOUS:
+                    pair = seen[0] - 1, seen[0] + 1
+            low[axis], high[axis] = pair or (low[axis], high[axis])
         return low, high
 
 

@@ -45,7 +45,7 @@ def make_inputs(task: Task, rescale: bool) -> Inputs:
     one_hot = space.categorical & (space.high > space.low)
     centre, factor = np.zeros(space.size), np.ones(space.size)
     if rescale:
-        low, high = task.bounds(default=(-1.0, 1.0))
+        low, high = task.bounds()
         centre, factor = (low + high) / 2, 2 / np.where(high > low, high - low, 2)
     widths = np.where(one_hot, space.high - space.low + 1, 1)
     limits.check_size("The one-hot input", 256 * int(widths.sum()), "Describe the states by a few features.")

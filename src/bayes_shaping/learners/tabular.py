@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from bayes_shaping import limits
 from bayes_shaping.bins import Bins, count_cells, make_bins
@@ -117,13 +117,6 @@ class Tabular(Learner):
     tilings: Annotated[int, Field(ge=1, le=MOST_GRIDS)]
     groups: Annotated[list[Annotated[list[int], Field(min_length=1)]], Field(min_length=1)] | None
 
-    @field_validator("bounds")
-    @classmethod
-    def _check_order(cls, bounds: Any) -> Any:
-        if any(pair and pair[0] >= pair[1] for pair in bounds or []):
-            raise ValueError("each pair must be [low,high], with low below high")
-        return bounds
-
     def make_bins(self, task: Task) -> Bins:
         size = task.coordinates.size
         if isinstance(self.bins, list) and len(self.bins) != size:
@@ -135,7 +128,7 @@ class Tabular(Learner):
             raise InputError(f"learner.groups times learner.tilings must be at most {MOST_GRIDS}.")
         if not self.groups and size > 64:
             raise InputError(f"A table over {size:,} dimensions is too large for memory. Use learner=dqn.")
-        low, high = task.bounds(self.bounds)
+        low, high = task.bounds(self.bounds, "learner.bounds")
         # Each whole number gets a bin of its own, unless `bins` is a list or the range is a wide Box.
         exact = task.coordinates.categorical | (task.coordinates.whole & (high - low < 100))
         counts = (

@@ -84,6 +84,10 @@ class Belief:
     def update(self, trajectory: Trajectory) -> None:
         """Learn from an episode, or from a window of a long one."""
 
+    def describe(self) -> dict[str, Any] | None:
+        """For weights that depend on the state: the map to keep in summary.json."""
+        return None
+
     def changes(self) -> bool:
         """Whether the coefficients can ever change. Weights that sum to 1 cannot, if there is only one."""
         return len(self.coefficients) > 1

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping import storage
@@ -146,8 +148,40 @@ def draw_weights(
         curves,
         label + (f" (top {MOST_EXPERTS} of {len(names)})" if len(names) > MOST_EXPERTS else ""),
         title,
+        style=styles(names),
     )
     axes.set_ylim(-0.03, 1.03)
+
+
+def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted where") -> None:
+    """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
+    maps, names = result.summary["regions"], result.summary["experts"]
+    ranges, used = maps[0]["ranges"], [each.get("dimension") for each in maps]
+    across, up = (sorted(ranges, key=used.count, reverse=True) + [None])[:2]
+    spans = {across: ranges[across], up: ranges.get(up, [0, 1])}
+    places = dict(zip(spans, np.meshgrid(*(np.linspace(*span, 120) for span in spans.values())), strict=True))
+    weights = np.zeros((120, 120, len(names)))
+    for each in maps:
+        above = (
+            (places[each["dimension"]] > each["at"])[..., None]
+            if each.get("dimension", "") in places
+            else 0.5
+        )
+        weights += (above * np.array(each["above"]) + (1 - above) * np.array(each["below"])) / len(maps)
+    colours = np.array([to_rgb(style["color"]) for style in styles(names).values()])
+    image = np.clip(1 - weights @ (1 - colours), 0, 1)
+    axes.imshow(image, origin="lower", aspect="auto", extent=(*spans[across], *spans[up]))
+    axes.set(xlabel=f"Dimension {across}", ylabel=f"Dimension {up}" if up else "")
+    axes.set_title(plain(title), size=10.5)
+    axes.yaxis.set_visible(up is not None)
+    axes.grid(visible=False)
+    shown = [k for k in np.argsort(-weights.max((0, 1)))[:6] if weights[..., k].max() > 0.05]
+    axes.legend(
+        [Patch(color=colours[k]) for k in shown],
+        [plain(names[k]) for k in shown],
+        fontsize=8,
+        loc="upper right",
+    )
 
 
 def job_figure(result: "Result", on_screen: bool) -> Figure:
@@ -159,11 +193,13 @@ def job_figure(result: "Result", on_screen: bool) -> Figure:
     title = f"{condition['learner']} on {condition['domain']}" + (
         f", posterior {condition['posterior']}" if kinds else ""
     )
-    figure, axes = panels(1, 1 + len(kinds), title, on_screen, width=5.2)
+    figure, axes = panels(1, 1 + len(kinds) + ("regions" in summary), title, on_screen, width=5.2)
     curve, label = {"test": result.curves()}, SCORE_LABELS[summary["score"]]
     draw_curves(axes[0], curve, label, legend=False, style={"test": {"color": "black"}})
-    for each, kind in zip(axes[1:], kinds, strict=True):
+    for each, kind in zip(axes[1:], kinds, strict=False):
         draw_weights(each, result, kind=kind)
+    if "regions" in summary:
+        draw_regions(axes[-1], result)
     footnote(figure, band_note(summary["runs"]) + ("" if summary["complete"] else " The job did not finish."))
     return figure
 

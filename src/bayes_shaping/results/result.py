@@ -142,6 +142,8 @@ def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
         "fingerprint": fingerprint,
         "settings": job.settings(),
     }
+    if runs[0].regions:
+        summary["regions"] = [run.regions for run in runs]
     make_agent = describe(trainer.task, summary["settings"]["domain"])  # type: ignore[index]
     return Result(columns, summary, {run.seed: make_agent(run.seed, run.agent) for run in runs})
 

@@ -1,0 +1,34 @@
+"""A baseline: a fixed mix of the experts, which fades to nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
+from bayes_shaping.settings import Count
+
+
+@part
+class Fade(Belief):
+    episodes: int
+    now: Any
+
+    def changes(self) -> bool:
+        return True
+
+    def update(self, trajectory: Trajectory) -> None:
+        self.now.episodes += 1
+        for k in range(len(self.coefficients)):
+            self.coefficients[k] = self.report[0, k] * max(0.0, 1.0 - self.now.episodes / self.episodes)
+
+
+class Fading(WithPrior):
+    episodes: Count
+
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        prior = self.prior_for(names)
+        return Fade(
+            prior / prior.sum(), np.array([prior / prior.sum()]), self.episodes, variables(episodes=0)
+        )

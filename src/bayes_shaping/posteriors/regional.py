@@ -1,0 +1,182 @@
+"""Weights that depend on the state: `calibrated` on each side of a boundary that is itself learned."""
+
+import math
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from bayes_shaping import limits
+from bayes_shaping.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
+from bayes_shaping.compiler.parts import Array, copy, dot, fill, part, variables
+from bayes_shaping.domains.base import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.posteriors.base import Belief, Trajectory
+from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibrating
+from bayes_shaping.posteriors.regression import MASS, YY
+from bayes_shaping.settings import Share
+
+MOST_AXES = 32
+
+
+@part
+class Regions(Calibrating):
+    """Each dimension is cut into stripes, and every edge between two stripes is a candidate boundary.
+
+    Each stripe has its own features, so a table can be reweighted when the boundary moves. Boundary b has
+    the regression's slots 1 + 2b, below it, and 2 + 2b.
+    """
+
+    stripes: Bins  # a grid for each dimension
+    boundaries: Array  # [boundary, its grid or the first stripe above it]
+    crossings: Array  # [boundary, side]: sums over crossings of each feature, then of the return
+    sides: Array  # [side, WEIGHT and so on, feature]: the fit on each side of the chosen boundary
+    gain: float
+    chosen: Any
+
+    def features(self, observation: Array, values: Array, out: Array) -> None:
+        fill(out, 0.0)
+        for grid in range(len(self.stripes.axes)):
+            self.centre(values, out[self.stripes.cell(observation, grid) * (len(values) + 1) :])
+
+    def is_above(self, boundary: int, observation: Array) -> bool:
+        return self.stripes.cell(observation, self.boundaries[boundary, 0]) >= self.boundaries[boundary, 1]
+
+    def select(self, boundary: int, side: int, trajectory: Trajectory) -> int:
+        for t in range(trajectory.now.length):
+            self.regression.inside[t] = (
+                boundary < 0 or self.is_above(boundary, trajectory.observations[t]) == side
+            )
+        return 1 + 2 * boundary + side
+
+    def update(self, trajectory: Trajectory) -> None:
+        self.select(-1, 0, trajectory)
+        self.read(trajectory)
+        self.fit_everywhere(trajectory, self.sides[0, SCALE])
+        copy(self.sides[0, SCALE], self.sides[1, SCALE])
+        best, most = -1, self.gain
+        for boundary in range(len(self.boundaries)):
+            for side in range(2):
+                self.regression.add(self.select(boundary, side, trajectory), trajectory)
+            self.note_crossings(boundary, trajectory)
+            gain = self.gain_from(boundary)
+            if gain > most and self.now.informed:
+                best, most = boundary, gain
+        self.chosen.boundary = best
+        if best >= 0:
+            self.fit_sides(best, trajectory)
+        grid, width = self.boundaries[best, 0] if best >= 0 else 0, self.sides.shape[2]
+        fill(self.coefficients, 0.0)
+        for stripe in range(self.stripes.starts[grid], self.stripes.starts[grid + 1]):
+            side = int(best >= 0 and stripe >= self.boundaries[best, 1])
+            copy(self.sides[side, SCALE], self.coefficients[stripe * width :])
+
+    def note_crossings(self, boundary: int, trajectory: Trajectory) -> None:
+        """`inside` must mark the steps above the boundary."""
+        above, experts = self.regression.inside, len(self.regression.origin)
+        for t in range(trajectory.now.length - 1):
+            for end in range(t, t + 2 if above[t] != above[t + 1] else t):
+                sums = self.crossings[boundary, int(above[end])]
+                for k in range(experts):
+                    sums[k] += trajectory.values[end, k] - self.regression.origin[k]
+                sums[experts] += 1.0
+                sums[experts + 1] += trajectory.returns[end]
+
+    def explained(self, slot: int, k: int) -> float:
+        correlation = self.regression.correlation(slot, k)
+        return correlation * abs(correlation) * math.sqrt(self.regression.smoothness(slot, k))
+
+    def gain_from(self, boundary: int) -> float:
+        """How much more of the returns' variance the best expert of each side explains than any one expert."""
+        below, above, totals = 1 + 2 * boundary, 2 + 2 * boundary, self.regression.totals
+        if not (totals[below, YY] > 0 and totals[above, YY] > 0):
+            return 0.0
+        low, high = math.sqrt(totals[below, MASS]), math.sqrt(totals[above, MASS])
+        share, best_below, best_above, best_shared = low / (low + high), 0.0, 0.0, 0.0
+        for k in range(len(self.regression.origin)):
+            under, over = share * self.explained(below, k), (1 - share) * self.explained(above, k)
+            best_below, best_above = max(best_below, under), max(best_above, over)
+            best_shared = max(best_shared, under + over)
+        return best_below + best_above - best_shared
+
+    def fit_sides(self, boundary: int, trajectory: Trajectory) -> None:
+        regression, n, highest, mass = self.regression, len(self.regression.origin), -math.inf, 0.0
+        for side in range(2):
+            slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
+            fill(fit[SCALE], 0.0)
+            if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]):
+                top = regression.scale(
+                    slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n]
+                )
+            # The two sides are levelled so that, at the boundary, the potential changes as returns do.
+            sums = self.crossings[boundary, side]
+            fit[SCALE, n] = (sums[n + 1] - dot(fit[SCALE, :n], sums)) / max(sums[n], 1.0)
+            highest, mass = max(highest, top + fit[SCALE, n]), mass + regression.totals[slot, MASS]
+        share = regression.totals[1 + 2 * boundary, MASS] / mass
+        for side in range(2):
+            self.sides[side, SCALE, n] += self.ceiling() - highest
+        for k in range(n):
+            for row in (WEIGHT, SCALE):
+                self.report[row, k] = share * self.sides[0, row, k] + (1 - share) * self.sides[1, row, k]
+            self.report[TRUST, k] = max(self.sides[0, TRUST, k], self.sides[1, TRUST, k])
+
+    def describe(self) -> dict[str, Any]:
+        """The run's last map: the ranges of the dimensions, the boundary if any, and the weights in use."""
+        axes, n, boundary = self.stripes.axes[:, 0], len(self.regression.origin), self.chosen.boundary
+        widths = 1 / np.where(axes[:, PER_UNIT] > 0, axes[:, PER_UNIT], 1)
+        edges = [
+            low + (np.arange(count + 1) - 0.5) * width
+            for low, count, width in zip(axes[:, LOW], np.diff(self.stripes.starts), widths, strict=True)
+        ]
+        weights = (self.sides[:, WEIGHT, :n] if boundary >= 0 else self.report[WEIGHT]) * (
+            self.sides[:, SCALE, :n] > 0
+        )
+        about = {
+            "ranges": {
+                str(int(axis)): [edge[0], edge[-1]] for axis, edge in zip(axes[:, AXIS], edges, strict=True)
+            }
+        }
+        about |= {"below": weights[0].tolist(), "above": weights[1].tolist()}
+        if boundary < 0:
+            return about
+        grid, stripe = self.boundaries[boundary]
+        return about | {
+            "dimension": str(int(axes[grid, AXIS])),
+            "at": edges[grid][stripe - self.stripes.starts[grid]],
+        }
+
+
+class Regional(Calibrated):
+    stripes: Annotated[int, Field(ge=2, le=64)]
+    dimensions: Annotated[list[int], Field(min_length=1)] | None
+    bounds: list[tuple[float, float] | None] | None
+    gain: Share
+    reads_observations: ClassVar = True
+
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        size, width = task.coordinates.size, len(names) + 1
+        axes = self.dimensions or range(size)
+        if len(axes) > MOST_AXES or not all(0 <= axis < size for axis in axes):
+            raise InputError(
+                f"Set posterior.dimensions to at most {MOST_AXES} of the dimensions 0 to {size - 1}."
+            )
+        low, high = task.bounds(self.bounds, key="posterior.bounds", axes=axes)
+        exact = task.coordinates.whole & (high - low < self.stripes)
+        inset = np.where(exact, 0, (high - low) / (2 * self.stripes))  # so that the stripes are equally wide
+        stripes = make_bins(
+            low + inset, high - inset, np.where(exact, high - low + 1, self.stripes), [[a] for a in axes]
+        )
+        starts = stripes.starts
+        boundaries = [
+            (grid, s) for grid in range(len(axes)) for s in range(starts[grid] + 1, starts[grid + 1])
+        ]
+        limits.check_size("The regions", 16 * int(starts[-1]) * width, "Lower posterior.stripes.")
+        return Regions(
+            **self.common(len(names), starts[-1] * width, 1 + 2 * len(boundaries)),
+            stripes=stripes,
+            boundaries=np.array(boundaries, np.int64).reshape(-1, 2),
+            crossings=np.zeros((len(boundaries), 2, width + 1)),
+            sides=np.zeros((2, 3, width)),
+            gain=self.gain,
+            chosen=variables(boundary=-1),
+        )
