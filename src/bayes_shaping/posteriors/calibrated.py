@@ -8,11 +8,11 @@ import numpy as np
 from bayes_shaping.compiler.parts import Array, copy, fill, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory
-from bayes_shaping.posteriors.regression import Regression, make_regression
+from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
 from bayes_shaping.settings import Positive, Whole
 
 WEIGHT, TRUST, SCALE = range(3)
-EVERYWHERE = 0  # the regression's first slot
+EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
 TRIAL_SHARE = 0.25  # of each doubling of the episodes, on a log scale
 
 
@@ -70,14 +70,16 @@ class Calibrating(Belief):
 
         It is below, so that ending an episode is never charged for, unless every step pays.
         """
-        margin = self.regression.typical_reward(EVERYWHERE)
+        margin = self.regression.typical_reward()
         return self.now.best + (margin if self.now.survives else -margin)
 
     def fit_everywhere(self, trajectory: Trajectory, out: Array) -> None:
         """Fill `out` with the coefficients of one region's features."""
         weights, regression = self.report[WEIGHT], self.regression
         fill(out, 0.0)
-        if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) and self.may_follow():
+        # At first a mistake costs little, and waiting costs most.
+        needed = EVEN_ODDS if regression.totals[EVERYWHERE, SAMPLES] > MOST_SAMPLES else LONG_ODDS
+        if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) >= needed and self.may_follow():
             highest = regression.scale(
                 EVERYWHERE, trajectory, weights, self.spread, self.step, out[: len(weights)]
             )

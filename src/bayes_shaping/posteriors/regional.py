@@ -12,11 +12,12 @@ from bayes_shaping.compiler.parts import Array, copy, dot, fill, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.posteriors.base import Belief, Trajectory
-from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibrating
+from bayes_shaping.posteriors.calibrated import LONG_ODDS, SCALE, TRUST, WEIGHT, Calibrated, Calibrating
 from bayes_shaping.posteriors.regression import MASS, YY
 from bayes_shaping.settings import Share
 
 MOST_AXES = 32
+LOYALTY = 3.0  # the boundary in use needs only a third of the gain, so that it does not flicker
 
 
 @part
@@ -59,7 +60,7 @@ class Regions(Calibrating):
             for side in range(2):
                 self.regression.add(self.select(boundary, side, trajectory), trajectory)
             self.note_crossings(boundary, trajectory)
-            gain = self.gain_from(boundary)
+            gain = self.gain_from(boundary) * (LOYALTY if boundary == self.chosen.boundary else 1.0)
             if gain > most and self.now.informed:
                 best, most = boundary, gain
         self.chosen.boundary = best
@@ -104,7 +105,7 @@ class Regions(Calibrating):
         for side in range(2):
             slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
             fill(fit[SCALE], 0.0)
-            if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]):
+            if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]) >= LONG_ODDS:
                 top = regression.scale(
                     slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n]
                 )

@@ -13,6 +13,7 @@ LONG_EPISODE = 64  # a longer one counts for no more
 MEMORY = 0.97  # of each episode's sums, because returns change as the policy does
 NEGLIGIBLE = 0.02  # of the largest weight
 
+EVERYWHERE = 0  # the first slot
 # For each expert: sums of squares, of products with the return and of squared steps; its highest value.
 XX, XY, STEPS, HIGHEST, CENTRE = range(5)
 YY, MASS, REWARD, SAMPLES, COHERENCE, FITS = range(6)
@@ -107,8 +108,8 @@ class Regression:
         persistence = max(0.0, 1.0 - self.sums[slot, STEPS, k] / (2.0 * self.sums[slot, XX, k]))
         return 0.01 + 0.99 * (persistence * persistence) * (persistence * persistence)
 
-    def weigh(self, slot: int, weights: Array, trust: Array) -> bool:
-        """Fill each expert's posterior weight and trust. Returns whether any should be followed."""
+    def weigh(self, slot: int, weights: Array, trust: Array) -> float:
+        """Fill each expert's posterior weight and trust. Returns the odds that any of them predicts returns."""
         samples, priors, odds, largest = min(self.totals[slot, SAMPLES], MOST_SAMPLES), 0.0, 0.0, 0.0
         for k in range(len(weights)):
             prior, correlation = self.smoothness(slot, k), self.correlation(slot, k)
@@ -119,9 +120,7 @@ class Regression:
         for k in range(len(weights)):
             weights[k] *= weights[k] > NEGLIGIBLE * largest
         normalise(weights, weights)
-        # At first a mistake costs little, and waiting costs most.
-        needed = 1.0 if self.totals[slot, SAMPLES] > MOST_SAMPLES else 1.0 / 3.0
-        return largest > 0 and odds / max(priors, 1.0) >= needed
+        return odds / max(priors, 1.0) if largest > 0 else 0.0
 
     def scale(
         self, slot: int, trajectory: Trajectory, weights: Array, spread: float, step: float, out: Array
@@ -137,7 +136,7 @@ class Regression:
             if weights[k] > 0:
                 roughness += out[k] * math.sqrt(sums[STEPS, k] / totals[MASS])
         roughness *= self.coherence(slot, trajectory, out)
-        factor = min(spread, step * self.typical_reward(slot) / roughness) if roughness > 0 else spread
+        factor = min(spread, step * self.typical_reward() / roughness) if roughness > 0 else spread
         for k in range(len(out)):
             out[k] *= factor
             highest += out[k] * sums[HIGHEST, k] if weights[k] > 0 else 0.0
@@ -161,8 +160,8 @@ class Regression:
             totals[FITS] = 0.8 * totals[FITS] + 1.0
         return max(totals[COHERENCE] / totals[FITS], 0.3) if totals[FITS] > 0 else 1.0
 
-    def typical_reward(self, slot: int) -> float:
-        return self.totals[slot, REWARD] / self.totals[slot, MASS]
+    def typical_reward(self) -> float:
+        return self.totals[EVERYWHERE, REWARD] / self.totals[EVERYWHERE, MASS]
 
 
 def make_regression(slots: int, experts: int, window: int) -> Regression:
