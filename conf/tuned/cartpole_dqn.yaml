@@ -8,6 +8,7 @@ train_every: 0
 batches_after_episode: 100
 epsilon_min: 0.01
 epsilon_decay: 0.98
+lr_decay: 1.0
 ties: first
 clip: 0.0
 memory: 10000

@@ -7,6 +7,7 @@ batch: 16
 epochs: 5
 epsilon: 0.08
 epsilon_decay: 1.0
+lr_decay: 1.0
 ties: first
 clip: 0.0
 memory: 10000

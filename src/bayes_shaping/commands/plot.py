@@ -34,8 +34,6 @@ def main(arguments: list[str]) -> None:
         load(everything[0]).plot(out / CURVES)
         written = [out / CURVES]
     elif not written:
-        written = Experiment(name="comparison").report(
-            [Finding({}, load(job), job) for job in everything], out
-        )
+        written = Experiment(name="comparison").report([Finding({}, job) for job in everything], out)
     for path in written:
         print(f"Wrote {shown(path)}")

@@ -1,13 +1,16 @@
 """What a sweep needs from an experiment, and the comparison that any sweep gets."""
 
+import functools
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bayes_shaping.compiler.parts import Array
 from bayes_shaping.results import console, plots
-from bayes_shaping.results.result import Result
+from bayes_shaping.results.result import Result, load
 from bayes_shaping.settings import Settings
 
 
@@ -20,8 +23,15 @@ class Condition:
 @dataclass(frozen=True)
 class Finding:
     labels: dict[str, str]
-    result: Result
     directory: Path
+
+    @functools.cached_property
+    def result(self) -> Result:
+        return load(self.directory)
+
+    def curves(self, column: str | None = None) -> Array:
+        """The same as `result.curves`, without keeping the whole result in memory."""
+        return load(self.directory).curves(column)
 
     def label(self, key: str) -> str:
         return self.labels.get(key) or self.result.summary["condition"][key]
@@ -52,6 +62,16 @@ class Experiment(Settings):
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         console.print_table(["condition", "score", "mean over episodes", "runs"], rows)
         return plots.save_both(figure, directory / self.name)
+
+
+def override(key: str, value: Any) -> str:
+    """A Hydra override that sets `key` to any mix of dictionaries, lists and scalars."""
+    return f"++{key}=" + re.sub(r'"(\w+)": ', r"\1:", json.dumps(value))
+
+
+def with_experts(experts: Mapping[str, Any]) -> list[str]:
+    """Overrides that choose exactly these experts."""
+    return ["expert=[]", *(override(f"expert.{name}", settings) for name, settings in experts.items())]
 
 
 def group(findings: Iterable[Finding], key: str) -> dict[str, list[Finding]]:

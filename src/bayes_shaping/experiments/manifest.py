@@ -6,7 +6,7 @@ from typing import Any
 from bayes_shaping import storage
 from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment, Finding
-from bayes_shaping.results.result import SUMMARY, load, read_summary
+from bayes_shaping.results.result import SUMMARY, read_summary
 from bayes_shaping.settings import choices, defaults
 
 FORMAT_VERSION = 1
@@ -38,6 +38,5 @@ def report(manifest: Path, out: Path | None = None) -> list[Path]:
     folders = {
         read_summary(path.parent)["fingerprint"]: path.parent for path in manifest.parent.rglob(SUMMARY)
     }
-    results = {key: load(folders[key]) for key in dict(wanted) if key in folders}
-    findings = [Finding(labels, results[key], folders[key]) for key, labels in wanted if key in results]
+    findings = [Finding(labels, folders[key]) for key, labels in wanted if key in folders]
     return Experiment.read(values, "experiment").report(findings, out or manifest.parent) if findings else []

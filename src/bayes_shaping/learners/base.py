@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayes_shaping.compiler.parts import Array, argmax, draw, part, variables
 from bayes_shaping.domains.base import Task
@@ -109,6 +110,9 @@ class Learner(Settings):
     epsilon: Share
     epsilon_min: Share
     epsilon_decay: Share | None
+    lr: Annotated[float, Field(gt=0, le=1)]
+    lr_min: Share
+    lr_decay: Share | None
     ties: Literal["first", "random"]
 
     def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
@@ -116,6 +120,9 @@ class Learner(Settings):
 
     def discount(self, task: Task) -> float:
         return task.gamma if self.gamma is None else self.gamma
+
+    def rate(self, episodes: int) -> Schedule:
+        return make_schedule(self.lr, self.lr_min, self.lr_decay, episodes)
 
     def explorer(self, task: Task, episodes: int, rng: np.random.Generator) -> Explorer:
         schedule = make_schedule(self.epsilon, self.epsilon_min, self.epsilon_decay, episodes / 2)

@@ -12,7 +12,7 @@ from bayes_shaping import limits
 from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.learners import fused
-from bayes_shaping.learners.base import Learner, Recipe, Student
+from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
 from bayes_shaping.learners.network import (
     COPY_TO_TARGET,
     EVALUATE_BOTH,
@@ -23,7 +23,7 @@ from bayes_shaping.learners.network import (
     Network,
 )
 from bayes_shaping.learners.replay import Inputs, Replay, make_inputs, make_replay
-from bayes_shaping.settings import Count, NonNegative, Positive, Share, Whole
+from bayes_shaping.settings import Count, NonNegative, Share, Whole
 from bayes_shaping.shaping import Signal
 from bayes_shaping.user_code import load_function, source_files
 
@@ -48,9 +48,13 @@ class DeepQ(Student):
     inputs: Inputs
     replay: Replay
     cadence: Cadence
+    rate: Schedule
     states: Array  # previous and current, compressed
     leak: float
     now: Any
+
+    def begin(self, episode: int) -> None:
+        self.network.lr[0] = self.rate.at(episode)
 
     def observe(self, observation: Array) -> None:
         copy(self.states[1], self.states[0])
@@ -120,7 +124,6 @@ def glorot(widths: list[int], rng: np.random.Generator) -> list[Array]:
 class Dqn(Learner):
     hidden: list[Count]
     leak: Share
-    lr: Positive
     l2: NonNegative
     clip: NonNegative
     batch: Annotated[int, Field(ge=1, le=65536)]
@@ -191,6 +194,7 @@ class Dqn(Learner):
                 network=self.make_network(int(inputs.slots[-1]), actions, rng),
                 inputs=inputs,
                 cadence=cadence,
+                rate=self.rate(episodes),
                 states=np.zeros((2, dimensions), np.float32),
                 values=np.zeros(actions),
                 leak=self.leak,

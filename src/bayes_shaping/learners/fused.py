@@ -240,6 +240,12 @@ def make_fused(weights: list[Array], batch: int, epochs: int, **settings: float)
         engine.rows(layers[0]["outputs"], 2 * block, 0),
         engine.rows(layers[-1]["outputs"], 3 * block, -1),
     )
-    network = make_network(inputs, outputs, engine.rows(targets, block, -1), engine)
+    network = make_network(
+        inputs,
+        outputs,
+        engine.rows(targets, block, -1),
+        state.view(float)[_STATE.names.index("lr") :],
+        engine,
+    )
     network.run(COPY_TO_TARGET)
     return network

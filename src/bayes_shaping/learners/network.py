@@ -19,6 +19,7 @@ class Network:
     inputs: Array
     outputs: Array
     targets: Array
+    lr: Array  # one number
     engine: Array  # a link to a part with the methods `perform(operation)` and `export()`
 
     def run(self, operation: int) -> None:
@@ -33,8 +34,8 @@ def _perform(pointer: Any, operation: int) -> float:
     return 0.0
 
 
-def make_network(inputs: Array, outputs: Array, targets: Array, engine: Any) -> Network:
-    return Network(inputs, outputs, targets, links([(Linker(_perform, engine, 0), engine)]))
+def make_network(inputs: Array, outputs: Array, targets: Array, lr: Array, engine: Any) -> Network:
+    return Network(inputs, outputs, targets, lr, links([(Linker(_perform, engine, 0), engine)]))
 
 
 def block_of(batch: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping import limits
 from bayes_shaping.compiler.parts import Array, copy, draw, part, variables
-from bayes_shaping.domains.base import Task
+from bayes_shaping.domains.base import ENORMOUS, Task
 from bayes_shaping.shaping import Signal
 
 
@@ -45,8 +45,12 @@ def make_inputs(task: Task, rescale: bool) -> Inputs:
     one_hot = space.categorical & (space.high > space.low)
     centre, factor = np.zeros(space.size), np.ones(space.size)
     if rescale:
-        low, high = task.bounds()
-        centre, factor = (low + high) / 2, 2 / np.where(high > low, high - low, 2)
+        # Random play may show little of a coordinate's range, so the declared one sets a floor.
+        declared = np.clip(space.high, -ENORMOUS, ENORMOUS) - np.clip(space.low, -ENORMOUS, ENORMOUS)
+        seen, floor = task.random_observations, np.where(declared < 1000, declared / 20, 0.0)
+        spread = seen.std(axis=0)
+        spread = np.where(np.ptp(seen, axis=0) > 0, np.clip(floor, spread, 10 * spread), floor)
+        centre, factor = seen.mean(axis=0), 1 / np.where(spread > 0, spread, 1.0)
     widths = np.where(one_hot, space.high - space.low + 1, 1)
     limits.check_size("The one-hot input", 256 * int(widths.sum()), "Describe the states by a few features.")
     slots = np.append(0, widths.cumsum()).astype(np.int64)

@@ -10,8 +10,8 @@ from bayes_shaping.bins import Bins, count_cells, make_bins
 from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
-from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student, make_schedule
-from bayes_shaping.settings import Count, Share
+from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
+from bayes_shaping.settings import Count
 from bayes_shaping.shaping import Signal
 
 MOST_GRIDS = 256
@@ -109,9 +109,6 @@ class OneStep(Table):
 
 class Tabular(Learner):
     on_policy: bool
-    lr: Annotated[float, Field(gt=0, le=1)]
-    lr_min: Share
-    lr_decay: Share | None
     bins: Count | list[Count]
     bounds: list[tuple[float, float] | None] | None
     tilings: Annotated[int, Field(ge=1, le=MOST_GRIDS)]
@@ -146,7 +143,7 @@ class Tabular(Learner):
         limits.check_size(
             "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 1), TOO_LARGE
         )
-        rate = make_schedule(self.lr, self.lr_min, self.lr_decay, episodes)
+        rate = self.rate(episodes)
         return Recipe(
             lambda rng: self.student(
                 on_policy=self.on_policy,

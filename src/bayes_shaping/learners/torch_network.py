@@ -69,9 +69,13 @@ def make_torch(
     ]
     adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
 
+    lr = np.array([settings["lr"]])
+
     def fit() -> None:
         states, wanted = inputs[:batch].to(device), targets[:batch].to(device)
         module.train()
+        for group in adam.param_groups:
+            group["lr"] = float(lr[0])
         for _ in range(epochs):
             adam.zero_grad()
             torch.nn.functional.mse_loss(module(states), wanted).backward()
@@ -94,7 +98,7 @@ def make_torch(
                 outputs[:rows] = module(inputs[:rows].to(device))
 
     engine = Torch(PythonCall(perform), PythonCall(lambda _: _arrays(module)))
-    return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), engine)
+    return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), lr, engine)
 
 
 def _arrays(module: torch.nn.Module) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping import storage
 from bayes_shaping.compiler.parts import Array
-from bayes_shaping.results.statistics import mean_and_error
+from bayes_shaping.results.statistics import Estimate, mean_and_error
 
 if TYPE_CHECKING:
     from bayes_shaping.results.result import Result
@@ -134,6 +134,17 @@ def draw_curves(
     if legend:
         names = [plain(textwrap.fill(name, 48)) for name in curves]
         axes.legend(lines, names, fontsize=8, framealpha=0.85, ncols=1 + (len(lines) > 8))
+
+
+def draw_estimates(axes: Axes, estimates: Mapping[str, Estimate], label: str, title: str = "") -> None:
+    """A bar for each value, with whiskers for its interval."""
+    value, low, high = np.array(list(estimates.values())).T
+    errors = np.maximum([value - low, high - value], 0)
+    axes.barh([plain(name) for name in estimates], value, xerr=errors, color=SKY, height=0.65, capsize=2)
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", labelsize=8.5)
+    axes.set_xlabel(label)
+    axes.set_title(plain(title), size=10.5)
 
 
 def draw_weights(
