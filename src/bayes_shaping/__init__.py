@@ -40,7 +40,14 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'bayes_shaping' has no attribute {name!r}")
 
 
-for _id, _domain, _steps in [("Gridworld-v0", "gridworld", 200), ("CartPole-v0", "cartpole", 500)]:
+for _id, _domain, _steps in [
+    ("Gridworld-v0", "gridworld", 200),
+    ("CartPole-v0", "cartpole", 500),
+    ("Platformer-v0", "platformer", 600),
+    ("Maze-v0", "maze", 400),
+    ("MountainCar-v0", "mountaincar", 200),
+    ("SoftPole-v0", "softpole", 10_000),
+]:
     gymnasium.register(
         f"bayes_shaping/{_id}",
         "bayes_shaping.domains.environment:BuiltInEnv",

@@ -4,7 +4,7 @@ import functools
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import evaluate
 from bayes_shaping.experts.models import Model, make_model
-from bayes_shaping.spaces import Coordinates
+from bayes_shaping.spaces import Coordinates, pieces
 
 FORMAT_VERSION = 1
 
@@ -41,7 +41,9 @@ class SavedAgent:
         return self.model.values.copy()
 
     def coordinates_of(self, observation: Any) -> Array:
-        vector = np.concatenate(list(_leaves(observation, self.about["keys"])), dtype=float)
+        vector = np.concatenate(
+            [np.ravel(piece) for piece in pieces(observation, self.about["keys"])], dtype=float
+        )
         if len(vector) != len(self.arrays["low"]):
             raise InputError(
                 f"The agent observes {self.about['observation_space']}, not {observation!r:.200}."
@@ -68,17 +70,6 @@ class SavedAgent:
     def save(self, path: str | Path) -> None:
         with storage.replacing(Path(path)) as file:
             np.savez(file, allow_pickle=False, about=json.dumps(self.about).encode(), **self.arrays)
-
-
-def _leaves(observation: Any, keys: list[str]) -> Iterator[Array]:
-    if isinstance(observation, Mapping):
-        for key in sorted(observation, key=lambda key: keys.index(str(key))):
-            yield from _leaves(observation[key], keys)
-    elif isinstance(observation, tuple):
-        for child in observation:
-            yield from _leaves(child, keys)
-    else:
-        yield np.ravel(observation)
 
 
 def describe(task: Task, domain: dict[str, Any]) -> Callable[[int, dict[str, Array]], SavedAgent]:

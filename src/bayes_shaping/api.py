@@ -19,7 +19,7 @@ from bayes_shaping.settings import Choice, choices, chosen_by, defaults
 def make_job(
     task: Any,
     experts: Experts = None,
-    learner: Choice = "q",
+    learner: Choice | None = None,
     posterior: Choice | None = None,
     protocol: Choice = "safe",
     gamma: float | None = None,
@@ -34,8 +34,9 @@ def make_job(
         key: value for key, value in {"gamma": gamma, "max_steps": max_steps}.items() if value is not None
     }
     domain = Domain.named("domain", {**task, **given})
-    changes = {"name": learner} if isinstance(learner, str) else dict(learner)
-    pair = f"{domain.name}_{changes.get('name')}"
+    usual = {"name": chosen_by(domain.name, "learner") or "q"}
+    changes = {"name": learner} if isinstance(learner, str) else {**usual, **(learner or {})}
+    pair = f"{domain.name}_{changes['name']}"
     student = Learner.named(
         "learner", {**(defaults("tuned", pair) if pair in choices("tuned") else {}), **changes}
     )
@@ -57,12 +58,13 @@ def make_job(
 def train(
     task: Any,
     experts: Experts = None,
-    learner: Choice = "q",
+    learner: Choice | None = None,
     *,
     posterior: Choice | None = None,
     protocol: Choice = "safe",
     gamma: float | None = None,
     max_steps: int | None = None,
+    steering: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     runs: int = 1,
     seed: int = 0,
@@ -80,7 +82,13 @@ def train(
             `posterior`, `protocol` and a built-in `task`.
         output: A folder for the results. Without one, nothing is written.
     """
-    options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled}
+    options = {
+        "runs": runs,
+        "seed": seed,
+        "threads": threads,
+        "compiled": compiled,
+        "steering": steering or {},
+    }
     job = make_job(task, experts, learner, posterior, protocol, gamma, max_steps, episodes, **options)
     if output is not None:
         refuse_to_overwrite(Path(output))

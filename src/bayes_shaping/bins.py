@@ -33,6 +33,11 @@ class Bins:
             cells[grid] = self.cell(observation, grid)
 
 
+def no_bins() -> Bins:
+    """One cell for everything."""
+    return Bins(np.zeros((1, 0, 5)), np.array([0, 1]))
+
+
 def count_cells(counts: Array, groups: Sequence[Sequence[int]]) -> int:
     return sum(math.prod(int(counts[axis]) for axis in group) for group in groups)
 

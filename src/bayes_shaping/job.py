@@ -15,6 +15,8 @@ import numpy as np
 from pydantic import Field, SerializeAsAny
 
 from bayes_shaping import limits
+from bayes_shaping.advice.base import Advice
+from bayes_shaping.advice.coach import Coaching, Steering
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import Array, variables
 from bayes_shaping.domains.base import Domain, Task
@@ -36,6 +38,7 @@ class Job(Settings):
     expert: dict[str, SerializeAsAny[Expert]]
     posterior: SerializeAsAny[Posterior]
     protocol: Protocol
+    steering: Steering = Field(default_factory=Steering)
     seed: Annotated[int, Field(ge=0, le=2**62)] = 0
     runs: Annotated[int, Field(ge=1, le=limits.RUNS)] = 1
     episodes: Count
@@ -84,6 +87,7 @@ class FinishedRun:
     seed: int
     scores: Array
     reports: Array
+    advice_reports: Array
     gradient_steps: int
     agent: dict[str, Array]
     regions: dict[str, Any] | None
@@ -99,15 +103,23 @@ class Trainer:
                 f"learner.gamma={job.learner.gamma} must not be above domain.gamma={task.gamma}."
             )
         built = build_experts(job.expert, Problem(job.domain, task, job.protocol))
+        advice = {name: built.pop(name) for name in job.expert if isinstance(built[name], Advice)}
         self.potentials = Potentials(task, job.expert, built)
+        self.coaching = Coaching(task, job.learner, job.expert, advice)
         self.make_belief = job.posterior.prepare(self.potentials.names, task)
-        self.columns = [f"{kind}_{name}" for kind in job.posterior.reports for name in self.potentials.names]
         limits.check_size(
-            "The results", job.runs * job.episodes * (7 + len(self.columns)), "Lower runs or episodes."
+            "The results",
+            job.runs * job.episodes * (7 + len(job.posterior.reports) * len(job.expert)),
+            "Lower runs or episodes.",
         )
         channels = len(self._shaper(np.random.default_rng(0)).signal.mix)
         self.recipe = job.learner.prepare(task, channels, job.episodes)
-        self.calls_python = bool(task.live_observation or self.potentials.python or self.recipe.calls_python)
+        self.calls_python = bool(
+            task.live_observation
+            or self.potentials.python
+            or self.recipe.calls_python
+            or self.coaching.calls_python
+        )
         self.finished: dict[int, FinishedRun] = {}
         self.seconds = 0.0
         self._running: dict[int, Any] = {}
@@ -125,16 +137,22 @@ class Trainer:
         # Separate streams keep runs paired: adding a noisy expert leaves the exploration as it was.
         acting, advising = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
         world, shaper = task.make_world(seed), self._shaper(advising)
+        policy: Any = job.learner.explorer(task, job.episodes, acting)
+        if self.coaching.names:
+            policy = self.coaching.coach(
+                policy, world, advising, job.steering, job.episodes, job.posterior.weighs_actions
+            )
         return Run(
             world,
             self.potentials.panel(world, advising, 1 if job.protocol.ask_once else 3),
             shaper,
             self.recipe.make(acting),
-            job.learner.explorer(task, job.episodes, acting),
+            policy,
             task.max_steps,
             job.domain.stop_after,
             np.zeros((job.episodes, len(SCORES))),
             np.zeros((job.episodes, *shaper.belief.report.shape)),
+            np.zeros((job.episodes, 2, len(self.coaching.names))),
             variables(episodes=0, cancelled=False),
         )
 
@@ -167,11 +185,11 @@ class Trainer:
         if not self._cancelled:
             done = run.progress.episodes
             agent = run.learner.export(run.shaper.signal.mix)
-            reports = run.reports[:done].reshape(done, -1)
+            reports = run.reports[:done], run.advice_reports[:done]
             self.finished[seed] = FinishedRun(
                 seed,
                 run.scores[:done],
-                reports,
+                *reports,
                 run.learner.gradient_steps(),
                 agent,
                 run.shaper.belief.describe(),

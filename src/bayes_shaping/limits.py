@@ -8,7 +8,8 @@ EXPERTS = 2_000
 ACTIONS = 10_000
 RUNS = 100_000
 ARRAY_BYTES = 2**31  # one table, network, replay memory or log
-FILE_BYTES = 2**31
+FILE_BYTES = 2**31  # results and saved agents
+DEMONSTRATION_BYTES = 2**28
 
 
 def check_size(what: str, numbers: int, remedy: str) -> None:
@@ -18,7 +19,7 @@ def check_size(what: str, numbers: int, remedy: str) -> None:
         raise InputError(f"{what} would take {size}, and the limit is {ARRAY_BYTES >> 30} GiB. {remedy}")
 
 
-def check_file(path: Path, size: int | None = None) -> None:
+def check_file(path: Path, size: int | None = None, limit: int = FILE_BYTES) -> None:
     """`size` is that of the contents, for a compressed file."""
-    if (path.stat().st_size if size is None else size) > FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {FILE_BYTES >> 30} GiB.")
+    if (path.stat().st_size if size is None else size) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit >> 20:,} MiB.")

@@ -58,6 +58,19 @@ def _leaves(space: Any) -> Iterator[Any]:
         yield space
 
 
+def pieces(observation: Any, keys: list[str]) -> Iterator[Any]:
+    """The arrays inside nested tuples and dictionaries, in the order of the coordinates, without their space."""
+    if isinstance(observation, dict):
+        observation = tuple(
+            observation[key] for key in sorted(observation, key=lambda key: keys.index(str(key)))
+        )
+    if isinstance(observation, tuple):
+        for child in observation:
+            yield from pieces(child, keys)
+    else:
+        yield observation
+
+
 def _keys(space: Any) -> Iterator[str]:
     """The keys of its dictionaries, in the order of the coordinates."""
     if isinstance(space, spaces.Dict):

@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 
+from bayes_shaping.advice.coach import Steering
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.kinds import read_experts
@@ -19,7 +20,13 @@ from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import CONF
 
-GROUPS: dict[str, Any] = {"domain": Domain, "learner": Learner, "posterior": Posterior, "protocol": Protocol}
+GROUPS: dict[str, Any] = {
+    "domain": Domain,
+    "learner": Learner,
+    "posterior": Posterior,
+    "protocol": Protocol,
+    "steering": Steering,
+}
 
 ConfigStore.instance().store(
     group="hydra/sweeper",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -50,6 +50,8 @@ class Task:
     )
     states: Array | None = None  # a finite task's observations, as rows of coordinates
     live_observation: Callable[[], Any] | None = None  # set where the world is a Python environment
+    picture: Callable[[Any, float], Array] = _unavailable  # of a world, part of the way through its step
+    steps_per_second: float = 30
     close: Callable[[], None] = lambda: None
 
     @cached_property
@@ -124,9 +126,12 @@ class Domain(Settings):
     max_steps: Count | None
     score: Literal["test_return", "test_steps"] = "test_return"  # what curves show
     stop_after: Whole = 0  # end a run after this many test episodes in a row reach the time limit
+    # For playing by hand: the action is the sum over the keys held, and "" is always held.
+    keys: ClassVar[dict[str, int]] = {}
 
     def title(self) -> str:
         return self.name
 
-    def open(self, protocol: Protocol) -> Task:
+    def open(self, protocol: Protocol, visible: bool = False) -> Task:
+        """`visible` asks for a task whose `picture` works."""
         raise NotImplementedError

@@ -61,6 +61,7 @@ class Pole(Cart):
 
 
 class CartPole(BuiltIn):
+    keys: ClassVar = {"left": 0, "right": 1}
     frames_per_second: ClassVar[int] = 50
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
@@ -72,7 +73,7 @@ class CartPole(BuiltIn):
             np.zeros(4), np.zeros(4), rng, variables(steps=0), self.max_steps, protocol.published_tasks
         )
 
-    def draw(self, world: Cart) -> Array:
+    def draw(self, world: Cart, progress: float = 1.0) -> Array:
         image = Image.new("RGB", (600, 400), "white")
         pen = ImageDraw.Draw(image)
         x, angle = 300 + 70 * world.state[0], world.state[2]

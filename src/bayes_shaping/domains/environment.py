@@ -27,11 +27,11 @@ class BuiltIn(Domain):
     def states(self) -> Array | None:
         return None
 
-    def draw(self, world: Any) -> Array:
-        """The world as an RGB image."""
+    def draw(self, world: Any, progress: float = 1.0) -> Array:
+        """The world as an RGB image. A domain may show it `progress` of the way through its last step."""
         raise NotImplementedError(f"The domain {self.name} has no picture.")
 
-    def open(self, protocol: Protocol) -> Task:
+    def open(self, protocol: Protocol, visible: bool = False) -> Task:
         return Task(
             self.name,
             *self.spaces(),
@@ -42,6 +42,8 @@ class BuiltIn(Domain):
                 BuiltInEnv(self, render_mode), self.max_steps
             ),
             states=self.states(),
+            picture=self.draw,
+            steps_per_second=self.frames_per_second,
         )
 
 
@@ -79,10 +81,10 @@ class BuiltInEnv(gym.Env[Any, Any]):
     def render(self) -> Any:
         if self.render_mode != "human":
             return self.domain.draw(self.world) if self.render_mode else None
-        from bayes_shaping.window import Window
+        from bayes_shaping.live.window import Window
 
         self.window = self.window or Window(self.domain.name)
-        self.window.show(self.domain.draw(self.world), self.metadata["render_fps"])
+        self.window.show_alone(self.domain.draw(self.world), self.metadata["render_fps"])
         return None
 
     def close(self) -> None:

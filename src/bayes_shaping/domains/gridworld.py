@@ -44,6 +44,7 @@ class Gridworld(BuiltIn):
     size: int = Field(ge=2, le=200)
     start: tuple[int, int]
     flags: list[tuple[int, int]] = Field(min_length=1, max_length=20)
+    keys: ClassVar = {"left": 0, "up": 1, "right": 2, "down": 3}
     frames_per_second: ClassVar[int] = 5
 
     @model_validator(mode="after")
@@ -65,7 +66,7 @@ class Gridworld(BuiltIn):
     def states(self) -> Array:
         return np.array(list(np.ndindex(self.size, self.size, len(self.flags) + 1)), float)
 
-    def draw(self, world: Grid) -> Array:
+    def draw(self, world: Grid, progress: float = 1.0) -> Array:
         cell = 400 // self.size
         image = Image.new("RGB", (cell * self.size,) * 2, "#d8dee9")
         pen = ImageDraw.Draw(image)

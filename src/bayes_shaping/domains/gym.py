@@ -45,6 +45,16 @@ class _Host:
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env, self.observation = env, None
+        self.drawn: Any = None
+
+    def picture(self) -> Array:
+        try:
+            self.drawn = self.env.render() if self.drawn is None else self.drawn
+        except gym.error.DependencyNotInstalled as error:
+            raise InputError(
+                f"The task cannot be drawn: {error}. For pygame: pip install '.[window]'"
+            ) from error
+        return self.drawn
 
     def world(self, task: Task, seed: int) -> Hosted:
         vector, outcome, seeds = np.zeros(task.coordinates.size), np.zeros(3), iter([seed])
@@ -56,6 +66,7 @@ class _Host:
             else:
                 self.observation, outcome[0], outcome[1], outcome[2], _ = step(actions[action])
             encode(self.observation, vector)
+            self.drawn = None
 
         return Hosted(vector, PythonCall(advance), outcome)
 
@@ -88,8 +99,10 @@ class Gym(Domain):
         except (gym.error.Error, ImportError, TypeError) as error:
             raise InputError(f"domain.id={self.id}: {error}") from error
 
-    def open(self, protocol: Protocol) -> Task:
-        env: Any = self.make_env()
+    def open(self, protocol: Protocol, visible: bool = False) -> Task:
+        env: Any = self.make_env("rgb_array" if visible else None)
+        if visible and "rgb_array" not in env.metadata.get("render_modes", []):
+            raise InputError(f"{self.title()} cannot be shown: it has no render mode rgb_array.")
         host = _Host(env)
         task: Task = Task(
             env.spec.id if env.spec else type(env.unwrapped).__name__,
@@ -99,9 +112,11 @@ class Gym(Domain):
             min([*_time_limits(env), *filter(None, [self.max_steps])], default=DEFAULT_MAX_STEPS),
             make_world=lambda seed: host.world(task, seed),
             make_env=self.make_env,
+            picture=lambda world, progress: host.picture(),
+            steps_per_second=env.metadata.get("render_fps", 30),
             close=(lambda: None) if env is self.id else env.close,
         )
-        if follows_its_table(env):
+        if follows_its_table(env) and not visible:
             outcomes, start = (
                 outcomes_of(env.unwrapped.P),
                 np.array(env.unwrapped.initial_state_distrib, float),

@@ -45,6 +45,7 @@ class Maze(BuiltIn):
     fences: list[tuple[int, int, int]]  # a row, a column, and the action that is barred there
     step_reward: float
     goal_reward: float
+    keys: ClassVar = {"left": 0, "up": 1, "right": 2, "down": 3}
     frames_per_second: ClassVar[int] = 10
 
     @model_validator(mode="after")
@@ -76,7 +77,7 @@ class Maze(BuiltIn):
     def states(self) -> Array:
         return np.argwhere(~self.solid()).astype(float)
 
-    def draw(self, world: Walker) -> Array:
+    def draw(self, world: Walker, progress: float = 1.0) -> Array:
         cell = max(400 // self.size, 2)
         colours = np.where(self.solid()[..., None], (67, 76, 94), (245, 246, 250)).astype(np.uint8)
         colours[self.goal] = 230, 159, 0

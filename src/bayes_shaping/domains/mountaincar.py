@@ -1,7 +1,7 @@
 """MountainCar, with the dynamics of Gymnasium's MountainCar-v0 (Moore 1990)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -38,6 +38,8 @@ class Car(World):
 
 
 class MountainCar(BuiltIn):
+    keys: ClassVar = {"left": -1, "right": 1, "": 1}
+
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         low, high = np.array([[LEFT_END, -MAX_SPEED], [RIGHT_END, MAX_SPEED]], np.float32)
         return gym.spaces.Box(low, high), gym.spaces.Discrete(3)
@@ -45,7 +47,7 @@ class MountainCar(BuiltIn):
     def world(self, rng: np.random.Generator, protocol: Protocol) -> Car:
         return Car(np.zeros(2), np.zeros(2), rng)
 
-    def draw(self, world: Car) -> Array:
+    def draw(self, world: Car, progress: float = 1.0) -> Array:
         def at(position: float, lift: float = 0) -> tuple[float, float]:
             return (position - LEFT_END) * 333, 230 - 140 * math.sin(3 * position) - lift
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from bayes_shaping.advice.base import Advice, python_rater
 from bayes_shaping.agents import SavedAgent, agent_file, load_agent
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
@@ -14,6 +15,7 @@ from bayes_shaping.user_code import load_function, source_files
 class Agent(Expert):
     agent: str | Path | SavedAgent
     state_map: str | Callable[..., Any] | None = None  # from this task's observations to the agent's
+    action_map: str | Callable[..., Any] | None = None  # with one, it advises on actions, by its Q
 
     def load(self, task: Task) -> SavedAgent:
         agent = self.agent if isinstance(self.agent, SavedAgent) else load_agent(self.agent)
@@ -24,14 +26,25 @@ class Agent(Expert):
             )
         return agent
 
-    def build(self, problem: Problem) -> Potential:
+    def build(self, problem: Problem) -> Potential | Advice:
         agent = self.load(problem.task)
-        if self.state_map is None:
-            return agent.model
-        state_map = load_function(self.state_map)
-        return lambda observation: agent.value(state_map(observation))
+        state_map = load_function(self.state_map or (lambda observation: observation))
+        if self.action_map is None:
+            return (
+                agent.model
+                if self.state_map is None
+                else lambda observation: agent.value(state_map(observation))
+            )
+        action_map = load_function(self.action_map)
+
+        def q(observation: Any, action: Any) -> float:
+            return agent.action_values(state_map(observation))[action_map(action)]
+
+        return Advice("steer", lambda world, rng: python_rater(problem.name, q, problem.task, world), True)
 
     def files(self) -> list[Path]:
-        return source_files(self.state_map) + (
-            [] if isinstance(self.agent, SavedAgent) else [agent_file(self.agent)]
+        return (
+            source_files(self.state_map)
+            + source_files(self.action_map)
+            + ([] if isinstance(self.agent, SavedAgent) else [agent_file(self.agent)])
         )

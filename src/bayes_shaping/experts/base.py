@@ -22,6 +22,7 @@ class Problem:
     domain: Domain
     task: Task
     protocol: Protocol
+    name: str = ""  # its own
 
 
 class Formula:
@@ -54,9 +55,10 @@ Potential = Formula | Noise | Callable[[Any], Any]
 class Expert(Settings):
     scale: float = 1.0
     offset: float = 0.0
+    initial: bool = False  # start Q from a potential, in place of shaping with it
 
     def build(self, problem: Problem) -> Any:
-        """A `Potential`."""
+        """A `Potential`, or `Advice` about actions."""
         raise NotImplementedError
 
 

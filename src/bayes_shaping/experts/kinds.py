@@ -1,20 +1,26 @@
 """Turns what users write for `expert` into experts."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bayes_shaping import limits
+from bayes_shaping.advice.base import Advice, AnyAction, python_rater
 from bayes_shaping.agents import SavedAgent
+from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Expert, Problem
+from bayes_shaping.experts.base import Expert, Formula, Problem
 from bayes_shaping.settings import defaults
 
 # The key that says what kind of advice a user's own expert is.
 KINDS = {
-    "function": "bayes_shaping.experts.function.Function",
-    "agent": "bayes_shaping.experts.agent.Agent",
+    "function": {"_target_": "bayes_shaping.experts.function.Function"},
+    "agent": {"_target_": "bayes_shaping.experts.agent.Agent"},
+    "advice": {"_target_": "bayes_shaping.advice.functions.Rating"},
+    "potential": {"_target_": "bayes_shaping.advice.functions.Rating", "form": "steer"},
+    "demonstrations": {"_target_": "bayes_shaping.advice.demonstrations.Demonstrations"},
+    "presses": {"_target_": "bayes_shaping.advice.presses.Replayed"},
 }
 Experts = Mapping[str, Any] | Sequence[str] | str | None
 
@@ -51,9 +57,21 @@ def _read(name: Any, value: Any) -> Expert:
         return Expert.read(value, f"expert.{name}")
     for key, kind in KINDS.items():
         if key in value:
-            return pkgutil.resolve_name(kind).read(value, f"expert.{name}")
+            return Expert.read({**kind, **value}, f"expert.{name}")
     raise InputError(
         f"expert.{name} is not among the chosen experts. A new one needs one of: {', '.join(KINDS)}."
+    )
+
+
+def _as_initial(name: str, potential: Any, task: Task) -> Advice:
+    if isinstance(potential, Formula):
+        return Advice("initial", lambda world, rng: AnyAction(potential.for_run()))
+    if not callable(potential):
+        raise InputError(
+            "initial=true is for a fixed potential of the state; advice on actions takes form=initial"
+        )
+    return Advice(
+        "initial", lambda world, rng: python_rater(name, lambda seen, _: potential(seen), task, world), True
     )
 
 
@@ -61,7 +79,9 @@ def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, 
     built = {}
     for name, expert in experts.items():
         try:
-            built[name] = expert.build(problem)
+            built[name] = expert.build(replace(problem, name=name))
+            if expert.initial:
+                built[name] = _as_initial(name, built[name], problem.task)
         except InputError as error:
             raise InputError(f"Expert {name!r} cannot be used: {error}") from error
     return built

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping import limits
-from bayes_shaping.bins import STRIDE, Bins, make_bins
+from bayes_shaping.bins import STRIDE, Bins, make_bins, no_bins
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import Linker, call, fetch, links
@@ -130,7 +130,7 @@ class Potentials:
 def _empty_table(task: Task, experts: int) -> tuple[Bins, Array, Array]:
     low, high = task.coordinates.low, task.coordinates.high
     if task.states is None or 8 * np.prod(high - low + 1) * experts > limits.ARRAY_BYTES:
-        return Bins(np.zeros((1, 0, 5)), np.array([0, 1])), np.zeros(0), np.zeros((1, experts))
+        return no_bins(), np.zeros(0), np.zeros((1, experts))
     bins = make_bins(low, high, high - low + 1, [range(len(low))])
     cells = ((task.states - low) @ bins.axes[0, :, STRIDE]).astype(int)
     return bins, cells, np.zeros((bins.starts[-1], experts))

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping.bins import Bins
 from bayes_shaping.compiler.parts import Array, argmax, draw, part, variables
 from bayes_shaping.domains.base import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Count, Settings, Share
 from bayes_shaping.shaping import Signal
 
@@ -34,6 +36,9 @@ class Student:
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         """Learn from the step between the previous state and the current one."""
         raise NotImplementedError
+
+    def start_from(self, values: Array, into_q: bool) -> None:
+        """Where the current state is new, start its Q from `values`, or note them as what Q leaves out."""
 
     def finish(self, mix: Array) -> None:
         """End a training episode."""
@@ -66,9 +71,8 @@ def make_schedule(start: float, floor: float, decay: float | None, episodes: flo
     return Schedule(start, floor, decay)
 
 
-@part
-class Explorer:
-    """The ε-greedy policy."""
+class Exploring:
+    """The ε-greedy policy. Its empty methods are where a coach takes advice about actions."""
 
     schedule: Schedule
     rng: np.random.Generator
@@ -79,8 +83,27 @@ class Explorer:
     def begin(self, episode: int) -> None:
         self.now.epsilon = self.schedule.at(episode)
 
-    def explores(self) -> bool:
-        return self.rng.random() < self.now.epsilon
+    def choose(self, learner: Student, signal: Signal, training: bool) -> int:
+        if training and self.rng.random() < self.now.epsilon:
+            return self.any_action()
+        learner.evaluate(signal)
+        return self.best_action(learner.values) if training else argmax(learner.values)
+
+    def chooses_first(self) -> bool:
+        """Whether the next action must be chosen before the learner's update."""
+        return False
+
+    def see(self, observation: Array, learner: Student, training: bool) -> None:
+        pass
+
+    def act(self, observation: Array, action: int) -> None:
+        pass
+
+    def learn(self, signal: Signal, action: int, next_action: int, terminated: bool) -> float:
+        return 0.0
+
+    def finish(self, report: Array) -> None:
+        pass
 
     def any_action(self) -> int:
         return draw(self.rng, self.actions)
@@ -93,6 +116,11 @@ class Explorer:
                     ties += 1
                     best = action if draw(self.rng, ties) == 0 else best
         return best
+
+
+@part
+class Explorer(Exploring):
+    pass
 
 
 @dataclass(frozen=True)
@@ -117,6 +145,16 @@ class Learner(Settings):
 
     def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
         raise NotImplementedError
+
+    def bins_for(self, task: Task) -> Bins:
+        """The cells in which advice is learned or remembered."""
+        size = task.coordinates.size
+        if size > 256:
+            raise InputError(f"Advice cannot be learned over {size:,} dimensions. Use form=steer.")
+        table = Learner.named(
+            "learner", {"name": "q", "groups": None if size <= 4 else [[i] for i in range(size)]}
+        )
+        return table.bins_for(task)
 
     def discount(self, task: Task) -> float:
         return task.gamma if self.gamma is None else self.gamma

@@ -31,6 +31,8 @@ class Table(Student):
     mixed: Array  # [cell, action]: q · mix, remembered for as long as the mix stays the same
     mixed_at: Array  # each cell's version of the mix
     levels: Array  # [cell, channel]: the potential seen there, kept for saved agents
+    left_out: Array  # [cell, action]: look-ahead advice, kept for saved agents
+    started: Array
     visited: Array
     previous: Array  # cells
     current: Array
@@ -94,9 +96,23 @@ class Table(Student):
                 self.visited[cell] = True
                 copy(signal.levels, self.levels[cell])
 
+    def start_from(self, values: Array, into_q: bool) -> None:
+        for grid in range(len(self.grids)):
+            cell = self.current[grid]
+            if not self.started[cell, int(into_q)]:
+                self.started[cell, int(into_q)], self.mixed_at[cell] = True, -1
+                target = self.q[cell, :, 0] if into_q else self.left_out[cell]
+                for action in range(len(values)):
+                    target[action] += values[action] / len(self.grids)
+
     def export(self, mix: Array) -> dict[str, Array]:
         potential = np.where(self.visited, self.levels @ mix / len(self.current), np.nan)
-        return {"axes": self.bins.axes, "starts": self.bins.starts, "q": self.q @ mix, "potential": potential}
+        return {
+            "axes": self.bins.axes,
+            "starts": self.bins.starts,
+            "q": self.q @ mix + self.left_out,
+            "potential": potential,
+        }
 
 
 @part
@@ -114,7 +130,7 @@ class Tabular(Learner):
     tilings: Annotated[int, Field(ge=1, le=MOST_GRIDS)]
     groups: Annotated[list[Annotated[list[int], Field(min_length=1)]], Field(min_length=1)] | None
 
-    def make_bins(self, task: Task) -> Bins:
+    def bins_for(self, task: Task) -> Bins:
         size = task.coordinates.size
         if isinstance(self.bins, list) and len(self.bins) != size:
             raise InputError(f"learner.bins has {len(self.bins)} entries, for {size} dimensions.")
@@ -138,10 +154,10 @@ class Tabular(Learner):
         return make_bins(low, high, counts, groups, shifts * ~exact)
 
     def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
-        bins, actions = self.make_bins(task), len(task.actions)
+        bins, actions = self.bins_for(task), len(task.actions)
         grids, cells = len(bins.axes), int(bins.starts[-1])
         limits.check_size(
-            "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 1), TOO_LARGE
+            "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE
         )
         rate = self.rate(episodes)
         return Recipe(
@@ -154,6 +170,8 @@ class Tabular(Learner):
                 mixed=np.zeros((cells, actions)),
                 mixed_at=np.zeros(cells, np.int64),
                 levels=np.zeros((cells, channels)),
+                left_out=np.zeros((cells, actions)),
+                started=np.zeros((cells, 2), bool),
                 visited=np.zeros(cells, bool),
                 previous=np.zeros(grids, np.int64),
                 current=np.zeros(grids, np.int64),

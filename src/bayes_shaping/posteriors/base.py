@@ -103,6 +103,7 @@ class Posterior(Settings):
     name: str
     reports: ClassVar[tuple[str, ...]] = ("weight",)
     reads_observations: ClassVar[bool] = False
+    weighs_actions: ClassVar[bool] = True  # whether advice about actions is judged too
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         """A belief about at least one expert."""

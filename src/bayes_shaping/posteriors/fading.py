@@ -1,6 +1,6 @@
 """A baseline: a fixed mix of the experts, which fades to nothing."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Fade(Belief):
 
 
 class Fading(WithPrior):
+    weighs_actions: ClassVar = False
     episodes: Count
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:

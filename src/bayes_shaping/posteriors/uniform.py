@@ -1,5 +1,7 @@
 """Weights that stay at the prior."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from bayes_shaping.domains.base import Task
@@ -7,6 +9,8 @@ from bayes_shaping.posteriors.base import Belief, Fixed, WithPrior
 
 
 class Uniform(WithPrior):
+    weighs_actions: ClassVar = False
+
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         prior = self.prior_for(names)
         return Fixed(prior / prior.sum(), np.array([prior / prior.sum()]))

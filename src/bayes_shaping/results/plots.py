@@ -152,7 +152,13 @@ def draw_weights(
 ) -> None:
     names = result.summary["experts"]
     heaviest = set(sorted(names, key=result.weights.get, reverse=True)[:MOST_EXPERTS])
-    curves = {name: result.curves(f"{kind}_{name}")[:, :episodes] for name in names if name in heaviest}
+    curves = {
+        name: result.curves(f"{kind}_{name}")[:, :episodes]
+        for name in names
+        if name in heaviest and f"{kind}_{name}" in result.columns
+    }
+    if not curves:
+        return
     label = {"weight": "Posterior weight", "trust": "Probability that it helps"}[kind]
     draw_curves(
         axes,

@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import io
+import itertools
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from bayes_shaping import limits, storage
 from bayes_shaping.agents import SavedAgent, describe, load_agent
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.errors import InputError
-from bayes_shaping.job import Trainer
+from bayes_shaping.job import FinishedRun, Trainer
 from bayes_shaping.training import SCORES
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
         "seed": np.repeat([run.seed for run in runs], lengths),
         "episode": np.concatenate([np.arange(1, length + 1) for length in lengths]),
         **dict(zip(SCORES, np.concatenate([run.scores.T for run in runs], axis=1), strict=True)),
-        **dict(zip(trainer.columns, np.concatenate([run.reports.T for run in runs], axis=1), strict=True)),
+        **_beliefs(trainer, runs),
     }
     columns |= {name: columns[name].astype(np.int64) for name in _WHOLE}
     lasts = np.cumsum(lengths) - 1
@@ -138,7 +139,7 @@ def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
         "train_seconds": trainer.seconds,
         "score": job.domain.score,
         "experts": list(job.expert),
-        "final": {name: _finite(columns[name][lasts].mean()) for name in (*SCORES, *trainer.columns)},
+        "final": {name: _finite(columns[name][lasts].mean()) for name in list(columns)[2:]},
         "fingerprint": fingerprint,
         "settings": job.settings(),
     }
@@ -146,6 +147,27 @@ def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
         summary["regions"] = [run.regions for run in runs]
     make_agent = describe(trainer.task, summary["settings"]["domain"])  # type: ignore[index]
     return Result(columns, summary, {run.seed: make_agent(run.seed, run.agent) for run in runs})
+
+
+def _beliefs(trainer: Trainer, runs: list[FinishedRun]) -> dict[str, Array]:
+    """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
+    kinds, potentials, advisers = (
+        trainer.job.posterior.reports,
+        trainer.potentials.names,
+        trainer.coaching.names,
+    )
+    states = dict(
+        zip(kinds, np.concatenate([run.reports.transpose(1, 2, 0) for run in runs], axis=2), strict=True)
+    )
+    weights, trust = np.concatenate([run.advice_reports.transpose(1, 2, 0) for run in runs], axis=2)
+    if potentials and advisers:
+        share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
+        states["weight"], weights = states["weight"] * (1 - share), weights * share
+    found = {(kind, name): row for kind in kinds for name, row in zip(potentials, states[kind], strict=True)}
+    for kind, rows in {"weight": weights, "trust": trust}.items():
+        found |= {(kind, name): row for name, row in zip(advisers, rows, strict=True)}
+    wanted = itertools.product(dict.fromkeys([*kinds, "trust"]), trainer.job.expert)
+    return {f"{kind}_{name}": found[kind, name] for kind, name in wanted if (kind, name) in found}
 
 
 def _finite(value: float) -> float | None:

@@ -1,0 +1,17 @@
+_target_: bayes_shaping.learners.nstep.NStep
+name: nstep
+on_policy: true
+episodes: 10000
+gamma: null  # null: the domain's. A lower one shortens the horizon; shaping keeps the domain's
+epsilon: 1.0  # exploration in episode t is max(epsilon_min, epsilon * epsilon_decay^t)
+epsilon_min: 0.02
+epsilon_decay: null  # null: reach epsilon_min half-way through
+ties: random  # between equally good actions in training: random or first
+lr: 0.2  # the step size in episode t is max(lr_min, lr * lr_decay^t)
+lr_min: 0.02
+lr_decay: null  # null: reach lr_min at the end
+bins: 12  # for each continuous dimension; or a list, with a count for every dimension
+bounds: null  # a [low, high] pair or null for every dimension
+tilings: 1  # above 1, a tile coding
+groups: null  # lists of dimensions, each with grids of its own; null: all dimensions together
+steps: 4  # n

@@ -1,0 +1,59 @@
+"""SARSA(λ) and Watkins's Q(λ), with replacing traces (Sutton and Barto 2018, chapter 12)."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Array, argmax, part, variables
+from bayes_shaping.learners.base import Student
+from bayes_shaping.learners.tabular import Table, Tabular
+from bayes_shaping.settings import Share
+from bayes_shaping.shaping import Signal
+
+FAINT = 1e-3  # a trace below this is dropped
+
+
+@part
+class Traced(Table):
+    traces: Array  # [cell, action]
+    active: Array  # the cell and action of each trace above 0
+    decay: float  # λ
+    live: Any
+
+    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+        if not self.on_policy:
+            self.evaluate_at(self.previous, signal)
+            if self.values[action] < self.values[argmax(self.values)]:
+                self.finish(signal.mix)  # what follows an exploratory action says nothing of earlier ones
+        self.measure_errors(action, signal, terminated, next_action)
+        for grid in range(len(self.grids)):
+            cell = self.previous[grid]
+            if self.traces[cell, action] == 0:
+                self.active[self.live.traces, 0], self.active[self.live.traces, 1] = cell, action
+                self.live.traces += 1
+            self.traces[cell, action] = 1.0
+        kept = 0
+        for i in range(self.live.traces):
+            cell, taken = self.active[i, 0], self.active[i, 1]
+            self.correct(cell, taken, self.now.lr * self.traces[cell, taken], signal.mix)
+            trace = self.traces[cell, taken] * self.gamma * self.decay
+            self.traces[cell, taken] = trace if trace >= FAINT else 0.0
+            self.active[kept, 0], self.active[kept, 1] = cell, taken
+            kept += trace >= FAINT
+        self.live.traces = kept
+
+    def finish(self, mix: Array) -> None:
+        for i in range(self.live.traces):
+            self.traces[self.active[i, 0], self.active[i, 1]] = 0.0
+        self.live.traces = 0
+
+
+class Traces(Tabular):
+    trace_decay: Share
+
+    def student(self, **table: Any) -> Student:
+        shape = table["mixed"].shape
+        active = np.zeros((shape[0] * shape[1], 2), np.int32)
+        return Traced(
+            **table, traces=np.zeros(shape), active=active, decay=self.trace_decay, live=variables(traces=0)
+        )
