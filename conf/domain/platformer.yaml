@@ -5,6 +5,6 @@ defaults:
 
 _target_: bayes_shaping.domains.platformer.domain.Platformer
 name: platformer
-gamma: 0.9
+gamma: 0.97
 max_steps: 600  # 40 seconds
 length: 80  # of a level, in cells

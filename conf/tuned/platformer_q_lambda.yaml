@@ -1,7 +1,7 @@
 # @package learner
 episodes: 1000
-trace_decay: 0.5
-lr: 0.04  # 0.01 for each of the four grids
+trace_decay: 0.9
+lr: 0.01
 lr_decay: 1.0
 epsilon: 0.05
 epsilon_decay: 1.0

@@ -14,7 +14,7 @@ import numpy as np
 from bayes_shaping import limits, storage
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import Array, argmax
-from bayes_shaping.domains.base import Task
+from bayes_shaping.domains.base import Task, World
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import evaluate
 from bayes_shaping.experts.models import Model, make_model
@@ -30,7 +30,22 @@ class SavedAgent:
 
     def act(self, observation: Any) -> int:
         """The greedy action's place in the task's list of actions; for `Discrete(n)`, the action itself."""
-        return argmax(self.action_values(observation))
+        return self.choose(self.coordinates_of(observation))
+
+    def policy(self, task: Task, random: float, seed: int) -> Callable[[World], int]:
+        """Plays `task` greedily, but for a share of random actions."""
+        if not (self.reads(task.coordinates) and self.about["actions"] == len(task.actions)):
+            raise InputError(
+                f"The agent was trained on other observations or actions than those of {task.name}."
+            )
+        rng, actions = np.random.default_rng([seed, 1]), len(task.actions)
+        return lambda world: (
+            int(rng.integers(actions)) if rng.random() < random else self.choose(world.observation)
+        )
+
+    def choose(self, coordinates: Array) -> int:
+        self._evaluate(self.model, coordinates)
+        return argmax(self.model.values)
 
     def value(self, observation: Any) -> float:
         """Its estimate of V, in the task's own units: the potential that it was shaped with is added back."""

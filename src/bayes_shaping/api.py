@@ -2,18 +2,22 @@
 
 import contextlib
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from bayes_shaping.agents import SavedAgent, load_agent
+from bayes_shaping.checking import Report, check_advice
 from bayes_shaping.domains.base import Domain
-from bayes_shaping.experts.kinds import Experts, read_experts
+from bayes_shaping.experts.base import Problem
+from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.job import Job, Trainer
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.results.result import Result, collect, refuse_to_overwrite
 from bayes_shaping.settings import Choice, choices, chosen_by, defaults
+from bayes_shaping.user_code import load_function
 
 
 def make_job(
@@ -104,3 +108,33 @@ def train(
                 result.save(output)
     assert result
     return result
+
+
+def check(
+    task: Any,
+    experts: Experts = None,
+    *,
+    bonus: str | Callable[..., Any] | None = None,
+    gamma: float | None = None,
+    max_steps: int | None = None,
+    agent: str | Path | SavedAgent | None = None,
+    steps: int = 5000,
+) -> Report:
+    """Check advice before training. `task` and `experts` are as for `train`.
+
+    Args:
+        bonus: An extra reward, `f(observation, action, next_observation)`. A finite task is solved with and
+            without it.
+        agent: Returns come from this agent, with a fifth of its actions random. By default all are random.
+    """
+    return check_job(make_job(task, experts, gamma=gamma, max_steps=max_steps), bonus, agent, steps)
+
+
+def check_job(
+    job: Job, bonus: str | Callable[..., Any] | None, agent: str | Path | SavedAgent | None, steps: int
+) -> Report:
+    with contextlib.closing(job.domain.open(job.protocol)) as task:
+        built = build_experts(job.expert, Problem(job.domain, task, job.protocol))
+        player = load_agent(agent) if isinstance(agent, str | Path) else agent
+        policy = player.policy(task, random=0.2, seed=0) if player else task.at_random()
+        return check_advice(task, job.expert, built, policy, steps, load_function(bonus) if bonus else None)

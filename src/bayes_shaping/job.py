@@ -153,19 +153,19 @@ class Trainer:
             np.zeros((job.episodes, len(SCORES))),
             np.zeros((job.episodes, *shaper.belief.report.shape)),
             np.zeros((job.episodes, 2, len(self.coaching.names))),
-            variables(episodes=0, cancelled=False),
+            variables(episodes=0, score=0.0, cancelled=False),
         )
 
     def train(self, report: Callable[[int], None] | None = None) -> None:
         """`report` is told now and then how many episodes are done."""
         job, seeds = self.job, iter(range(self.job.seed, self.job.seed + self.job.runs))
-        ready = {job.seed: self.make_run(job.seed)}
-        loop = compile_for(train, ready[job.seed]) if job.compiled else train
+        self.first_run = self.make_run(job.seed)
+        loop = compile_for(train, self.first_run) if job.compiled else train
         started = time.perf_counter()
 
         def work() -> None:
             while not self._cancelled and (seed := next(seeds, None)) is not None:
-                self._train_run(loop, seed, ready.pop(seed, None) or self.make_run(seed))
+                self._train_run(loop, seed, self.first_run if seed == job.seed else self.make_run(seed))
 
         with self._reporting(report), contextlib.ExitStack() as cleanup:
             cleanup.callback(lambda: setattr(self, "seconds", time.perf_counter() - started))

@@ -17,8 +17,9 @@ from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.domains.base import Task
 from bayes_shaping.domains.gym import Gym
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Formula, Noise, Problem, ask, evaluate
+from bayes_shaping.experts.base import Problem, ask
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
+from bayes_shaping.experts.python import as_function
 from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Choice, chosen_by
@@ -117,7 +118,7 @@ class Pool:
         self.posterior = Posterior.named("posterior", posterior or chosen_by("gym", "posterior") or "bmc")
         settings, rng = read_experts(experts), np.random.default_rng(0)
         self.experts = [
-            (name, _as_function(name, potential, self.task, rng), settings[name].scale, settings[name].offset)
+            (name, as_function(name, potential, self.task, rng), settings[name].scale, settings[name].offset)
             for name, potential in build_experts(settings, Problem(domain, self.task, protocol)).items()
         ]
         self.names = list(settings)
@@ -183,32 +184,3 @@ def _state(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any, Callable[[A
         elif isinstance(value, np.void):
             for key in value.dtype.names or ():
                 yield f"{prefix}{name}.{key}", value[key], functools.partial(value.__setitem__, key)
-
-
-def _as_function(name: str, potential: Any, task: Task, rng: np.random.Generator) -> Callable[[Any], Any]:
-    if isinstance(potential, Noise):
-        return lambda observation: rng.uniform(-potential.limit, potential.limit)
-    if isinstance(potential, Formula):
-        return _FormulaFunction(potential.for_run(), task)
-    if not callable(potential):
-        raise InputError(
-            f"Expert {name!r} advises on actions. That is safe only if it steers the learner's choice of "
-            "action, which a wrapper cannot do. Use bayes_shaping.train, or give a potential."
-        )
-    return potential
-
-
-class _FormulaFunction:
-    def __init__(self, formula: Formula, task: Task) -> None:
-        self.formula, self.task, self.vector = formula, task, np.zeros(task.coordinates.size)
-
-    @functools.cached_property
-    def value(self) -> Callable[..., float]:
-        return compile_for(evaluate, self.formula, self.vector)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _FormulaFunction, (self.formula, self.task)
-
-    def __call__(self, observation: Any) -> float:
-        self.task.coordinates.encode(observation, self.vector)
-        return self.value(self.formula, self.vector)

@@ -23,7 +23,7 @@ class Run:
     scores: Array  # [episode, SCORES]
     reports: Array  # [episode, kind of report, expert]
     advice_reports: Array  # the same, for the experts that advise on actions
-    progress: Any  # `episodes` finished; another thread sets `cancelled`
+    progress: Any  # `episodes` finished and this one's `score`; another thread sets `cancelled`
 
 
 def train(run: Run) -> None:
@@ -54,6 +54,7 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
     world, experts, shaper, learner, policy = run.world, run.experts, run.shaper, run.learner, run.policy
     total, shaped, steps, terminated, ended = 0.0, 0.0, 0, False, False
     world.reset()
+    run.progress.score = 0.0
     learner.observe(world.observation)
     policy.see(world.observation, learner, training)
     if training:
@@ -65,6 +66,7 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
             policy.act(world.observation, action)
         reward, terminated, truncated = world.step(action)
         total, steps = total + reward, steps + 1
+        run.progress.score = total
         ended = terminated or truncated or steps == run.max_steps or run.progress.cancelled
         learner.observe(world.observation)
         if not terminated:

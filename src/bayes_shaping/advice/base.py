@@ -25,6 +25,11 @@ class Rater:
         raise NotImplementedError
 
 
+def rating(rater: Rater, observation: Array, action: int) -> float:
+    """For `compile_for`, to call a rater from Python."""
+    return rater.rate(observation, action)
+
+
 @dataclass(frozen=True)
 class Advice:
     """An action expert, ready for a job."""

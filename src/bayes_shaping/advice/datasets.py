@@ -16,7 +16,7 @@ import polars as pl
 
 from bayes_shaping import limits, storage
 from bayes_shaping.compiler.parts import Array
-from bayes_shaping.domains.base import Task
+from bayes_shaping.domains.base import Moment, Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.spaces import pieces
 
@@ -38,12 +38,22 @@ def _first_action(task: Task) -> int:
     return int(task.action_space.start) if isinstance(task.action_space, gym.spaces.Discrete) else 0
 
 
-def write_csv(path: Path, steps: Steps, task: Task) -> None:
-    columns = {"episode": steps.episodes}
-    for axis, values in enumerate(steps.observations.T):
-        columns[f"obs_{axis}"] = values.astype(np.int64) if task.coordinates.whole[axis] else values
-    with storage.replacing(path) as file:
-        pl.DataFrame({**columns, "action": steps.actions + _first_action(task)}).write_csv(file)
+def record(moments: Iterator[Moment], path: Path, task: Task) -> int:
+    """Write the steps of some play, even if it is interrupted. Returns how many there were."""
+    rows, whole = [], task.coordinates.whole
+    try:
+        for moment in moments:
+            if moment.action is not None:
+                rows.append([moment.episode, *moment.world.observation, moment.action + _first_action(task)])
+    finally:
+        if rows:
+            names = ["episode", *(f"obs_{axis}" for axis in range(len(whole))), "action"]
+            columns = zip(names, np.transpose(rows), [True, *whole, True], strict=True)
+            with storage.replacing(path) as file:
+                pl.DataFrame(
+                    {name: x.astype(np.int64) if is_whole else x for name, x, is_whole in columns}
+                ).write_csv(file)
+    return len(rows)
 
 
 def _is_file(source: str | Path) -> bool:

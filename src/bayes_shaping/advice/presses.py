@@ -23,7 +23,7 @@ _FIELDS = ("step", "value", "nearest", "farthest")
 class Pressing(Expert):
     # People react 0.2 to 0.8 seconds late, as Knox and Stone (2009) assume.
     delay: tuple[NonNegative, NonNegative] = (0.2, 0.8)
-    half_life: Positive = 50.0  # episodes
+    half_life: Positive = 15.0  # episodes
 
 
 def lags(delay: tuple[float, float], steps_per_second: float) -> tuple[int, int]:

@@ -64,7 +64,7 @@ def _tidy(argument: str) -> str:
 
 def compose(overrides: Sequence[str]) -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose("config", tidy(overrides))
+        return hydra.compose("config", tidy(overrides), return_hydra_config=True)
 
 
 def section(config: DictConfig, key: str) -> Any:

@@ -16,7 +16,7 @@ from omegaconf import DictConfig
 from bayes_shaping.commands.config import read_job, section
 from bayes_shaping.commands.reporting import EXPECTED, explain
 from bayes_shaping.errors import InputError
-from bayes_shaping.job import Job, Trainer, cores
+from bayes_shaping.job import Trainer, cores
 from bayes_shaping.results import console
 from bayes_shaping.results.result import (
     CURVES,
@@ -41,10 +41,7 @@ def run_job(config: DictConfig, command: str) -> Outcome:
     directory = Path(hydra.runtime.output_dir)
     if hydra.mode != RunMode.MULTIRUN:
         result, logged = _run(config, command, directory, None, 1)
-        console.print_result(result)
-        print(f"Results: {shown(directory)} (episodes.csv, summary.json, curves.png, agents)")
-        if logged:
-            print(logged)
+        announce(result, directory, logged)
         return Outcome()
     try:
         group = config.experiment.name if "experiment" in config else Path(hydra.sweep.dir).name
@@ -94,12 +91,24 @@ def _run(
             raise InputError(f"Another command is writing to {directory}.") from None
         if sweep is None:
             refuse_to_overwrite(directory)
-        result = _resume(directory, fingerprint) or _train(
-            job, command, fingerprint, directory, sweep is None
-        )
-        if not (directory / CURVES).exists():
-            result.plot(directory / CURVES)
-        return result, logger.log(result, directory, sweep, processes)
+        result = _resume(directory, fingerprint)
+        if result is None:
+            task = cleanup.enter_context(contextlib.closing(job.domain.open(job.protocol)))
+            result = train_and_write(Trainer(job, task), command, directory, sweep is None, fingerprint)
+        return result, finish(result, directory, logger, sweep, processes)
+
+
+def finish(result: Result, directory: Path, logger: Logger, sweep: str | None, processes: int) -> str | None:
+    if not (directory / CURVES).exists():
+        result.plot(directory / CURVES)
+    return logger.log(result, directory, sweep, processes)
+
+
+def announce(result: Result, directory: Path, logged: str | None) -> None:
+    console.print_result(result)
+    print(f"Results: {shown(directory)} (episodes.csv, summary.json, curves.png, agents)")
+    if logged:
+        print(logged)
 
 
 def _resume(directory: Path, fingerprint: str) -> Result | None:
@@ -111,19 +120,20 @@ def _resume(directory: Path, fingerprint: str) -> Result | None:
     return load(directory) if summary["complete"] else None
 
 
-def _train(job: Job, command: str, fingerprint: str, directory: Path, keep_bar: bool) -> Result:
-    with contextlib.closing(job.domain.open(job.protocol)) as task:
-        trainer = Trainer(job, task)
-        try:
-            with console.progress_bar(
-                f"{job.learner.name} on {task.name}", job.runs * job.episodes, keep_bar
-            ) as bar:
-                trainer.train(bar)
-        except BaseException:
-            if trainer.finished:
-                collect(trainer, command, fingerprint).write(directory)
-                print(f"{len(trainer.finished)} finished runs are in {shown(directory)}.", file=sys.stderr)
-            raise
+def train_and_write(
+    trainer: Trainer, command: str, directory: Path, keep_bar: bool, fingerprint: str = ""
+) -> Result:
+    job = trainer.job
+    try:
+        with console.progress_bar(
+            f"{job.learner.name} on {trainer.task.name}", job.runs * job.episodes, keep_bar
+        ) as bar:
+            trainer.train(bar)
+    except BaseException:
+        if trainer.finished:
+            collect(trainer, command, fingerprint).write(directory)
+            print(f"{len(trainer.finished)} finished runs are in {shown(directory)}.", file=sys.stderr)
+        raise
     result = collect(trainer, command, fingerprint)
     (directory / CURVES).unlink(missing_ok=True)
     result.write(directory)

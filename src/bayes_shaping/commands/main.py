@@ -10,6 +10,8 @@ COMMANDS = {
     "train": "train with advice; the same as python train.py",
     "plot": "draw and compare finished or partial results",
     "check": "check advice before training",
+    "record": "record demonstrations, from an agent or the keyboard",
+    "advise": "coach an agent live",
     "watch": "show a trained agent",
     "dashboard": "build the W&B workspace",
 }

@@ -1,13 +1,15 @@
 """What the loop needs from a domain."""
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from bayes_shaping import limits
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
@@ -15,6 +17,7 @@ from bayes_shaping.settings import Count, Settings, Share, Whole
 from bayes_shaping.spaces import Coordinates, list_actions
 
 ENORMOUS = 1e9
+RANDOM_STEPS = 1000
 Range = tuple[float, float]
 
 
@@ -29,6 +32,15 @@ class World:
     def step(self, action: int) -> tuple[float, bool, bool]:
         """Act, and return the reward, `terminated` and `truncated`. The loop keeps the time limit."""
         raise NotImplementedError
+
+
+class Moment(NamedTuple):
+    world: World
+    episode: int
+    step: int
+    score: float  # so far
+    action: int | None  # about to be taken; None at the end of an episode
+    terminated: bool
 
 
 def _unavailable(*arguments: Any) -> Any:
@@ -50,6 +62,8 @@ class Task:
     )
     states: Array | None = None  # a finite task's observations, as rows of coordinates
     live_observation: Callable[[], Any] | None = None  # set where the world is a Python environment
+    # A finite task's states, its outcomes as in domains/finite.py, and the chance of starting in each state.
+    transitions: Callable[[], tuple[Array, Array, Array] | None] = lambda: None
     picture: Callable[[Any, float], Array] = _unavailable  # of a world, part of the way through its step
     steps_per_second: float = 30
     close: Callable[[], None] = lambda: None
@@ -68,20 +82,39 @@ class Task:
             self.live_observation() if self.live_observation else self.coordinates.decode(world.observation)
         )
 
+    def roll(
+        self,
+        policy: Callable[[World], int],
+        seed: int = 0,
+        episodes: int | None = None,
+        world: World | None = None,
+    ) -> Iterator[Moment]:
+        """Play without learning, and pause in every state: to watch, record or sample the task."""
+        world = world or self.make_world(seed)
+        for episode in itertools.islice(itertools.count(), episodes):
+            world.reset()
+            score, step, terminated, truncated = 0.0, 0, False, False
+            while not (terminated or truncated or step == self.max_steps):
+                action = policy(world)
+                yield Moment(world, episode, step, score, action, False)
+                reward, terminated, truncated = world.step(action)
+                score, step = score + reward, step + 1
+            yield Moment(world, episode, step, score, None, terminated)
+
+    def at_random(self) -> Callable[[World], int]:
+        rng, actions = np.random.default_rng(0), len(self.actions)
+        return lambda world: int(rng.random() * actions)
+
     @cached_property
     def random_observations(self) -> Array:
-        """Coordinates seen in 1,000 steps of random play, the same for every run."""
-        world, rng = self.make_world(0), np.random.default_rng(0)
-        seen: list[Array] = []
-        while len(seen) < 1000:
-            world.reset()
-            seen.append(world.observation.copy())
-            for _ in range(min(self.max_steps, 500)):
-                ended = any(world.step(int(rng.integers(len(self.actions))))[1:])
-                seen.append(world.observation.copy())
-                if ended:
-                    break
-        return np.array(seen)
+        """Coordinates seen in random play, the same for every run."""
+        steps = min(RANDOM_STEPS, limits.ARRAY_BYTES // (64 * self.coordinates.size))
+        return np.array(
+            [
+                moment.world.observation.copy()
+                for moment in itertools.islice(self.roll(self.at_random()), steps)
+            ]
+        )
 
     def bounds(
         self,
@@ -126,8 +159,9 @@ class Domain(Settings):
     max_steps: Count | None
     score: Literal["test_return", "test_steps"] = "test_return"  # what curves show
     stop_after: Whole = 0  # end a run after this many test episodes in a row reach the time limit
-    # For playing by hand: the action is the sum over the keys held, and "" is always held.
-    keys: ClassVar[dict[str, int]] = {}
+    # For playing by hand: each key's number and meaning. With a key "", which is always held, the action is
+    # the sum over the keys held; without one, each key is an action.
+    keys: ClassVar[dict[str, tuple[int, str]]] = {}
 
     def title(self) -> str:
         return self.name

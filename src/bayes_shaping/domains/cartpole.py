@@ -61,7 +61,7 @@ class Pole(Cart):
 
 
 class CartPole(BuiltIn):
-    keys: ClassVar = {"left": 0, "right": 1}
+    keys: ClassVar = {"left": (0, "push left"), "right": (1, "push right")}
     frames_per_second: ClassVar[int] = 50
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.domains.base import Domain, Task, World
+from bayes_shaping.domains.finite import outcomes_by_stepping
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Count
+from bayes_shaping.spaces import list_actions
 
 
 class BuiltIn(Domain):
@@ -25,6 +27,7 @@ class BuiltIn(Domain):
         raise NotImplementedError
 
     def states(self) -> Array | None:
+        """Every observation, for a deterministic task whose observation is its whole state."""
         return None
 
     def draw(self, world: Any, progress: float = 1.0) -> Array:
@@ -32,16 +35,27 @@ class BuiltIn(Domain):
         raise NotImplementedError(f"The domain {self.name} has no picture.")
 
     def open(self, protocol: Protocol, visible: bool = False) -> Task:
+        states, (observations, actions) = self.states(), self.spaces()
+
+        def make_world(seed: int) -> World:
+            return self.world(np.random.default_rng(seed), protocol)
+
         return Task(
             self.name,
-            *self.spaces(),
+            observations,
+            actions,
             self.gamma,
             self.max_steps,
-            make_world=lambda seed: self.world(np.random.default_rng(seed), protocol),
+            make_world=make_world,
             make_env=lambda render_mode=None: gym.wrappers.TimeLimit(
                 BuiltInEnv(self, render_mode), self.max_steps
             ),
-            states=self.states(),
+            states=states,
+            transitions=lambda: (
+                None
+                if states is None
+                else outcomes_by_stepping(make_world(0), states, len(list_actions(actions)))
+            ),
             picture=self.draw,
             steps_per_second=self.frames_per_second,
         )

@@ -35,17 +35,28 @@ def outcomes_of(table: Any) -> Array:
     return outcomes
 
 
+def outcomes_by_stepping(world: World, states: Array, actions: int) -> tuple[Array, Array, Array]:
+    """The transitions of a deterministic world whose observation is its whole state."""
+    index = {tuple(state): i for i, state in enumerate(states)}
+    outcomes, start = np.zeros((len(states), actions, 1, 4)), np.zeros(len(states))
+    for state, action in np.ndindex(len(states), actions):
+        world.observation[:] = states[state]
+        reward, terminated, _ = world.step(action)
+        outcomes[state, action] = 1.0, index[tuple(world.observation)], reward, terminated
+    world.reset()
+    start[index[tuple(world.observation)]] = 1.0
+    return states, outcomes, start
+
+
 def reachable(outcomes: Array, start: Array) -> Array:
-    """The states in which an episode can be, or end."""
-    live = seen = frontier = start > 0
+    """For each state, whether an episode can act in it."""
+    live = frontier = start > 0
     while frontier.any():
         possible = outcomes[frontier].reshape(-1, 4)
-        possible = possible[possible[:, PROBABILITY] > 0]
-        states = np.arange(len(start))
-        seen = seen | np.isin(states, possible[:, SUCCESSOR])
-        frontier = np.isin(states, possible[possible[:, TERMINATED] == 0, SUCCESSOR]) & ~live
+        going_on = possible[(possible[:, PROBABILITY] > 0) & (possible[:, TERMINATED] == 0), SUCCESSOR]
+        frontier = (np.bincount(going_on.astype(int), minlength=len(start)) > 0) & ~live
         live = live | frontier
-    return np.flatnonzero(seen)
+    return live
 
 
 @kernel

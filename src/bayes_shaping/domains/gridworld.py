@@ -44,7 +44,7 @@ class Gridworld(BuiltIn):
     size: int = Field(ge=2, le=200)
     start: tuple[int, int]
     flags: list[tuple[int, int]] = Field(min_length=1, max_length=20)
-    keys: ClassVar = {"left": 0, "up": 1, "right": 2, "down": 3}
+    keys: ClassVar = {key: (action, key) for action, key in enumerate(["left", "up", "right", "down"])}
     frames_per_second: ClassVar[int] = 5
 
     @model_validator(mode="after")

@@ -11,7 +11,14 @@ import numpy as np
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.domains.base import Domain, Task, World
-from bayes_shaping.domains.finite import Finite, follows_its_table, outcomes_of, reachable
+from bayes_shaping.domains.finite import (
+    PROBABILITY,
+    SUCCESSOR,
+    Finite,
+    follows_its_table,
+    outcomes_of,
+    reachable,
+)
 from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.user_code import import_from_here, source_files
@@ -116,16 +123,30 @@ class Gym(Domain):
             steps_per_second=env.metadata.get("render_fps", 30),
             close=(lambda: None) if env is self.id else env.close,
         )
-        if follows_its_table(env) and not visible:
-            outcomes, start = (
-                outcomes_of(env.unwrapped.P),
-                np.array(env.unwrapped.initial_state_distrib, float),
-            )
+        task.transitions = lambda: _transitions(env)
+        if follows_its_table(env) and not visible and (table := task.transitions()):
+            states, outcomes, start = table
             task.make_world = lambda seed: Finite(np.zeros(1), outcomes, start, np.random.default_rng(seed))
-            task.states = reachable(outcomes, start)[:, None].astype(float)
+            possible = outcomes[live := reachable(outcomes, start)].reshape(-1, 4)
+            live[possible[possible[:, PROBABILITY] > 0, SUCCESSOR].astype(int)] = True
+            task.states = states[live]
         else:
             task.live_observation = lambda: host.observation
         return task
+
+
+def _transitions(env: Any) -> tuple[Array, Array, Array] | None:
+    core, spaces = env.unwrapped, (env.observation_space, env.action_space)
+    if not (
+        hasattr(core, "P")
+        and all(isinstance(space, gym.spaces.Discrete) and space.start == 0 for space in spaces)
+    ):
+        return None
+    outcomes = outcomes_of(core.P)
+    start = getattr(core, "initial_state_distrib", None)
+    if start is None:
+        start = np.bincount([env.reset(seed=seed)[0] for seed in range(1000)], minlength=len(outcomes)) / 1000
+    return np.arange(len(outcomes), dtype=float)[:, None], outcomes, np.array(start, float)
 
 
 def _time_limits(env: Any) -> Iterator[int]:

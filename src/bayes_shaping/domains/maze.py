@@ -45,7 +45,7 @@ class Maze(BuiltIn):
     fences: list[tuple[int, int, int]]  # a row, a column, and the action that is barred there
     step_reward: float
     goal_reward: float
-    keys: ClassVar = {"left": 0, "up": 1, "right": 2, "down": 3}
+    keys: ClassVar = {key: (action, key) for action, key in enumerate(["left", "up", "right", "down"])}
     frames_per_second: ClassVar[int] = 10
 
     @model_validator(mode="after")

@@ -38,7 +38,7 @@ class Car(World):
 
 
 class MountainCar(BuiltIn):
-    keys: ClassVar = {"left": -1, "right": 1, "": 1}
+    keys: ClassVar = {"left": (-1, "reverse"), "right": (1, "forward"), "": (1, "")}
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         low, high = np.array([[LEFT_END, -MAX_SPEED], [RIGHT_END, MAX_SPEED]], np.float32)

@@ -23,6 +23,7 @@ _PRIVATE: dict[str, Any] = {
     **{"save_code": False, "x_save_requirements": False, "console": "off", "init_timeout": 30},
 }
 _recent_calls: list[float] = []
+os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read when wandb is imported
 
 
 class Logger(Settings):
@@ -57,7 +58,6 @@ class Wandb(Logger):
         if mode == "disabled":
             return []
         if mode in ("offline", "dryrun"):
-            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
             return ["offline"]
         return ["online", "offline"] if wants_online(respect_settings=self.mode == "auto") else ["offline"]
 
@@ -94,7 +94,6 @@ class Wandb(Logger):
 
 def wants_online(respect_settings: bool = True) -> bool:
     """Whether the user is logged in, and has not run `wandb offline`. Needs no network and never prompts."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     try:
         from wandb.sdk import wandb_setup
         from wandb.sdk.lib.wbauth import authenticate_session
@@ -107,6 +106,10 @@ def wants_online(respect_settings: bool = True) -> bool:
         return False
 
 
+def panel_of(domain: str, learner: str) -> str:
+    return f"{domain}-{learner}/"
+
+
 def history(result: Result, most_points: int) -> list[dict[str, float]]:
     """A row for each episode, or for evenly spaced ones: means over runs, and their errors under `se/`."""
     episodes = np.unique(np.linspace(1, result.columns["episode"].max(), most_points).round().astype(int))
@@ -115,6 +118,12 @@ def history(result: Result, most_points: int) -> list[dict[str, float]]:
         metrics[name], error = mean_and_error(result.curves(name)[:, episodes - 1])
         if result.summary["runs"] > 1:
             metrics[f"se/{name}"] = error
+    # A workspace's panels cannot filter runs, so the paper's cells repeat their metrics under their own names.
+    condition, experts = result.summary["condition"], result.summary["experts"]
+    if condition["protocol"] == "paper":
+        panel = panel_of(condition["domain"], condition["learner"])
+        repeated = ["test_steps", *(f"weight_{name}" for name in experts if 1 < len(experts) <= 5)]
+        metrics |= {panel + name: metrics[name] for name in repeated}
     return [
         dict(zip(metrics, row, strict=True))
         for row in zip(*(v.tolist() for v in metrics.values()), strict=True)

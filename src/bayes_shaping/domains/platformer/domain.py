@@ -17,7 +17,13 @@ from bayes_shaping.protocol import Protocol
 class Platformer(BuiltIn):
     length: int = Field(ge=30, le=2000)
     frames_per_second: ClassVar[int] = 15
-    keys: ClassVar = {"left": -4, "right": 4, "space": 2, "left shift": 1, "": 4}
+    keys: ClassVar = {
+        "left": (-4, "left"),
+        "right": (4, "right"),
+        "space": (2, "jump"),
+        "left shift": (1, "run"),
+        "": (4, ""),
+    }
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return gym.spaces.MultiDiscrete(LEVELS), gym.spaces.Discrete(12)

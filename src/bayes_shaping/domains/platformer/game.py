@@ -70,7 +70,7 @@ class Game(World):
         hero.x = hero.last_x = 2.5
         hero.y = hero.last_y = float(FLOOR)
         hero.vx = hero.vy = hero.score = 0.0
-        hero.grounded, hero.shielded, hero.holding, hero.safe_for, hero.facing = True, False, False, 0, 1
+        hero.grounded, hero.shielded, hero.holding, hero.safe_for, hero.facing = True, True, False, 0, 1
         self.look()
 
     def step(self, action: int) -> tuple[float, bool, bool]:
@@ -151,8 +151,12 @@ class Game(World):
             hero.shielded,
         )
         seen[MOVING_X], seen[MOVING_Y] = 1 + _sign(hero.vx, 0.05), 1 + _sign(hero.vy, 0.0)
-        for row in range(4):  # from the floor ahead, up
-            seen[AHEAD + row] = self.solid(hero.x + 1.0, hero.y + row - 0.5)
+        # Ground in the next column, a wall at the body and above it, and ground where a jump would land.
+        seen[AHEAD], seen[AHEAD + 3] = self.solid(hero.x + 1.0, 0.0), self.solid(hero.x + 3.0, 0.0)
+        seen[AHEAD + 1], seen[AHEAD + 2] = (
+            self.solid(hero.x + 1.0, hero.y + 0.5),
+            self.solid(hero.x + 1.0, hero.y + 1.5),
+        )
         seen[ENEMY_X] = seen[ENEMY_Y] = 2 * SIGHT + 1
         for i in range(len(self.enemies)):
             dx, dy = self.enemies[i, X] - hero.x, self.enemies[i, Y] - hero.y

@@ -13,23 +13,23 @@ GONE, BLOB, SPIKY = range(3)
 
 @kernel
 def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
-    """Flat runs, each followed by a gap, a crate, an enemy, a coin arch or a step. One gem, a shield, lies on the way."""
+    """Flat runs, each followed by a gap, a crate, an enemy, a coin arch or a step. One gem, which restores the shield, lies on the way."""
     for column in range(len(cells)):
         fill(cells[column], EMPTY)
     fill(enemies[:, KIND], GONE)
-    column, floor, placed, gem = 0, FLOOR, 0, MARGIN + draw(rng, len(cells) // 3)
+    column, floor, placed, gem = 0, FLOOR, 0, len(cells) // 3 + draw(rng, len(cells) // 3)
     while column < len(cells):
         length = MARGIN if column == 0 else 4 + draw(rng, 3)
         feature = draw(rng, 7) if column > 0 and column + length + 2 < len(cells) - MARGIN else -1
         for flat in range(column, min(column + length, len(cells))):
             fill(cells[flat, :floor], GROUND)
-            if flat >= 4 and rng.random() < 0.25:
+            if flat >= MARGIN and rng.random() < 0.5:
                 cells[flat, floor] = COIN
         if 0 <= gem < column:
             cells[column + 1, floor + 1], gem = GEM, -1
         column += length
         if feature == 0:
-            column += 2
+            column += 1 + draw(rng, 2)
         elif feature == 1:
             fill(cells[column - 1, floor : floor + 1 + draw(rng, 2)], CRATE)
         elif 2 <= feature <= 4 and placed < len(enemies):

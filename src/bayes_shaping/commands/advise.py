@@ -1,0 +1,73 @@
+"""`bayes-shaping advise`: coach an agent while it learns."""
+
+import argparse
+import contextlib
+import shlex
+from pathlib import Path
+
+from bayes_shaping.advice.presses import Log, Pressing
+from bayes_shaping.commands.config import compose, read_job, section
+from bayes_shaping.commands.jobs import announce, finish, shown, train_and_write
+from bayes_shaping.errors import InputError
+from bayes_shaping.job import Trainer
+from bayes_shaping.live.coaching import KEYS, Person, Session
+from bayes_shaping.live.window import Window
+from bayes_shaping.results.result import refuse_to_overwrite
+from bayes_shaping.results.tracking import Logger
+
+YOU, PRESSES = "you", "presses.jsonl"
+
+
+def main(arguments: list[str]) -> None:
+    usual = Pressing()
+    parser = argparse.ArgumentParser(
+        "bayes-shaping advise", description="Coach an agent live, with two keys."
+    )
+    parser.add_argument(
+        "overrides", nargs="*", metavar="KEY=VALUE", help="as for train.py; the default is domain=platformer"
+    )
+    parser.add_argument(
+        "--delay",
+        nargs=2,
+        type=float,
+        default=usual.delay,
+        metavar="S",
+        help="the range of your reaction time",
+    )
+    parser.add_argument(
+        "--half-life", type=float, default=usual.half_life, metavar="EPISODES", help="of a press's influence"
+    )
+    options = parser.parse_intermixed_args(arguments)
+    chosen = any(override.startswith("domain=") for override in options.overrides)
+    overrides = options.overrides if chosen else ["domain=platformer", *options.overrides]
+    config, manner = (
+        compose(overrides),
+        Pressing.read({"delay": options.delay, "half_life": options.half_life}),
+    )
+    job, logger, directory = (
+        read_job(config),
+        Logger.read(section(config, "logger"), "logger"),
+        Path(config.hydra.run.dir),
+    )
+    if job.runs != 1 or YOU in job.expert:
+        raise InputError(f"advise coaches one run, and adds you as the expert {YOU!r}.")
+    refuse_to_overwrite(directory)
+    kept = [override for override in overrides if not override.startswith("hydra.")]
+    replay = shlex.join(
+        ["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"]
+    )
+    with contextlib.ExitStack() as stack:
+        window = stack.enter_context(contextlib.closing(Window(f"Coaching {job.domain.title()}", KEYS)))
+        window.notice("Getting ready. The first time takes half a minute.")
+        task = stack.enter_context(contextlib.closing(job.domain.open(job.protocol, visible=True)))
+        session = Session(window, manner.delay)
+        job = job.model_copy(update={"expert": {**job.expert, YOU: Person(**dict(manner), session=session)}})
+        session.trainer = Trainer(job, task)
+        directory.mkdir(parents=True, exist_ok=True)
+        about = {"half_life": manner.half_life, "replay": replay}
+        session.log = stack.enter_context(contextlib.closing(Log(directory / PRESSES, about)))
+        print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
+        result = train_and_write(
+            session.trainer, shlex.join(["bayes-shaping", "advise", *arguments]), directory, True
+        )
+    announce(result, directory, finish(result, directory, logger, None, 1))

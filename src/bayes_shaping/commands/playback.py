@@ -1,0 +1,60 @@
+"""What `watch` and `record` share: a saved agent, the task that it learned, and a window on it."""
+
+import argparse
+from collections.abc import Callable
+
+from bayes_shaping.agents import SavedAgent, load_agent
+from bayes_shaping.commands.config import compose, section
+from bayes_shaping.domains.base import Domain, Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.protocol import Protocol
+from bayes_shaping.settings import defaults
+
+
+def parser_for(command: str, description: str, episodes: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"bayes-shaping {command}", description=description)
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="AGENT | KEY=VALUE",
+        help="an .npz file or a folder of results, and any domain settings that should replace its own",
+    )
+    parser.add_argument("--episodes", type=within(1, 10**6), default=episodes)
+    parser.add_argument("--seed", type=within(0, 2**62), default=0)
+    return parser
+
+
+def within(low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= (value := type(low)(text)) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low:,} to {high:,}")
+        return value
+
+    return number
+
+
+def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domain, Task]:
+    overrides = [word for word in words if word.lstrip("+").startswith(("domain=", "domain."))]
+    if len(paths := [word for word in words if word not in overrides]) > 1:
+        raise InputError(f"Give one agent, and settings of the domain only: not {paths[1]}.")
+    agent = load_agent(paths[0]) if paths else None
+    if agent is None or any(override.startswith("domain=") for override in overrides):
+        domain = Domain.read(section(compose(overrides), "domain"), "domain")
+    else:
+        domain = _domain_of(agent, overrides)
+    task = domain.open(Protocol.named("protocol", "safe"), visible)
+    return agent, domain, task
+
+
+def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
+    saved = dict(agent.about["domain"])
+    given = section(compose([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
+    changed = {
+        key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)
+    }
+    if ":" in str(saved.get("id")) and "id" not in changed:
+        raise InputError(f"The agent's task would import code. If you trust it, add domain.id={saved['id']}")
+    # The class comes from conf/, never from the file.
+    return Domain.read(
+        {**saved, **changed, "_target_": defaults("domain", saved["name"])["_target_"]}, "domain"
+    )

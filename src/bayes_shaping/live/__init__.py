@@ -1,0 +1,1 @@
+"""Windows in which a person watches, plays or coaches."""
