@@ -16,7 +16,7 @@ from pydantic import Field, SerializeAsAny
 
 from bayes_shaping import limits
 from bayes_shaping.advice.base import Advice
-from bayes_shaping.advice.coach import Coaching, Steering
+from bayes_shaping.advice.coaching import Coaching, Steering
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import Array, variables
 from bayes_shaping.domains.base import Domain, Task
@@ -66,7 +66,7 @@ class Job(Settings):
         return {
             "domain": self.domain.title(),
             "learner": self.learner.name,
-            "expert": "+".join(names) if 0 < len(names) <= 5 else f"{len(names)} experts",
+            "expert": "+".join(names) or "no advice" if len(names) <= 5 else f"{len(names)} experts",
             "posterior": self.posterior.name,
             "protocol": self.protocol.name,
         }

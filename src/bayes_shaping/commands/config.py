@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 
-from bayes_shaping.advice.coach import Steering
+from bayes_shaping.advice.coaching import Steering
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.kinds import read_experts

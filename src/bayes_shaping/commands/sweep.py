@@ -19,7 +19,8 @@ from bayes_shaping.experiments.manifest import report, write_manifest
 def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     config, loader = sweeper.config, sweeper.hydra_context.config_loader
     settings = section(config, "experiment") if "experiment" in config else {"name": "comparison"}
-    conditions = Experiment.read(settings, "experiment").conditions()
+    directory = Path(config.hydra.sweep.dir)
+    conditions = Experiment.read(settings, "experiment").conditions(directory)
     parser = OverridesParser.create(config_loader=loader)
     own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
     combinations = sweeper.split_arguments(parser.parse_overrides(own + arguments), None)[0]
@@ -43,7 +44,6 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
         jobs.setdefault(fingerprint, (name, [*overrides, f"hydra.job.name='{folder}'"]))
         entries.append({"fingerprint": fingerprint, "labels": condition.labels})
     if jobs:
-        directory = Path(config.hydra.sweep.dir)
         manifest = write_manifest(directory, settings, entries)
         failures += _launch(sweeper, list(jobs.values()), directory)
         for path in report(manifest):

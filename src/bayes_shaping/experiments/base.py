@@ -40,8 +40,8 @@ class Finding:
 class Experiment(Settings):
     name: str
 
-    def conditions(self) -> list[Condition]:
-        """Each is run with every combination of the swept keys."""
+    def conditions(self, directory: Path) -> list[Condition]:
+        """Each is run with every combination of the swept keys. Any input files go in `directory`."""
         return [Condition({}, [])]
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:

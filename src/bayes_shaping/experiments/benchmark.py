@@ -40,7 +40,7 @@ class Benchmark(Experiment):
     tasks: list[str] | None
     advice: list[str] | None
 
-    def conditions(self) -> list[Condition]:
+    def conditions(self, directory: Path) -> list[Condition]:
         for chosen, known in ((self.tasks, list(CASES)), (self.advice, [*KINDS, "crowded", "halves"])):
             if unknown := set(chosen or []) - set(known):
                 raise InputError(f"The benchmark has no {min(unknown)!r}. Choose from: {', '.join(known)}.")

@@ -17,7 +17,7 @@ class Figures(Experiment):
     figures: list[Literal[1, 2, 3]]
     runs: dict[str, Count]  # by learner
 
-    def conditions(self) -> list[Condition]:
+    def conditions(self, directory: Path) -> list[Condition]:
         conditions = []
         for number, domain in DOMAINS.items():
             alone = chosen_by(domain, "expert") if number in self.figures else []

@@ -70,16 +70,18 @@ class Good(Expert):
 
 @part
 class Upright(Formula):
-    height: float
+    centre: float
 
     def value(self, observation: Array) -> float:
-        return self.height * (1.0 - abs(observation[2]) / 0.2618)
+        return 20.0 * (1.0 - abs(observation[2] - self.centre) / 0.2618)
 
 
 class Guess(Expert):
+    centre: float = 0.0  # the angle that it takes to be best
+
     def build(self, problem: Problem) -> Formula:
         require(problem, CartPole)
-        return Upright(20.0)
+        return Upright(self.centre)
 
 
 @part

@@ -1,0 +1,9 @@
+# @package _global_
+experiment:
+  _target_: bayes_shaping.experiments.sources.Demonstrations
+  name: demonstrations
+
+runs: 30
+
+hydra:
+  mode: MULTIRUN

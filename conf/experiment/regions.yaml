@@ -1,0 +1,9 @@
+# @package _global_
+experiment:
+  _target_: bayes_shaping.experiments.regions.Regions
+  name: regions
+
+runs: 60
+
+hydra:
+  mode: MULTIRUN

@@ -1,0 +1,195 @@
+"""Demonstrations, transfer and simulated teachers, alone and together."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_shaping.advice.datasets import record
+from bayes_shaping.advice.teachers import is_sensible
+from bayes_shaping.api import make_job, train
+from bayes_shaping.compiler.parts import Array
+from bayes_shaping.experiments.base import Condition, Finding
+from bayes_shaping.experiments.dpba import POLE, talk
+from bayes_shaping.experiments.study import Curves, Study, line, mean_of
+from bayes_shaping.experiments.suite import built_in, near
+from bayes_shaping.results import plots
+from bayes_shaping.results.statistics import ratio_of_means, with_interval, written
+
+METHODS = {"similarity": "similarity", "HAT": "hat", "SIS": "sis", "DIS": "dis"}
+SOURCE_SEED = 10**6  # far from the seeds of any run
+
+
+def demonstrate(
+    directory: Path, name: str, domain: Any, script: Callable[[Array], int], random: float, episodes: int
+) -> str:
+    """Record a scripted demonstrator, with a share of random actions, beside the sweep's results."""
+    (directory / "inputs").mkdir(parents=True, exist_ok=True)
+    job, rng, path = (
+        make_job(domain),
+        np.random.default_rng(SOURCE_SEED),
+        directory / "inputs" / f"{name}.csv",
+    )
+    with closing(job.domain.open(job.protocol)) as task:
+        actions = len(task.actions)
+
+        def policy(world: Any) -> int:
+            return int(rng.integers(actions)) if rng.random() < random else script(world.observation)
+
+        record(task.roll(policy, SOURCE_SEED, episodes), path, task)
+    return str(path)
+
+
+class Demonstrations(Study):
+    title: ClassVar = "Scripted demonstrations on the cart-pole"
+    column: ClassVar = "train_steps"
+
+    def conditions(self, directory: Path) -> list[Condition]:
+        def shown(random: float) -> str:
+            domain = {"name": "softpole", "max_steps": 100}
+            return demonstrate(
+                directory, f"pole-{random}", domain, lambda s: int(s[2] + 0.5 * s[3] > 0), random, 100
+            )
+
+        def using(panel: str, name: str, random: float = 0.2, steps: int = 500, **settings: Any) -> Condition:
+            return line(
+                panel, name, task, {"demos": {"demonstrations": files[random], "steps": steps, **settings}}
+            )
+
+        task, files = (
+            f"{POLE} domain.max_steps=1000",
+            {random: shown(random) for random in (0.0, 0.2, 0.5, 0.8, 1.0)},
+        )
+        published = {"similarity": "look_ahead", "HAT": "initial", "SIS": None, "DIS": "dpba"}
+        panels = "Our default forms", "The published forms", "Length (similarity)", "Quality (similarity)"
+        return [
+            *(line(panel, "no advice", task, {}) for panel in panels),
+            *(using(panels[0], name, method=method) for name, method in METHODS.items()),
+            *(
+                using(panels[1], name, method=METHODS[name], form=form)
+                for name, form in published.items()
+                if form
+            ),
+            line(
+                panels[1],
+                "SIS",
+                f"{task} posterior=uniform",
+                {"demos": {"demonstrations": files[0.2], "steps": 500, "method": "sis"}},
+            ),
+            *(using(panels[2], f"{steps} steps", steps=steps) for steps in (5, 20, 100, 2000)),
+            *(using(panels[3], f"{random:.0%} random", random) for random in files),
+        ]
+
+
+def shrink(cell: Array) -> Array:
+    """From the 20×20 room to a 5×5 one."""
+    return cell // 4
+
+
+class Together(Study):
+    """Every source alone, then all of them in one run, with their weights."""
+
+    extra_panels: ClassVar = 2
+    task: ClassVar[str]
+
+    def sources(self, directory: Path) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def conditions(self, directory: Path) -> list[Condition]:
+        sources = self.sources(directory)
+        alone = [line("Learning", name, self.task, {name: expert}) for name, expert in sources.items()]
+        return [
+            line("Learning", "no advice", self.task, {}),
+            *alone,
+            line("Learning", "together", self.task, sources),
+        ]
+
+    def draw_extra(self, axes: list[plots.Axes], findings: list[Finding]) -> None:
+        for finding in findings:
+            if finding.label("line") == "together":
+                plots.draw_weights(axes[0], finding.result, "Weights, together")
+                plots.draw_weights(axes[1], finding.result, "Trust, together", kind="trust")
+
+
+class Sources(Together):
+    title: ClassVar = "Every kind of advice in the 20×20 room"
+    task: ClassVar = "domain=maze episodes=500"
+    shortest: ClassVar = 38
+
+    def sources(self, directory: Path) -> dict[str, Any]:
+        def transferred(name: str, goal: list[int]) -> dict[str, Any]:
+            small = {"name": "maze", "size": 5, "goal": goal, "start": [2, 2], "gamma": 0.9}
+            train(small, learner={"epsilon_min": 1.0}, episodes=500, seed=SOURCE_SEED).agent.save(
+                directory / "inputs" / name
+            )
+            return {"agent": str(directory / "inputs" / name), "state_map": f"{__name__}:shrink"}
+
+        good = demonstrate(directory, "toward", "maze", lambda cell: 2 if cell[1] < cell[0] else 3, 0.2, 5)
+        bad = demonstrate(directory, "away", "maze", lambda cell: int(cell[1] < cell[0]), 0.6, 5)
+        return {
+            "heuristic": near(19, 19),
+            "advice": talk("Moves", anywhere=[2, 3]),
+            "good_demos": {"demonstrations": good},
+            "bad_demos": {"demonstrations": bad},
+            "transferred": transferred("far_corner.npz", [4, 4]),
+            "misleading": transferred("near_corner.npz", [0, 0]),
+        }
+
+    def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
+        regrets = {name: values.mean(1) - self.shortest for name, values in curves["Learning"].items()}
+        best = min(
+            (values for name, values in regrets.items() if name != "together"), key=np.mean, default=None
+        )
+        rows = [
+            [
+                name,
+                mean_of(values[:, None]),
+                written(with_interval(ratio_of_means, values, best))
+                if np.shape(best) == values.shape
+                else "",
+            ]
+            for name, values in regrets.items()
+        ]
+        return ["Advice", "Regret", "As a share of the best alone"], rows
+
+
+class Game(Together):
+    title: ClassVar = "Scripted demonstrations and a simulated teacher in the platform game"
+    column: ClassVar = "train_return"
+    task: ClassVar = "domain=platformer episodes=500"
+
+    def sources(self, directory: Path) -> dict[str, Any]:
+        run, jump = 9, 11
+        file = demonstrate(
+            directory, "game", "platformer", lambda seen: run if is_sensible(seen, run) else jump, 0.1, 10
+        )
+        return {name: {"demonstrations": file, "method": method} for name, method in METHODS.items()} | {
+            "skilled": built_in("skilled")
+        }
+
+
+class Teachers(Study):
+    title: ClassVar = "Simulated teachers in the platform game"
+    column: ClassVar = "train_return"
+    advice_phase: ClassVar = 20  # episodes: about the five minutes for which a teacher presses
+
+    def conditions(self, directory: Path) -> list[Condition]:
+        teachers = [
+            line("Learning", f"{name} (simulated)", f"expert={name}")
+            for name in ("skilled", "sloppy", "hostile")
+        ]
+        return [line("Learning", "no advice", "", {}), *teachers]
+
+    def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
+        lines = curves["Learning"]
+        spans = slice(self.advice_phase), slice(200), slice(None), slice(-100, None)
+        rows = [[name, *(mean_of(values, span) for span in spans)] for name, values in lines.items()]
+        return [
+            "Teacher",
+            f"Advice phase ({self.advice_phase} episodes)",
+            "First 200",
+            "Cumulative",
+            "Last 100",
+        ], rows
