@@ -25,9 +25,7 @@ PAIR = 2 * LANES
 def tabular():
     rows = []
     for learner, settings in {"q": {}, "sarsa": {"episodes": 400, "lr": 0.36, "sarsa": True}}.items():
-        theirs = (
-            seconds(lambda settings=settings: [plain.gridworld(seed, **settings) for seed in range(5)]) / 5
-        )
+        theirs = seconds(lambda settings=settings: [plain.gridworld(seed, **settings) for seed in range(5)]) / 5
         ours = trained("gridworld", learner=learner, runs=100).seconds / 100
         rows.append([learner, f"{1e3 * ours:.2f}", f"{1e3 * theirs:.0f}", f"{theirs / ours:.0f}x"])
     print_table(["gridworld, five experts", "ours, ms a run", "NumPy, ms a run", "ratio"], rows)
@@ -57,18 +55,15 @@ def threads():
 
 def command():
     script = Path(__file__).parents[1] / "train.py"
-    imports = "import hydra, numba, gymnasium, polars, wandb, rich.progress, matplotlib.figure, joblib, bayes_shaping.job"
+    imports = (
+        "import hydra, numba, gymnasium, polars, wandb, rich.progress, matplotlib.figure, joblib, bayes_shaping.job"
+    )
     with tempfile.TemporaryDirectory() as folder:
         bare, whole = (
-            seconds(
-                lambda c=c: subprocess.run([sys.executable, *c], cwd=folder, capture_output=True, check=True),
-                5,
-            )
+            seconds(lambda c=c: subprocess.run([sys.executable, *c], cwd=folder, capture_output=True, check=True), 5)
             for c in (["-c", imports], [script])
         )
-    print_table(
-        ["python train.py, s", "its imports", "added"], [[f"{x:.2f}" for x in (whole, bare, whole - bare)]]
-    )
+    print_table(["python train.py, s", "its imports", "added"], [[f"{x:.2f}" for x in (whole, bare, whole - bare)]])
 
 
 def _chains(memory, repeats):

@@ -107,9 +107,7 @@ def gymnasium_q(env, experts, episodes, gamma=0.99):
                 if training:
                     later = 0.0 if terminated else sum(expert(after) for expert in experts) / len(experts)
                     future = 0.0 if terminated else q[after].max()
-                    q[state, action] += lr * (
-                        reward + gamma * (later + future) - potential - q[state, action]
-                    )
+                    q[state, action] += lr * (reward + gamma * (later + future) - potential - q[state, action])
                     potential = later
                 state, ended, steps = after, terminated or truncated, steps + 1
     return steps

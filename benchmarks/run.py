@@ -20,12 +20,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or SECTIONS:
         print(f"\n## {name}\n", flush=True)
         # Pinned before any import, so that every library sizes its thread pools for one core.
-        pin = (
-            ""
-            if name in ALL_CORES
-            else "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
-        )
+        pin = "" if name in ALL_CORES else "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
         code = f"{pin}import {SECTIONS[name]}; {SECTIONS[name]}.{name}()"
-        subprocess.run(
-            [sys.executable, "-c", code], cwd=os.path.dirname(os.path.abspath(__file__)), check=True
-        )
+        subprocess.run([sys.executable, "-c", code], cwd=os.path.dirname(os.path.abspath(__file__)), check=True)

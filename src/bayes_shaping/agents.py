@@ -35,13 +35,9 @@ class SavedAgent:
     def policy(self, task: Task, random: float, seed: int) -> Callable[[World], int]:
         """Plays `task` greedily, but for a share of random actions."""
         if not (self.reads(task.coordinates) and self.about["actions"] == len(task.actions)):
-            raise InputError(
-                f"The agent was trained on other observations or actions than those of {task.name}."
-            )
+            raise InputError(f"The agent was trained on other observations or actions than those of {task.name}.")
         rng, actions = np.random.default_rng([seed, 1]), len(task.actions)
-        return lambda world: (
-            int(rng.integers(actions)) if rng.random() < random else self.choose(world.observation)
-        )
+        return lambda world: int(rng.integers(actions)) if rng.random() < random else self.choose(world.observation)
 
     def choose(self, coordinates: Array) -> int:
         self._evaluate(self.model, coordinates)
@@ -56,20 +52,17 @@ class SavedAgent:
         return self.model.values.copy()
 
     def coordinates_of(self, observation: Any) -> Array:
-        vector = np.concatenate(
-            [np.ravel(piece) for piece in pieces(observation, self.about["keys"])], dtype=float
-        )
-        if len(vector) != len(self.arrays["low"]):
+        arrays = [np.ravel(piece) for piece in pieces(observation, self.about["keys"])]
+        if sum(map(len, arrays)) != len(self.arrays["low"]) or any(array.dtype.kind not in "biuf" for array in arrays):
             raise InputError(
-                f"The agent observes {self.about['observation_space']}, not {observation!r:.200}."
+                f"The agent observes {self.about['observation_space']}, and cannot read {observation!r:.200}. "
+                "For a Text or OneOf space, pass the observation flattened by Gymnasium."
             )
-        return vector
+        return np.concatenate(arrays, dtype=float)
 
     def reads(self, coordinates: Coordinates) -> bool:
         low, high = self.arrays["low"], self.arrays["high"]
-        return low.shape == coordinates.low.shape and np.allclose(
-            [low, high], [coordinates.low, coordinates.high]
-        )
+        return low.shape == coordinates.low.shape and np.allclose([low, high], [coordinates.low, coordinates.high])
 
     @functools.cached_property
     def model(self) -> Model:

@@ -34,24 +34,18 @@ def make_job(
     """The job that train.py would compose from the same files in conf/."""
     if not isinstance(task, Mapping):
         task = {"name": task} if task in choices("domain") else {"name": "gym", "id": task}
-    given = {
-        key: value for key, value in {"gamma": gamma, "max_steps": max_steps}.items() if value is not None
-    }
+    given = {key: value for key, value in {"gamma": gamma, "max_steps": max_steps}.items() if value is not None}
     domain = Domain.named("domain", {**task, **given})
     usual = {"name": chosen_by(domain.name, "learner") or "q"}
     changes = {"name": learner} if isinstance(learner, str) else {**usual, **(learner or {})}
     pair = f"{domain.name}_{changes['name']}"
-    student = Learner.named(
-        "learner", {**(defaults("tuned", pair) if pair in choices("tuned") else {}), **changes}
-    )
+    student = Learner.named("learner", {**(defaults("tuned", pair) if pair in choices("tuned") else {}), **changes})
     return Job.read(
         {
             "domain": domain,
             "learner": student,
             "expert": read_experts(chosen_by(domain.name, "expert") if experts is None else experts),
-            "posterior": Posterior.named(
-                "posterior", posterior or chosen_by(domain.name, "posterior") or "bmc"
-            ),
+            "posterior": Posterior.named("posterior", posterior or chosen_by(domain.name, "posterior") or "bmc"),
             "protocol": Protocol.named("protocol", protocol),
             "episodes": student.episodes if episodes is None else episodes,
             **job,
@@ -86,13 +80,7 @@ def train(
             `posterior`, `protocol` and a built-in `task`.
         output: A folder for the results. Without one, nothing is written.
     """
-    options = {
-        "runs": runs,
-        "seed": seed,
-        "threads": threads,
-        "compiled": compiled,
-        "steering": steering or {},
-    }
+    options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled, "steering": steering or {}}
     job = make_job(task, experts, learner, posterior, protocol, gamma, max_steps, episodes, **options)
     if output is not None:
         refuse_to_overwrite(Path(output))

@@ -43,15 +43,7 @@ class Report:
         return not any(expert.bad for expert in self.experts.values())
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        header = [
-            "expert",
-            "lowest",
-            "highest",
-            "bad values",
-            "µs a call",
-            "r with returns",
-            "r with optimal values",
-        ]
+        header = ["expert", "lowest", "highest", "bad values", "µs a call", "r with returns", "r with optimal values"]
         return header, [
             [
                 name,
@@ -71,8 +63,7 @@ class Report:
     def __str__(self) -> str:
         header, rows = self.table()
         lines = [
-            f"{row[0]}: " + ", ".join(f"{k} {v}" for k, v in zip(header[1:], row[1:], strict=True))
-            for row in rows
+            f"{row[0]}: " + ", ".join(f"{k} {v}" for k, v in zip(header[1:], row[1:], strict=True)) for row in rows
         ]
         return "\n".join(lines + self.notes())
 
@@ -87,13 +78,14 @@ class _Probe:
     def __init__(self, name: str, expert: Expert, built: Any, task: Task, world: World) -> None:
         self.expert, self.report, self.seconds, rng = expert, ExpertReport(), 0.0, np.random.default_rng(0)
         self.on_actions = isinstance(built, Advice)
+        self.questions: list[Callable[..., float]]
         if self.on_actions:
             rater = built.make(world, rng)
             rate = compile_for(rating, rater, world.observation, 0)
             self.questions = [lambda a=a: rate(rater, world.observation, a) for a in range(len(task.actions))]
         else:
             function = as_function(name, built, task, rng)
-            self.questions = [lambda: ask(name, function, task.observation_of(world))]  # type: ignore[misc]
+            self.questions = [lambda: ask(name, function, task.observation_of(world))]
 
     def ask(self) -> list[float]:
         answers, report = [], self.report
@@ -106,10 +98,7 @@ class _Probe:
                 report.bad, report.first_fault = report.bad + 1, report.first_fault or str(error)
             self.seconds += time.perf_counter() - start
         report.calls += len(answers)
-        report.low, report.high = (
-            np.fmin.reduce([report.low, *answers]),
-            np.fmax.reduce([report.high, *answers]),
-        )
+        report.low, report.high = (np.fmin.reduce([report.low, *answers]), np.fmax.reduce([report.high, *answers]))
         report.microseconds = 1e6 * self.seconds / report.calls
         return answers
 
@@ -144,9 +133,7 @@ def check_advice(
         answers = solved.tabulate(world, probe.ask)
         q, live = solved.q[solved.live], answers[solved.live]
         pair = (
-            (live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True))
-            if probe.on_actions
-            else (live, q.max(1))
+            (live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True)) if probe.on_actions else (live, q.max(1))
         )
         probe.report.predicts_optimal = _correlation(*map(np.ravel, pair))
         if not probe.report.bad and probe.on_actions:
@@ -175,9 +162,7 @@ def _against_returns(
             continue
         rewards, backward = np.diff(scores), []
         # A cut-off episode is taken to go on as it went, or its returns would measure only the clock.
-        future = (
-            0.0 if moment.terminated else rewards.mean() / (1 - task.gamma) if task.gamma < 1 else math.nan
-        )
+        future = 0.0 if moment.terminated else rewards.mean() / (1 - task.gamma) if task.gamma < 1 else math.nan
         for reward in rewards[::-1]:
             future = reward + task.gamma * future
             backward.append(future)

@@ -48,9 +48,7 @@ class BonusReport:
 
 
 def shaping_bonus(mdp: Mdp, potential: Array) -> Array:
-    return shaping(
-        potential[:, None, None], np.where(mdp.terminated, 0.0, potential[mdp.successor]), mdp.gamma
-    )
+    return shaping(potential[:, None, None], np.where(mdp.terminated, 0.0, potential[mdp.successor]), mdp.gamma)
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Solved:
             raise InputError(f"The values of {task.name} grow without bound. Set domain.gamma below 1.")
         return cls(task, states, live, mdp, q)
 
-    def observation(self, state: int) -> Any:
+    def observation(self, state: Any) -> Any:
         return self.task.coordinates.decode(self.states[state])
 
     def tabulate(self, world: World, question: Callable[[], list[float]]) -> Array:

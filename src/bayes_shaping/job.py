@@ -47,9 +47,7 @@ class Job(Settings):
 
     def settings(self) -> dict[str, Any]:
         """Everything that the results depend on, as JSON. Python objects appear by name."""
-        return self.model_dump(
-            mode="json", exclude={"threads", "compiled"}, fallback=_name_of, warnings=False
-        )
+        return self.model_dump(mode="json", exclude={"threads", "compiled"}, fallback=_name_of, warnings=False)
 
     def fingerprint(self) -> str:
         """A hash of the settings, of the user's files that they name, and of this package."""
@@ -99,9 +97,7 @@ class Trainer:
     def __init__(self, job: Job, task: Task) -> None:
         self.job, self.task = job, task
         if job.learner.discount(task) > task.gamma:
-            raise InputError(
-                f"learner.gamma={job.learner.gamma} must not be above domain.gamma={task.gamma}."
-            )
+            raise InputError(f"learner.gamma={job.learner.gamma} must not be above domain.gamma={task.gamma}.")
         built = build_experts(job.expert, Problem(job.domain, task, job.protocol))
         advice = {name: built.pop(name) for name in job.expert if isinstance(built[name], Advice)}
         self.potentials = Potentials(task, job.expert, built)
@@ -115,10 +111,7 @@ class Trainer:
         channels = len(self._shaper(np.random.default_rng(0)).signal.mix)
         self.recipe = job.learner.prepare(task, channels, job.episodes)
         self.calls_python = bool(
-            task.live_observation
-            or self.potentials.python
-            or self.recipe.calls_python
-            or self.coaching.calls_python
+            task.live_observation or self.potentials.python or self.recipe.calls_python or self.coaching.calls_python
         )
         self.finished: dict[int, FinishedRun] = {}
         self.seconds = 0.0
@@ -187,12 +180,7 @@ class Trainer:
             agent = run.learner.export(run.shaper.signal.mix)
             reports = run.reports[:done], run.advice_reports[:done]
             self.finished[seed] = FinishedRun(
-                seed,
-                run.scores[:done],
-                *reports,
-                run.learner.gradient_steps(),
-                agent,
-                run.shaper.belief.describe(),
+                seed, run.scores[:done], *reports, run.learner.gradient_steps(), agent, run.shaper.belief.describe()
             )
         del self._running[seed]
 

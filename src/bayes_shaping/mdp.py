@@ -23,9 +23,7 @@ class Mdp:
     @classmethod
     def from_outcomes(cls, outcomes: Array, gamma: float) -> "Mdp":
         fields = np.moveaxis(outcomes, -1, 0)
-        return cls(
-            fields[PROBABILITY], fields[SUCCESSOR].astype(int), fields[REWARD], fields[TERMINATED] != 0, gamma
-        )
+        return cls(fields[PROBABILITY], fields[SUCCESSOR].astype(int), fields[REWARD], fields[TERMINATED] != 0, gamma)
 
     def paying(self, reward: Array) -> "Mdp":
         return replace(self, reward=reward)
@@ -62,9 +60,7 @@ class Mdp:
                 path[state] = entry[state]
                 state = int(source[entry[state]])
             if state in path:
-                return [
-                    tuple(steps[step].tolist()) for step in list(path.values())[list(path).index(state) :]
-                ][::-1]
+                return [tuple(steps[step].tolist()) for step in list(path.values())[list(path).index(state) :]][::-1]
         return None
 
 
@@ -81,4 +77,4 @@ def changed_states(q: Array, other: Array) -> Array:
     size = max(np.abs(q).max(), np.abs(other).max())
     lost = optimal_actions(q, size) & ~optimal_actions(other, 10 * size)
     gained = optimal_actions(other, size) & ~optimal_actions(q, 10 * size)
-    return (lost | gained).any(axis=1)
+    return np.asarray((lost | gained).any(axis=1))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 
@@ -65,10 +64,7 @@ class Stream:
 
     def __init__(self, pool: "Pool", inlet: Inlet) -> None:
         self.inlet, self.terms, self.total = inlet, inlet.terms, 0.0
-        self.experts, self.encode = (
-            pool.experts,
-            pool.task.coordinates.encode if len(inlet.observation) else None,
-        )
+        self.experts, self.encode = (pool.experts, pool.task.coordinates.encode if len(inlet.observation) else None)
 
     @functools.cached_property
     def send(self) -> Callable[[int, float], float]:
@@ -110,10 +106,7 @@ class Pool:
         posterior: Choice | None,
         copies: int,
     ) -> None:
-        domain, protocol = (
-            Gym.named("domain", {"name": "gym", "gamma": gamma}),
-            Protocol.named("protocol", "safe"),
-        )
+        domain, protocol = (Gym.named("domain", {"name": "gym", "gamma": gamma}), Protocol.named("protocol", "safe"))
         self.task = Task("the wrapped task", observations, actions, domain.gamma, WINDOW)
         self.posterior = Posterior.named("posterior", posterior or chosen_by("gym", "posterior") or "bmc")
         settings, rng = read_experts(experts), np.random.default_rng(0)
@@ -127,19 +120,10 @@ class Pool:
         features = len(self.belief.coefficients)
         self.streams = []
         for _ in range(copies):
-            shaper = make_shaper(
-                self.belief, dimensions, domain.gamma, WINDOW, zero_terminal=True, reweight=True
-            )
+            shaper = make_shaper(self.belief, dimensions, domain.gamma, WINDOW, zero_terminal=True, reweight=True)
             self.streams.append(
-                Stream(
-                    self,
-                    Inlet(shaper, np.zeros(dimensions), np.zeros((1, len(settings))), np.zeros(features)),
-                )
+                Stream(self, Inlet(shaper, np.zeros(dimensions), np.zeros((1, len(settings))), np.zeros(features)))
             )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # cloudpickle, as in Gymnasium's own workers, because experts are so often lambdas.
-        return _unpickle, (cloudpickle.dumps(vars(self)),)
 
     def report(self) -> dict[str, dict[str, float]]:
         rows = zip(self.posterior.reports, self.belief.report.tolist(), strict=True)
@@ -166,12 +150,6 @@ class Pool:
             raise InputError(f"{path} is damaged, or is for another task: {error!r}") from error
         for assign, value in changes:
             assign(value)
-
-
-def _unpickle(content: bytes) -> Pool:
-    pool = Pool.__new__(Pool)
-    vars(pool).update(cloudpickle.loads(content))
-    return pool
 
 
 def _state(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any, Callable[[Any], None]]]:

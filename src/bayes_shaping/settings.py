@@ -67,9 +67,7 @@ def defaults(group: str, name: str) -> dict[str, Any]:
 def chosen_by(domain: str, group: str) -> Any:
     """What a domain's file picks from another group, or None."""
     entries = [entry for entry in _read_yaml("domain", domain).get("defaults", []) if isinstance(entry, dict)]
-    return next(
-        (entry[key] for entry in entries for key in entry if key.startswith(f"override /{group}@")), None
-    )
+    return next((entry[key] for entry in entries for key in entry if key.startswith(f"override /{group}@")), None)
 
 
 @functools.cache

@@ -61,9 +61,7 @@ def _leaves(space: Any) -> Iterator[Any]:
 def pieces(observation: Any, keys: list[str]) -> Iterator[Any]:
     """The arrays inside nested tuples and dictionaries, in the order of the coordinates, without their space."""
     if isinstance(observation, dict):
-        observation = tuple(
-            observation[key] for key in sorted(observation, key=lambda key: keys.index(str(key)))
-        )
+        observation = tuple(observation[key] for key in sorted(observation, key=lambda key: keys.index(str(key))))
     if isinstance(observation, tuple):
         for child in observation:
             yield from pieces(child, keys)
@@ -101,9 +99,7 @@ def list_actions(space: spaces.Space[Any]) -> list[Any]:
             "bayes_shaping.ShapedReward under a learner such as SAC or PPO, or wrap the task in "
             "gymnasium.wrappers.DiscretizeAction."
         )
-    ranges = [
-        range(int(low), int(high) + 1) for low, high in zip(coordinates.low, coordinates.high, strict=True)
-    ]
+    ranges = [range(int(low), int(high) + 1) for low, high in zip(coordinates.low, coordinates.high, strict=True)]
     if math.prod(r.stop - r.start for r in ranges) > limits.ACTIONS:
         raise InputError(
             f"The task has more than {limits.ACTIONS:,} actions. "

@@ -49,7 +49,5 @@ def check_version(content: Any, newest: int, path: Path) -> dict[str, Any]:
     if not isinstance(version, int):
         raise InputError(f"{path} is damaged, or was not written by bayes-shaping: it has no format_version.")
     if version > newest:
-        raise InputError(
-            f"{path} has format {version}, and this release reads up to {newest}. Upgrade bayes-shaping."
-        )
+        raise InputError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade bayes-shaping.")
     return content

@@ -82,7 +82,5 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
             learner.update(action, shaper.signal, terminated, next_action)
             if shaper.trajectory.is_full() and not ended:
                 shaper.learn(False)
-        action = (
-            policy.choose(learner, shaper.signal, training) if next_action < 0 and not ended else next_action
-        )
+        action = policy.choose(learner, shaper.signal, training) if next_action < 0 and not ended else next_action
     return total, shaped, steps, terminated

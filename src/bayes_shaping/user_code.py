@@ -41,11 +41,7 @@ def source_files(reference: Any) -> list[Path]:
         if path.is_file() and path.parent == folder and path not in found:
             found.add(path)
             for value in vars(module).values():
-                owner = (
-                    value
-                    if isinstance(value, ModuleType)
-                    else sys.modules.get(getattr(value, "__module__", ""))
-                )
+                owner = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", ""))
                 pending += [owner] if owner else []
     return sorted(found)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, SupportsFloat
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -15,6 +16,12 @@ from bayes_shaping.settings import Choice
 
 class _Weighing:
     pool: Pool
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # as in Gymnasium's own workers, because experts are often lambdas
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     @property
     def weights(self) -> dict[str, float]:
@@ -50,18 +57,14 @@ class ShapedReward(_Weighing, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
     `info` gains `unshaped_reward`, `shaping_terms` and, when an episode ends, `unshaped_return`.
     """
 
-    def __init__(
-        self, env: gym.Env[Any, Any], experts: Experts, gamma: float, posterior: Choice | None = None
-    ):
+    def __init__(self, env: gym.Env[Any, Any], experts: Experts, gamma: float, posterior: Choice | None = None):
         gym.utils.RecordConstructorArgs.__init__(
             self, experts=experts, gamma=gamma, posterior=posterior, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
         self.pool = Pool(env.observation_space, env.action_space, experts, gamma, posterior, copies=1)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self.pool.streams[0].begin(observation)
         return observation, info
@@ -79,13 +82,9 @@ class ShapedReward(_Weighing, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
 class VectorShapedReward(_Weighing, gym.vector.VectorWrapper):
     """`ShapedReward` for a vector task in any autoreset mode. All the copies feed one posterior."""
 
-    def __init__(
-        self, env: gym.vector.VectorEnv, experts: Experts, gamma: float, posterior: Choice | None = None
-    ):
+    def __init__(self, env: gym.vector.VectorEnv, experts: Experts, gamma: float, posterior: Choice | None = None):
         super().__init__(env)
-        self.pool = Pool(
-            env.single_observation_space, env.single_action_space, experts, gamma, posterior, env.num_envs
-        )
+        self.pool = Pool(env.single_observation_space, env.single_action_space, experts, gamma, posterior, env.num_envs)
         # Vector tasks of one class can share a metadata dictionary, so the attribute is the surer source.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
@@ -112,9 +111,7 @@ class VectorShapedReward(_Weighing, gym.vector.VectorWrapper):
             if ended[i] and self.mode == AutoresetMode.SAME_STEP:
                 starts.append((i, observation))
                 observation = infos["final_obs"][i]
-            shaped[i] = streams[i].step(
-                observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i])
-            )
+            shaped[i] = streams[i].step(observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i]))
             terms[i], totals[i] = streams[i].terms, streams[i].total
         for i, observation in starts:
             streams[i].begin(observation)

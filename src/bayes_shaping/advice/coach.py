@@ -49,6 +49,7 @@ class Coach(Exploring):
         self.memory.begin()
         for j in range(len(self.advisers)):
             self.advisers[j]["earlier"] = 0.0
+            self.advisers[j]["xi"] = self.state.xi * self.weighing.may_follow(j, episode)
             self.memory.fade(j, self.advisers[j]["fade"])
 
     def finish(self, report: Array) -> None:
@@ -88,9 +89,7 @@ class Coach(Exploring):
 
     def choose(self, learner: Student, signal: Signal, training: bool) -> int:
         learner.evaluate(signal)
-        self.total(
-            LOOK_AHEAD
-        )  # look-ahead advice keeps the optimal policy only for an agent that acts on Q + Φ
+        self.total(LOOK_AHEAD)  # look-ahead advice keeps the optimal policy only for an agent that acts on Q + Φ
         scores, state = self.scores, self.state
         for action in range(len(scores)):
             scores[action] += learner.values[action]
@@ -105,9 +104,7 @@ class Coach(Exploring):
         greedy = self.best_action(scores)
         action = self.any_action() if self.rng.random() < epsilon else greedy
         for j in range(len(self.advisers)):
-            self.advisers[j]["x"] = self.preferences[j, action] - _expected(
-                self.preferences[j], greedy, epsilon
-            )
+            self.advisers[j]["x"] = self.preferences[j, action] - _expected(self.preferences[j], greedy, epsilon)
         state.value = _expected(learner.values, greedy, epsilon)
         return action
 
@@ -123,13 +120,10 @@ class Coach(Exploring):
         adviser["spread"] = SPREAD_MEMORY * adviser["spread"] + variance
         influence = self.weighing.influence(j)
         if adviser["form"] == FEEDBACK:  # presses fade by themselves, so their size is kept
-            size, influence = (
-                1.0 / math.sqrt(1.0 - SPREAD_MEMORY),
-                influence * min(1.0, 2 * math.sqrt(variance)),
-            )
+            size, influence = (1.0 / math.sqrt(1.0 - SPREAD_MEMORY), influence * min(1.0, 2 * math.sqrt(variance)))
             gain = self.weighing.influence(j) * 2.0
         else:
-            size, influence = math.sqrt(adviser["spread"]), influence * self.state.xi
+            size, influence = math.sqrt(adviser["spread"]), influence * adviser["xi"]
             gain = influence
         if variance == 0:
             return 0.0

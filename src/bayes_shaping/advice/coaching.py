@@ -6,11 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from bayes_shaping import limits
-from bayes_shaping.advice.base import (
-    PIES,
-    Advice,
-    Form,
-)
+from bayes_shaping.advice.base import PIES, Advice, Form
 from bayes_shaping.advice.coach import Coach
 from bayes_shaping.advice.memory import make_memory
 from bayes_shaping.advice.weighing import make_weighing
@@ -24,10 +20,7 @@ from bayes_shaping.settings import Count, Positive, Settings
 
 _ADVISER = np.dtype(
     [("form", np.int64)]
-    + [
-        (name, float)
-        for name in ("scale", "offset", "lr", "gamma", "fade", "advice", "earlier", "spread", "x")
-    ]
+    + [(name, float) for name in ("scale", "offset", "lr", "gamma", "fade", "advice", "earlier", "spread", "x", "xi")]
 )
 
 
@@ -52,15 +45,9 @@ class Coaching:
         for adviser, (name, advice) in zip(self.advisers, built.items(), strict=True):
             _check_pair(name, advice.form, learner, task)
             adviser["form"] = get_args(Form).index(advice.form)
-            adviser["scale"], adviser["offset"], adviser["lr"] = (
-                experts[name].scale,
-                experts[name].offset,
-                advice.lr,
-            )
+            adviser["scale"], adviser["offset"], adviser["lr"] = (experts[name].scale, experts[name].offset, advice.lr)
             adviser["gamma"] = (
-                advice.gamma
-                if advice.gamma is not None
-                else min(task.gamma, 1 if advice.form == "dpba" else 0.9)
+                advice.gamma if advice.gamma is not None else min(task.gamma, 1 if advice.form == "dpba" else 0.9)
             )
             adviser["fade"] = 0.5 ** (1 / advice.half_life) if advice.form == "feedback" else 1.0
         self.remembers = [advice.form in ("blend", "pies", "dpba", "feedback") for advice in built.values()]
@@ -70,13 +57,7 @@ class Coaching:
             limits.check_size("The tables of learned advice", size, "Use form=steer, or fewer learner.bins.")
 
     def coach(
-        self,
-        explorer: Any,
-        world: World,
-        rng: np.random.Generator,
-        steering: Steering,
-        episodes: int,
-        weighs: bool,
+        self, explorer: Any, world: World, rng: np.random.Generator, steering: Steering, episodes: int, weighs: bool
     ) -> Coach:
         raters = {name: advice.make(world, rng) for name, advice in self.built.items()}
         for name in raters.keys() - self.linkers.keys():
@@ -101,9 +82,7 @@ class Coaching:
 def _check_pair(name: str, form: str, learner: Learner, task: Task) -> None:
     on_policy = getattr(learner, "on_policy", None)  # only tables say
     if form in ("look_ahead", "look_back") and not on_policy:
-        why = (
-            "its shaping depends on the actions taken, so only an on-policy learner keeps the optimal policy"
-        )
+        why = "its shaping depends on the actions taken, so it needs an on-policy table"
     elif form == "initial" and on_policy is None:
         why = "a network cannot be started from given values"
     elif form == "look_back" and task.gamma == 0:

@@ -50,9 +50,9 @@ def record(moments: Iterator[Moment], path: Path, task: Task) -> int:
             names = ["episode", *(f"obs_{axis}" for axis in range(len(whole))), "action"]
             columns = zip(names, np.transpose(rows), [True, *whole, True], strict=True)
             with storage.replacing(path) as file:
-                pl.DataFrame(
-                    {name: x.astype(np.int64) if is_whole else x for name, x, is_whole in columns}
-                ).write_csv(file)
+                pl.DataFrame({name: x.astype(np.int64) if is_whole else x for name, x, is_whole in columns}).write_csv(
+                    file
+                )
     return len(rows)
 
 
@@ -82,9 +82,7 @@ def read_steps(source: str | Path, task: Task) -> Steps:
             f"{source}, {place(row)}: obs_{axis} is {observations[row, axis]:g}, which {space.space} cannot hold."
         )
     for row in np.flatnonzero(~_among(actions, 0, len(task.actions) - 1))[:1]:
-        raise InputError(
-            f"{source}, {place(row)}: {table[row, -1]:g} is not an action of {task.action_space}."
-        )
+        raise InputError(f"{source}, {place(row)}: {table[row, -1]:g} is not an action of {task.action_space}.")
     return Steps(table[:, 0].astype(int), np.ascontiguousarray(observations), actions.astype(np.int64))
 
 
@@ -107,9 +105,7 @@ def _read_csv(path: Path, task: Task) -> tuple[Array, Any]:
         )
     for name in wanted:
         if header.count(name) != 1:
-            raise InputError(
-                f"{where}: there is {'more than one' if name in header else 'no'} column {name}."
-            )
+            raise InputError(f"{where}: there is {'more than one' if name in header else 'no'} column {name}.")
     columns, numbers, rows, episodes = (
         [header.index(name) for name in wanted],
         array("d"),
@@ -146,9 +142,7 @@ def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
                 return row, separator, header
     if not text.getvalue().strip():
         raise InputError(f"{path} is empty: row 1 should be the header episode, obs_0, …, action.")
-    raise InputError(
-        f"{path}: none of its first {HEADER_WITHIN} rows is the header episode, obs_0, …, action."
-    )
+    raise InputError(f"{path}: none of its first {HEADER_WITHIN} rows is the header episode, obs_0, …, action.")
 
 
 def _rows(path: Path, text: io.StringIO, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
@@ -163,9 +157,7 @@ def _number(cell: str, where: str, separator: str) -> float:
     """A number as a spreadsheet may write it: with a decimal comma, or a typographic minus."""
     cell = cell.strip()
     if separator != ";" and re.fullmatch(r"[-−]?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(
-            f"{where} is {cell}, whose comma could mark decimals or thousands. Write it without one."
-        )
+        raise InputError(f"{where} is {cell}, whose comma could mark decimals or thousands. Write it without one.")
     try:
         return float(cell.replace("−", "-").replace(",", "."))
     except ValueError:
@@ -176,18 +168,14 @@ def _minari() -> Any:
     try:
         import minari
     except ImportError as error:
-        raise InputError(
-            "Minari datasets need an extra: pip install '.[minari]' in the project's folder."
-        ) from error
+        raise InputError("Minari datasets need an extra: pip install '.[minari]' in the project's folder.") from error
     return minari
 
 
 def _minari_folder(name: str) -> Path:
     folder = _minari().storage.get_dataset_path(name)
     if not folder.is_dir():
-        raise InputError(
-            f"There is no file or local Minari dataset {name}. To fetch one: minari download {name}"
-        )
+        raise InputError(f"There is no file or local Minari dataset {name}. To fetch one: minari download {name}")
     return folder
 
 
@@ -197,13 +185,9 @@ def _read_minari(name: str, task: Task) -> tuple[Array, Any]:
         dataset = _minari().load_dataset(name, download=False)
         limits.check_size(name, 8 * dataset.total_steps * (coordinates.size + 2), "Use fewer episodes.")
         if gym.spaces.flatdim(dataset.observation_space) != gym.spaces.flatdim(task.observation_space):
-            raise InputError(
-                f"{name} observes {dataset.observation_space}, and the task {task.observation_space}."
-            )
+            raise InputError(f"{name} observes {dataset.observation_space}, and the task {task.observation_space}.")
         if not isinstance(dataset.action_space, gym.spaces.Discrete):
-            raise InputError(
-                f"{name} has the actions {dataset.action_space}; only Discrete ones can be read."
-            )
+            raise InputError(f"{name} has the actions {dataset.action_space}; only Discrete ones can be read.")
         for episode in dataset.iterate_episodes():
             steps = len(episode.actions)
             observations = np.hstack(

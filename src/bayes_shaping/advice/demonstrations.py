@@ -45,11 +45,7 @@ def _distance(pointer: Any, query: Array) -> float:
 def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     low, high = task.bounds()
     # Neighbouring numbers of a Discrete space need not be alike, so they are a whole range apart.
-    spans = (
-        1.0
-        if isinstance(task.observation_space, gym.spaces.Discrete)
-        else np.where(high > low, high - low, 1)
-    )
+    spans = 1.0 if isinstance(task.observation_space, gym.spaces.Discrete) else np.where(high > low, high - low, 1)
     factors, shown = np.ones(len(low)) / (spans * width), np.unique(steps.actions)
     trees = [make_neighbours(steps.observations[steps.actions == action] * factors) for action in shown]
     tree_of, linker = np.full(len(task.actions), -1), Linker(_distance, trees[0], factors)
@@ -77,14 +73,8 @@ def decision_tree(steps: Steps, task: Task) -> DecisionTree:
     from sklearn.tree import DecisionTreeClassifier
 
     # Larger leaves average out a demonstrator's slips, but would blur the states of a Discrete space.
-    leaf = (
-        1
-        if isinstance(task.observation_space, gym.spaces.Discrete)
-        else max(1, int(len(steps.actions) ** 0.5 / 3))
-    )
-    model = DecisionTreeClassifier(min_samples_leaf=leaf, random_state=0).fit(
-        steps.observations, steps.actions
-    )
+    leaf = 1 if isinstance(task.observation_space, gym.spaces.Discrete) else max(1, int(len(steps.actions) ** 0.5 / 3))
+    model = DecisionTreeClassifier(min_samples_leaf=leaf, random_state=0).fit(steps.observations, steps.actions)
     tree = model.tree_
     children = np.column_stack([tree.children_left, tree.children_right])
     return DecisionTree(

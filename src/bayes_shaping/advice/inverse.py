@@ -37,9 +37,7 @@ def infer_reward(steps: Steps, task: Task) -> Additive:
     from scipy import optimize, sparse, special
 
     (low, high), whole = task.bounds(), task.coordinates.categorical
-    knots = np.where(whole & (high - low < MOST_LEVELS), np.maximum(high - low + 1, 2), KNOTS).astype(
-        np.int64
-    )
+    knots = np.where(whole & (high - low < MOST_LEVELS), np.maximum(high - low + 1, 2), KNOTS).astype(np.int64)
     starts, per_unit = np.append(0, knots.cumsum()), (knots - 1) / np.where(high > low, high - low, 1)
 
     def features(observations: Array, segment: int) -> sparse.csr_array:

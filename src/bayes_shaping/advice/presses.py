@@ -109,9 +109,7 @@ class Replayed(Expert):
     def build(self, problem: Problem) -> Advice:
         about, rows = read_log(Path(self.presses))
         half_life = Pressing.read({"half_life": about.get("half_life")}, str(self.presses)).half_life
-        return Advice(
-            "feedback", lambda world, rng: Presses(rows, variables(step=0, row=0)), half_life=half_life
-        )
+        return Advice("feedback", lambda world, rng: Presses(rows, variables(step=0, row=0)), half_life=half_life)
 
     def files(self) -> list[Path]:
         return [Path(self.presses)]

@@ -10,10 +10,12 @@ import math
 import numpy as np
 
 from bayes_shaping.compiler.parts import Array, fill, normalise, part
+from bayes_shaping.posteriors.base import on_trial
 
 TRACE_DECAY = 0.9  # λ of the advantage estimate
 MEMORY = 0.98  # of each episode's evidence
 MOST_Z = 6.0
+TRIAL_EPISODES = 10
 WEIGHT, TRUST = range(2)
 
 
@@ -44,12 +46,13 @@ class Weighing:
             z = min(max(z, -MOST_Z), MOST_Z) * self.judged[j]
             self.report[TRUST, j] = 0.5 * math.erfc(-z / math.sqrt(2.0))
             # The expected gain, counting a loss as 0.
-            self.report[WEIGHT, j] = z * self.report[TRUST, j] + math.exp(-0.5 * z * z) / math.sqrt(
-                2 * math.pi
-            )
+            self.report[WEIGHT, j] = z * self.report[TRUST, j] + math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
             self.gains[j] *= MEMORY
             self.variances[j] *= MEMORY * MEMORY
         normalise(self.report[WEIGHT], self.report[WEIGHT])
+
+    def may_follow(self, j: int, episode: int) -> bool:
+        return not self.learns or self.variances[j] > 0 or on_trial(episode + 1, TRIAL_EPISODES)
 
     def influence(self, j: int) -> float:
         """An expert that probably harms has little, even if it is the only one."""
@@ -59,10 +62,5 @@ class Weighing:
 def make_weighing(judged: list[bool], learns: bool) -> Weighing:
     n = len(judged)
     return Weighing(
-        np.zeros(n),
-        np.zeros(n),
-        np.zeros(n),
-        np.outer([1 / n, 0.5], np.ones(n)),
-        np.array(judged, float),
-        learns,
+        np.zeros(n), np.zeros(n), np.zeros(n), np.outer([1 / n, 0.5], np.ones(n)), np.array(judged, float), learns
     )

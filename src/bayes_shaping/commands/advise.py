@@ -20,19 +20,12 @@ YOU, PRESSES = "you", "presses.jsonl"
 
 def main(arguments: list[str]) -> None:
     usual = Pressing()
-    parser = argparse.ArgumentParser(
-        "bayes-shaping advise", description="Coach an agent live, with two keys."
-    )
+    parser = argparse.ArgumentParser("bayes-shaping advise", description="Coach an agent live, with two keys.")
     parser.add_argument(
         "overrides", nargs="*", metavar="KEY=VALUE", help="as for train.py; the default is domain=platformer"
     )
     parser.add_argument(
-        "--delay",
-        nargs=2,
-        type=float,
-        default=usual.delay,
-        metavar="S",
-        help="the range of your reaction time",
+        "--delay", nargs=2, type=float, default=usual.delay, metavar="S", help="the range of your reaction time"
     )
     parser.add_argument(
         "--half-life", type=float, default=usual.half_life, metavar="EPISODES", help="of a press's influence"
@@ -40,10 +33,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     chosen = any(override.startswith("domain=") for override in options.overrides)
     overrides = options.overrides if chosen else ["domain=platformer", *options.overrides]
-    config, manner = (
-        compose(overrides),
-        Pressing.read({"delay": options.delay, "half_life": options.half_life}),
-    )
+    config, manner = (compose(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
     job, logger, directory = (
         read_job(config),
         Logger.read(section(config, "logger"), "logger"),
@@ -53,9 +43,7 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"advise coaches one run, and adds you as the expert {YOU!r}.")
     refuse_to_overwrite(directory)
     kept = [override for override in overrides if not override.startswith("hydra.")]
-    replay = shlex.join(
-        ["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"]
-    )
+    replay = shlex.join(["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"])
     with contextlib.ExitStack() as stack:
         window = stack.enter_context(contextlib.closing(Window(f"Coaching {job.domain.title()}", KEYS)))
         window.notice("Getting ready. The first time takes half a minute.")
@@ -67,7 +55,5 @@ def main(arguments: list[str]) -> None:
         about = {"half_life": manner.half_life, "replay": replay}
         session.log = stack.enter_context(contextlib.closing(Log(directory / PRESSES, about)))
         print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
-        result = train_and_write(
-            session.trainer, shlex.join(["bayes-shaping", "advise", *arguments]), directory, True
-        )
+        result = train_and_write(session.trainer, shlex.join(["bayes-shaping", "advise", *arguments]), directory, True)
     announce(result, directory, finish(result, directory, logger, None, 1))

@@ -31,19 +31,13 @@ GROUPS: dict[str, Any] = {
 ConfigStore.instance().store(
     group="hydra/sweeper",
     name="resumable",
-    node={
-        "_target_": "hydra_plugins.bayes_shaping_sweeper.Resumable",
-        "max_batch_size": None,
-        "params": None,
-    },
+    node={"_target_": "hydra_plugins.bayes_shaping_sweeper.Resumable", "max_batch_size": None, "params": None},
 )
 
 
 def tidy(arguments: Sequence[str]) -> list[str]:
     """Spare users two of Hydra's rules: quoting paths, and a + before each key of their own experts."""
-    return [
-        _tidy(argument) if "=" in argument and argument[0] not in "-~" else argument for argument in arguments
-    ]
+    return [_tidy(argument) if "=" in argument and argument[0] not in "-~" else argument for argument in arguments]
 
 
 def _tidy(argument: str) -> str:

@@ -23,23 +23,14 @@ def build(entity: str, project: str) -> Any:
         ) from error
 
     def panel(domain: str, learner: str, metrics: list[str], label: str, legend: str) -> Any:
-        title, names = (
-            f"{HEADINGS[domain][0]}, {LEARNERS[learner]}",
-            [panel_of(domain, learner) + m for m in metrics],
-        )
+        title, names = (f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", [panel_of(domain, learner) + m for m in metrics])
         return LinePlot(
-            title=title,
-            x="episode",
-            y=list(names),
-            title_y=label,
-            legend_template=legend,
-            max_runs_to_show=50,
+            title=title, x="episode", y=list(names), title_y=label, legend_template=legend, max_runs_to_show=50
         )
 
     sections = {
         f"Figure {number}": [
-            panel(domain, learner, ["test_steps"], HEADINGS[domain][1], "${run:displayName}")
-            for learner in LEARNERS
+            panel(domain, learner, ["test_steps"], HEADINGS[domain][1], "${run:displayName}") for learner in LEARNERS
         ]
         for number, domain in DOMAINS.items()
     }
@@ -59,33 +50,25 @@ def build(entity: str, project: str) -> Any:
         project=project,
         name="Figures 1-3",
         sections=[
-            workspaces.Section(name=name, panels=list(panels), is_open=True)
-            for name, panels in sections.items()
+            workspaces.Section(name=name, panels=list(panels), is_open=True) for name, panels in sections.items()
         ],
         runset_settings=workspaces.RunsetSettings(filters=[workspaces.Config("protocol.name") == "paper"]),
     )
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        "bayes-shaping dashboard", description="Build a W&B workspace for Figures 1-3."
-    )
+    parser = argparse.ArgumentParser("bayes-shaping dashboard", description="Build a W&B workspace for Figures 1-3.")
     parser.add_argument("--entity", default=os.environ.get("WANDB_ENTITY"), help="by default, your own")
     parser.add_argument("--project", default=os.environ.get("WANDB_PROJECT", "bayes-shaping"))
-    parser.add_argument(
-        "--json", type=Path, metavar="FILE", help="write the workspace to a file, and contact nothing"
-    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the workspace to a file, and contact nothing")
     options = parser.parse_args(arguments)
     if options.json:
         spec = build(options.entity or "you", options.project)._to_model().spec
-        print(
-            f"Wrote {storage.write_text(options.json, spec.model_dump_json(by_alias=True, exclude_none=True, indent=1))}"
-        )
+        text = spec.model_dump_json(by_alias=True, exclude_none=True, indent=1)
+        print(f"Wrote {storage.write_text(options.json, text)}")
         return
     if not wants_online():
-        raise InputError(
-            "The workspace lives on W&B: run `wandb login` and `wandb online`, or use --json FILE."
-        )
+        raise InputError("The workspace lives on W&B: run `wandb login` and `wandb online`, or use --json FILE.")
     import wandb
 
     try:

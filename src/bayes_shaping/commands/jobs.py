@@ -18,15 +18,7 @@ from bayes_shaping.commands.reporting import EXPECTED, explain
 from bayes_shaping.errors import InputError
 from bayes_shaping.job import Trainer, cores
 from bayes_shaping.results import console
-from bayes_shaping.results.result import (
-    CURVES,
-    SUMMARY,
-    Result,
-    collect,
-    load,
-    read_summary,
-    refuse_to_overwrite,
-)
+from bayes_shaping.results.result import CURVES, SUMMARY, Result, collect, load, read_summary, refuse_to_overwrite
 from bayes_shaping.results.tracking import Logger
 
 
@@ -51,10 +43,7 @@ def run_job(config: DictConfig, command: str) -> Outcome:
             traceback.print_exc()
         print(f"{directory.name}: failed", flush=True)
         return Outcome(error=explain(error))
-    print(
-        f"{directory.name}: mean {result.summary['score']} {console.estimate(result.curves().mean(1))}",
-        flush=True,
-    )
+    print(f"{directory.name}: mean {result.summary['score']} {console.estimate(result.curves().mean(1))}", flush=True)
     return Outcome(logged=logged)
 
 
@@ -74,12 +63,7 @@ def shown(path: Path) -> str:
 
 
 def _run(
-    config: DictConfig,
-    command: str,
-    directory: Path,
-    sweep: str | None,
-    processes: int,
-    threads: int | None = None,
+    config: DictConfig, command: str, directory: Path, sweep: str | None, processes: int, threads: int | None = None
 ) -> tuple[Result, str | None]:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(_remove_if_empty, directory)
@@ -120,9 +104,7 @@ def _resume(directory: Path, fingerprint: str) -> Result | None:
     return load(directory) if summary["complete"] else None
 
 
-def train_and_write(
-    trainer: Trainer, command: str, directory: Path, keep_bar: bool, fingerprint: str = ""
-) -> Result:
+def train_and_write(trainer: Trainer, command: str, directory: Path, keep_bar: bool, fingerprint: str = "") -> Result:
     job = trainer.job
     try:
         with console.progress_bar(

@@ -49,12 +49,8 @@ def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domai
 def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
     saved = dict(agent.about["domain"])
     given = section(compose([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
-    changed = {
-        key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)
-    }
+    changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
     if ":" in str(saved.get("id")) and "id" not in changed:
         raise InputError(f"The agent's task would import code. If you trust it, add domain.id={saved['id']}")
     # The class comes from conf/, never from the file.
-    return Domain.read(
-        {**saved, **changed, "_target_": defaults("domain", saved["name"])["_target_"]}, "domain"
-    )
+    return Domain.read({**saved, **changed, "_target_": defaults("domain", saved["name"])["_target_"]}, "domain")

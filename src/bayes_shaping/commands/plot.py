@@ -12,8 +12,7 @@ from bayes_shaping.results.result import CURVES, SUMMARY, load
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        "bayes-shaping plot",
-        description="Redraw one job or one sweep, or compare all the jobs in several folders.",
+        "bayes-shaping plot", description="Redraw one job or one sweep, or compare all the jobs in several folders."
     )
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, help="the folder for the pictures; by default the first DIR")
@@ -21,15 +20,10 @@ def main(arguments: list[str]) -> None:
     jobs = {folder: sorted(path.parent for path in folder.rglob(SUMMARY)) for folder in options.folders}
     if empty := [folder for folder, found in jobs.items() if not found]:
         raise InputError(f"There are no results in {empty[0]}.")
-    first, everything = (
-        options.folders[0],
-        list(dict.fromkeys(job for found in jobs.values() for job in found)),
-    )
+    first, everything = (options.folders[0], list(dict.fromkeys(job for found in jobs.values() for job in found)))
     out = options.out or first
     out.mkdir(parents=True, exist_ok=True)
-    written = (
-        [path for manifest in manifests(first) for path in report(manifest, out)] if len(jobs) == 1 else []
-    )
+    written = [path for manifest in manifests(first) for path in report(manifest, out)] if len(jobs) == 1 else []
     if not written and len(everything) == 1:
         load(everything[0]).plot(out / CURVES)
         written = [out / CURVES]

@@ -16,9 +16,7 @@ ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
 def main(arguments: list[str]) -> None:
     parser = parser_for("record", "Record demonstrations. With no agent, you play.", episodes=10)
     parser.add_argument("--out", type=Path, default=Path("demos.csv"))
-    parser.add_argument(
-        "--random", type=within(0.0, 1.0), default=0.0, help="the agent's share of random actions"
-    )
+    parser.add_argument("--random", type=within(0.0, 1.0), default=0.0, help="the agent's share of random actions")
     options = parser.parse_intermixed_args(arguments)
     if options.out.exists() or not options.out.parent.is_dir():
         raise InputError(f"{options.out} already exists, or its folder does not. Choose another --out.")
@@ -26,15 +24,11 @@ def main(arguments: list[str]) -> None:
     agent, domain, task = open_task(options.words or ["domain=platformer"], visible=by_hand)
     with contextlib.closing(task):
         if agent:
-            moments = task.roll(
-                agent.policy(task, options.random, options.seed), options.seed, options.episodes
-            )
+            moments = task.roll(agent.policy(task, options.random, options.seed), options.seed, options.episodes)
         else:
             moments = _played(task, domain.keys, options.seed, options.episodes)
         steps = record(moments, options.out, task)
-    print(
-        f"Wrote {steps:,} steps to {options.out}" if steps else "Nothing was played, so nothing was written."
-    )
+    print(f"Wrote {steps:,} steps to {options.out}" if steps else "Nothing was played, so nothing was written.")
 
 
 def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: int) -> Iterator[Moment]:
@@ -53,16 +47,13 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
         while True:
             for progress in window.frames_of_step(task.steps_per_second if "" in keys or not started else 30):
                 window.show(
-                    task.picture(world, progress),
-                    Status("Recording" if started else "Press a key to start", facts),
+                    task.picture(world, progress), Status("Recording" if started else "Press a key to start", facts)
                 )
                 tapped += window.pressed()
             if CLOSE in tapped:
                 raise EOFError
             down = [
-                key
-                for key in keys
-                if key and (key in tapped or (window.holds(key) and task.steps_per_second > 10))
+                key for key in keys if key and (key in tapped or (window.holds(key) and task.steps_per_second > 10))
             ]
             if started := started or bool(down):
                 if "" in keys:

@@ -24,9 +24,7 @@ def explain(error: BaseException) -> str:
         return f"{misspelt[1]} is not a setting. --help lists the settings; a new key starts with +."
     if isinstance(error, HydraException | OmegaConfBaseException):
         lines = f"{error}\n{error.__cause__ or ''}".split("Config search path")[0].splitlines()
-        return " ".join(
-            [line for line in lines if line.strip() and not line.startswith(("See http", "    "))][:3]
-        )
+        return " ".join([line for line in lines if line.strip() and not line.startswith(("See http", "    "))][:3])
     return str(error) or type(error).__name__
 
 

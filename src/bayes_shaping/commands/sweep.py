@@ -37,10 +37,7 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
             failures.append((name, explain(error)))
             continue
         # The folder is named after the settings, so a changed setting finds nothing to reuse.
-        folder = (
-            re.sub(r"[^\w+-]+", "_", "-".join(job.describe().values()), flags=re.ASCII)[:80]
-            + f"-{fingerprint}"
-        )
+        folder = re.sub(r"[^\w+-]+", "_", "-".join(job.describe().values()), flags=re.ASCII)[:80] + f"-{fingerprint}"
         jobs.setdefault(fingerprint, (name, [*overrides, f"hydra.job.name='{folder}'"]))
         entries.append({"fingerprint": fingerprint, "labels": condition.labels})
     if jobs:
@@ -57,9 +54,7 @@ def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) ->
     # submitit's local mode starts every job that it is given at once.
     at_once = share_of_machine(launcher)[0] if launcher._target_.endswith("LocalLauncher") else len(jobs)
     size, failures, logged = sweeper.max_batch_size or at_once, [], []
-    print(
-        f"{len(jobs)} jobs in {shown(directory)}. To resume, repeat with hydra.sweep.dir={shlex.quote(shown(directory))}"
-    )
+    print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
     for first in range(0, len(jobs), size):
         batch = jobs[first : first + size]
         returns = sweeper.launcher.launch([overrides for _, overrides in batch], initial_job_idx=first)
@@ -79,6 +74,4 @@ def _list_failures(failures: list[tuple[str, str]], launched: int) -> str:
     causes = {cause for _, cause in failures}
     if not launched and len(causes) == 1:
         return causes.pop()
-    return f"{len(failures)} of the jobs failed.\n" + "\n".join(
-        f"  {name}: {cause}" for name, cause in failures
-    )
+    return f"{len(failures)} of the jobs failed.\n" + "\n".join(f"  {name}: {cause}" for name, cause in failures)

@@ -5,15 +5,7 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    NativeValue,
-    intrinsic,
-    models,
-    overload_method,
-    register_model,
-    typeof_impl,
-    unbox,
-)
+from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, typeof_impl, unbox
 
 
 class PythonCall:

@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
 
 
 @dataclass_transform(frozen_default=True)
+class Fields:
+    """A base of parts. It tells a type checker that they inherit its fields."""
+
+
+@dataclass_transform(frozen_default=True)
 def part(cls: Class) -> Class:
     """Turn a class into a named tuple whose methods compiled code can call.
 
@@ -53,16 +58,12 @@ def _register_method(method: Callable[..., Any]) -> None:
 
         def generic(self, args: Any, keywords: Any) -> Any:
             function = self.context.resolve_value_type(method)
-            return function.get_call_type(
-                self.context, (self.this, *map(types.unliteral, args)), keywords
-            ).as_method()
+            return function.get_call_type(self.context, (self.this, *map(types.unliteral, args)), keywords).as_method()
 
     @lower_builtin(Call.key, types.VarArg(types.Any))
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         function = context.typing_context.resolve_value_type(method)
-        call = context.get_function(
-            function, function.get_call_type(context.typing_context, signature.args, {})
-        )
+        call = context.get_function(function, function.get_call_type(context.typing_context, signature.args, {}))
         return call(builder, values)
 
     _methods[method] = Call
@@ -74,9 +75,7 @@ class _FindMethod(AttributeTemplate):
 
     def generic_resolve(self, kind: Any, name: str) -> Any:
         method = getattr(kind.instance_class, name, None)
-        return (
-            types.BoundFunction(_methods[method], kind) if isfunction(method) and method in _methods else None
-        )
+        return types.BoundFunction(_methods[method], kind) if isfunction(method) and method in _methods else None
 
 
 def variables(**initial: float) -> Any:

@@ -106,9 +106,7 @@ def where_positive(typing: Any, test: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
-def transpose_block(
-    typing: Any, array: Any, source: Any, source_step: Any, target: Any, target_step: Any
-) -> Any:
+def transpose_block(typing: Any, array: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
     """Copy 4 rows of LANES floats into LANES rows of 4."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping import limits
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.compiler.parts import Array, Fields
 from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Count, Settings, Share, Whole
@@ -21,7 +21,7 @@ RANDOM_STEPS = 1000
 Range = tuple[float, float]
 
 
-class World:
+class World(Fields):
     """One run's copy of a task. Subclasses are parts."""
 
     observation: Array  # the coordinates of the current observation
@@ -57,9 +57,7 @@ class Task:
     gamma: float
     max_steps: int
     make_world: Callable[[int], World] = _unavailable  # from a seed
-    make_env: Callable[..., gym.Env[Any, Any]] = (
-        _unavailable  # the same task in Gymnasium, from a render_mode
-    )
+    make_env: Callable[..., gym.Env[Any, Any]] = _unavailable  # the same task in Gymnasium, from a render_mode
     states: Array | None = None  # a finite task's observations, as rows of coordinates
     live_observation: Callable[[], Any] | None = None  # set where the world is a Python environment
     # A finite task's states, its outcomes as in domains/finite.py, and the chance of starting in each state.
@@ -78,16 +76,10 @@ class Task:
 
     def observation_of(self, world: World) -> Any:
         """The world's current observation, exactly as the task gives it."""
-        return (
-            self.live_observation() if self.live_observation else self.coordinates.decode(world.observation)
-        )
+        return self.live_observation() if self.live_observation else self.coordinates.decode(world.observation)
 
     def roll(
-        self,
-        policy: Callable[[World], int],
-        seed: int = 0,
-        episodes: int | None = None,
-        world: World | None = None,
+        self, policy: Callable[[World], int], seed: int = 0, episodes: int | None = None, world: World | None = None
     ) -> Iterator[Moment]:
         """Play without learning, and pause in every state: to watch, record or sample the task."""
         world = world or self.make_world(seed)
@@ -110,17 +102,11 @@ class Task:
         """Coordinates seen in random play, the same for every run."""
         steps = min(RANDOM_STEPS, limits.ARRAY_BYTES // (64 * self.coordinates.size))
         return np.array(
-            [
-                moment.world.observation.copy()
-                for moment in itertools.islice(self.roll(self.at_random()), steps)
-            ]
+            [moment.world.observation.copy() for moment in itertools.islice(self.roll(self.at_random()), steps)]
         )
 
     def bounds(
-        self,
-        given: list[Range | None] | None = None,
-        key: str | None = None,
-        axes: Iterable[int] | None = None,
+        self, given: list[Range | None] | None = None, key: str | None = None, axes: Iterable[int] | None = None
     ) -> tuple[Array, Array]:
         """A finite range for each coordinate, or for each of `axes`.
 
@@ -137,9 +123,7 @@ class Task:
             if pair is not None and pair[0] >= pair[1]:
                 raise InputError(f"{key}: each pair must be [low,high], with low below high.")
             if pair is None and not (space.categorical[axis] or (space.whole[axis] and declared < 1000)):
-                seen = (
-                    self.random_observations[:, axis] if self.make_world is not _unavailable else np.zeros(1)
-                )
+                seen = self.random_observations[:, axis] if self.make_world is not _unavailable else np.zeros(1)
                 if np.ptp(seen) > 0 and (20 * np.ptp(seen) < declared or declared >= ENORMOUS):
                     pair = seen.min(), seen.max()
                 elif declared >= ENORMOUS and key:

@@ -69,9 +69,7 @@ class CartPole(BuiltIn):
         return gym.spaces.Box(-high, high), gym.spaces.Discrete(2)
 
     def world(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
-        return Pole(
-            np.zeros(4), np.zeros(4), rng, variables(steps=0), self.max_steps, protocol.published_tasks
-        )
+        return Pole(np.zeros(4), np.zeros(4), rng, variables(steps=0), self.max_steps, protocol.published_tasks)
 
     def draw(self, world: Cart, progress: float = 1.0) -> Array:
         image = Image.new("RGB", (600, 400), "white")

@@ -47,14 +47,10 @@ class BuiltIn(Domain):
             self.gamma,
             self.max_steps,
             make_world=make_world,
-            make_env=lambda render_mode=None: gym.wrappers.TimeLimit(
-                BuiltInEnv(self, render_mode), self.max_steps
-            ),
+            make_env=lambda render_mode=None: gym.wrappers.TimeLimit(BuiltInEnv(self, render_mode), self.max_steps),
             states=states,
             transitions=lambda: (
-                None
-                if states is None
-                else outcomes_by_stepping(make_world(0), states, len(list_actions(actions)))
+                None if states is None else outcomes_by_stepping(make_world(0), states, len(list_actions(actions)))
             ),
             picture=self.draw,
             steps_per_second=self.frames_per_second,
@@ -73,9 +69,7 @@ class BuiltInEnv(gym.Env[Any, Any]):
         self.render_mode = render_mode
         self.window: Any = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.world = self.domain.world(self.np_random, self.protocol)
         self.world.reset()

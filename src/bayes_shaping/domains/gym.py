@@ -11,14 +11,7 @@ import numpy as np
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.domains.base import Domain, Task, World
-from bayes_shaping.domains.finite import (
-    PROBABILITY,
-    SUCCESSOR,
-    Finite,
-    follows_its_table,
-    outcomes_of,
-    reachable,
-)
+from bayes_shaping.domains.finite import PROBABILITY, SUCCESSOR, Finite, follows_its_table, outcomes_of, reachable
 from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.user_code import import_from_here, source_files
@@ -58,9 +51,7 @@ class _Host:
         try:
             self.drawn = self.env.render() if self.drawn is None else self.drawn
         except gym.error.DependencyNotInstalled as error:
-            raise InputError(
-                f"The task cannot be drawn: {error}. For pygame: pip install '.[window]'"
-            ) from error
+            raise InputError(f"The task cannot be drawn: {error}. For pygame: pip install '.[window]'") from error
         return self.drawn
 
     def world(self, task: Task, seed: int) -> Hosted:
@@ -94,9 +85,7 @@ class Gym(Domain):
         if not isinstance(self.id, str):
             env = self.id() if callable(self.id) else self.id
             if not isinstance(env, gym.Env):
-                raise InputError(
-                    f"The task must be a Gymnasium id, one environment or a factory, not {env!r}."
-                )
+                raise InputError(f"The task must be a Gymnasium id, one environment or a factory, not {env!r}.")
             return env
         options = {**self.kwargs, **({"render_mode": render_mode} if render_mode else {})}
         try:
@@ -138,8 +127,7 @@ class Gym(Domain):
 def _transitions(env: Any) -> tuple[Array, Array, Array] | None:
     core, spaces = env.unwrapped, (env.observation_space, env.action_space)
     if not (
-        hasattr(core, "P")
-        and all(isinstance(space, gym.spaces.Discrete) and space.start == 0 for space in spaces)
+        hasattr(core, "P") and all(isinstance(space, gym.spaces.Discrete) and space.start == 0 for space in spaces)
     ):
         return None
     outcomes = outcomes_of(core.P)

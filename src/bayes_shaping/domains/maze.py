@@ -52,9 +52,7 @@ class Maze(BuiltIn):
     def _check_cells(self) -> Self:
         numbers = [*self.start, *self.goal, *(i for wall in self.walls for i in wall)]
         numbers += [i for fence in self.fences for i in fence[:2]]
-        if not all(0 <= i < self.size for i in numbers) or not all(
-            0 <= fence[2] < 4 for fence in self.fences
-        ):
+        if not all(0 <= i < self.size for i in numbers) or not all(0 <= fence[2] < 4 for fence in self.fences):
             raise ValueError(f"start, goal, walls and fences must lie in a grid of size {self.size}")
         return self
 

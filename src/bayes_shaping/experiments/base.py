@@ -51,13 +51,10 @@ class Experiment(Settings):
         rows = []
         for each, (domain, found) in zip(axes, by_domain.items(), strict=True):
             score = found[0].result.summary["score"]
-            curves = {
-                name: f.result.curves(score) for name, f in zip(distinct_names(found), found, strict=True)
-            }
+            curves = {name: f.result.curves(score) for name, f in zip(distinct_names(found), found, strict=True)}
             plots.draw_curves(each, curves, plots.SCORE_LABELS[score], domain)
             rows += [
-                [f"{domain}: {name}", score, console.estimate(c.mean(1)), str(len(c))]
-                for name, c in curves.items()
+                [f"{domain}: {name}", score, console.estimate(c.mean(1)), str(len(c))] for name, c in curves.items()
             ]
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         console.print_table(["condition", "score", "mean over episodes", "runs"], rows)
@@ -112,6 +109,4 @@ def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "".join(
-        "| " + " | ".join(re.sub(r"([|<`\\])", r"\\\1", cell) for cell in line) + " |\n" for line in lines
-    )
+    return "".join("| " + " | ".join(re.sub(r"([|<`\\])", r"\\\1", cell) for cell in line) + " |\n" for line in lines)

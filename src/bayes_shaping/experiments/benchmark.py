@@ -10,14 +10,7 @@ import numpy as np
 from bayes_shaping import storage
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.errors import InputError
-from bayes_shaping.experiments.base import (
-    Condition,
-    Experiment,
-    Finding,
-    markdown_table,
-    override,
-    with_experts,
-)
+from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, override, with_experts
 from bayes_shaping.experiments.suite import CASES, Advice, Case
 from bayes_shaping.results import plots
 from bayes_shaping.results.result import load
@@ -47,12 +40,7 @@ class Benchmark(Experiment):
         return [
             Condition(
                 {"task": task, "advice": kind, "method": method},
-                [
-                    *CASES[task].overrides.split(),
-                    f"runs={CASES[task].runs}",
-                    *with_experts(experts),
-                    *posterior,
-                ],
+                [*CASES[task].overrides.split(), f"runs={CASES[task].runs}", *with_experts(experts), *posterior],
             )
             for task in self.tasks or CASES
             for kind, method, experts, posterior in _trials(CASES[task])
@@ -89,8 +77,7 @@ def _trials(case: Case) -> Iterator[tuple[str, str, Advice, list[str]]]:
     if case.halves:
         yield "halves", "regional", case.half_right(), ["posterior=regional"]
         mixes = [
-            ["posterior=uniform", override("posterior.prior", [w, 1 - w])]
-            for w in (1e-9, 0.25, 0.5, 0.75, 1 - 1e-9)
+            ["posterior=uniform", override("posterior.prior", [w, 1 - w])] for w in (1e-9, 0.25, 0.5, 0.75, 1 - 1e-9)
         ]
         for posterior in [["posterior=calibrated"], ["posterior=bmc"], *mixes]:
             yield "halves", "best global", case.half_right(), posterior
@@ -102,9 +89,7 @@ def _overall(regrets: Regrets, tasks: list[str]) -> dict[tuple[str, str], Estima
     for kind in KINDS:
         for method in (*POSTERIORS, BEST):
             shares = [
-                regrets[t, kind, method] / regrets[t, "", NONE].mean()
-                for t in tasks
-                if (t, kind, method) in regrets
+                regrets[t, kind, method] / regrets[t, "", NONE].mean() for t in tasks if (t, kind, method) in regrets
             ]
             if shares:
                 overall[kind, method] = across_tasks(shares)
@@ -128,13 +113,8 @@ def _tables(regrets: Regrets, tasks: list[str], overall: dict[tuple[str, str], E
         return written(with_interval(interquartile_mean, regrets[key])) if key in regrets else ""
 
     for kind in KINDS:
-        rows = [
-            [_title(task), cell((task, "", NONE)), *(cell((task, kind, m)) for m in methods)]
-            for task in tasks
-        ]
-        text += f"\n## Interquartile mean of regret: {kind} advice\n\n" + markdown_table(
-            ["Task", NONE, *methods], rows
-        )
+        rows = [[_title(task), cell((task, "", NONE)), *(cell((task, kind, m)) for m in methods)] for task in tasks]
+        text += f"\n## Interquartile mean of regret: {kind} advice\n\n" + markdown_table(["Task", NONE, *methods], rows)
     return text
 
 
@@ -157,11 +137,7 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
     text = "\n## Robustness\n\nRatios of mean regret, on paired seeds. The posterior is `calibrated` unless named.\n\n"
     text += markdown_table(["Task", *comparisons], rows)
     kinds = ("good", "mixed", "bad-only")
-    rows = [
-        [_title(t), *(ratio(firsts, t, (k, "calibrated"), none) for k in kinds)]
-        for t in tasks
-        if CASES[t].sparse
-    ]
+    rows = [[_title(t), *(ratio(firsts, t, (k, "calibrated"), none) for k in kinds)] for t in tasks if CASES[t].sparse]
     text += "\n## Episodes to the first success, as a share of those with no advice\n\n" + markdown_table(
         ["Task", *kinds], rows
     )
@@ -171,9 +147,7 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
 def _against_published(regrets: Regrets, tasks: list[str]) -> str:
     methods = ("bmc", "calibrated")
     published: dict[str, Any] = {task: CASES[task].published_regret for task in tasks}
-    cells = [
-        task for task in tasks if published[task] and all((task, "mixed", m) in regrets for m in methods)
-    ]
+    cells = [task for task in tasks if published[task] and all((task, "mixed", m) in regrets for m in methods)]
     if not cells:
         return ""
     shares = {m: [regrets[task, "mixed", m] / published[task] for task in cells] for m in methods}
@@ -182,20 +156,15 @@ def _against_published(regrets: Regrets, tasks: list[str]) -> str:
         [
             task,
             str(published[task]),
-            *(
-                x
-                for m in methods
-                for x in (f"{regrets[task, 'mixed', m].mean():.3g}", written(mean(shares[m][i]), 2))
-            ),
+            *(x for m in methods for x in (f"{regrets[task, 'mixed', m].mean():.3g}", written(mean(shares[m][i]), 2))),
         ]
         for i, task in enumerate(cells)
     ]
     geometric = [written(across_tasks(shares[m], _geometric_mean_of_means), 2) for m in methods]
     header = ["Cell", "Published", "bmc, safe", "ratio", "calibrated, safe", "ratio"]
     rows.append(["geometric mean", "", "", geometric[0], "", geometric[1]])
-    return (
-        "\n## Against the published method\n\nMean regret with the paper's five experts.\n\n"
-        + markdown_table(header, rows)
+    return "\n## Against the published method\n\nMean regret with the paper's five experts.\n\n" + markdown_table(
+        header, rows
     )
 
 
@@ -211,20 +180,15 @@ def _draw(overall: dict[tuple[str, str], Estimate], tasks: int, stem: Path) -> l
     kinds = [kind for kind in KINDS if any(key[0] == kind for key in overall)]
     if not kinds:
         return []
-    figure, axes = plots.grid(
-        len(kinds), 3, f"Regret on {tasks} tasks, as a share of the regret with no advice"
-    )
+    figure, axes = plots.grid(len(kinds), 3, f"Regret on {tasks} tasks, as a share of the regret with no advice")
     for each, kind in zip(axes, kinds, strict=True):
         estimates = {
-            method.replace(" single expert", "\nsingle"): value
-            for (k, method), value in overall.items()
-            if k == kind
+            method.replace(" single expert", "\nsingle"): value for (k, method), value in overall.items() if k == kind
         }
         plots.draw_estimates(each, estimates, "Interquartile mean (lower is better)", f"{kind} advice")
         each.axvline(1, color=plots.GREY, linestyle="--", linewidth=1)
         each.set_xlim(0, 1.05 * max(1, *(high for _, _, high in overall.values())))
     plots.footnote(
-        figure,
-        "Whiskers are 95% bootstrap intervals over runs, within each task. The dashed line is no advice.",
+        figure, "Whiskers are 95% bootstrap intervals over runs, within each task. The dashed line is no advice."
     )
     return plots.save_both(figure, stem)

@@ -21,13 +21,8 @@ class Averaging(Study):
     extra_panels: ClassVar = 2
 
     def conditions(self, directory: Path) -> list[Condition]:
-        experts: dict[str, object] = {
-            "left": built_in("guess", centre=-0.05),
-            "right": built_in("guess", centre=0.05),
-        }
-        return [
-            line("Learning", name, f"domain=cartpole posterior={name}", experts) for name in ("bmc", "bma")
-        ]
+        experts: dict[str, object] = {"left": built_in("guess", centre=-0.05), "right": built_in("guess", centre=0.05)}
+        return [line("Learning", name, f"domain=cartpole posterior={name}", experts) for name in ("bmc", "bma")]
 
     def draw_extra(self, axes: list[plots.Axes], findings: list[Finding]) -> None:
         for each, finding, colour in zip(axes, findings, plots.PALETTE, strict=False):
@@ -91,8 +86,5 @@ class Replay(Study):
             f"{published('learning_curves', 'gridworld', 'dqn', panel)['steps'].to_numpy().mean():.1f}"
             for panel in curves
         ]
-        rows = [
-            [name, *(mean_of(lines[name]) if name in lines else "" for lines in curves.values())]
-            for name in names
-        ]
+        rows = [[name, *(mean_of(lines[name]) if name in lines else "" for lines in curves.values())] for name in names]
         return ["Mean test steps", *curves], [["published", *theirs], *rows]

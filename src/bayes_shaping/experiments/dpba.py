@@ -77,18 +77,13 @@ class Counterexample(Study):
     column: ClassVar = "train_steps"
 
     def conditions(self, directory: Path) -> list[Condition]:
-        advice = {
-            "Bad advice": [[1, 0, 2], [1, 1, 0], [0, 0, 3]],
-            "Good advice": [[1, 0, 1], [0, 0, 2], [1, 1, 0]],
-        }
+        advice = {"Bad advice": [[1, 0, 2], [1, 1, 0], [0, 0, 3]], "Good advice": [[1, 0, 1], [0, 0, 2], [1, 1, 0]]}
         published = "posterior=uniform steering.strength=null steering.episodes=100"
         methods = {"DPBA": ("dpba", published), "PIES": ("pies", published), "our default": ("blend", "")}
         lines = [line(panel, "no advice", TRAP, {}) for panel in advice]
         for panel, moves in advice.items():
             for name, (form, settings) in methods.items():
-                lines.append(
-                    line(panel, name, f"{TRAP} {settings}", {"advice": talk("Moves", at=moves, form=form)})
-                )
+                lines.append(line(panel, name, f"{TRAP} {settings}", {"advice": talk("Moves", at=moves, form=form)}))
         return lines
 
     def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:

@@ -69,22 +69,11 @@ def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
             verdict = ("yes" if agrees else "**no**") + (" (not required)" if optional else "")
             ours = console.estimate(result.curves().mean(1))
             curves.append(
-                [
-                    domain,
-                    learner,
-                    expert,
-                    str(result.summary["runs"]),
-                    ours,
-                    f"{mean:.1f}",
-                    f"{tolerance:.1f}",
-                    verdict,
-                ]
+                [domain, learner, expert, str(result.summary["runs"]), ours, f"{mean:.1f}", f"{tolerance:.1f}", verdict]
             )
         if ALL in results:
             gap, where = weight_gap(results[ALL], domain, learner)
-            weights.append(
-                [domain, learner, f"{gap:.3f}", where, "yes" if gap <= WEIGHT_TOLERANCE else "**no**"]
-            )
+            weights.append([domain, learner, f"{gap:.3f}", where, "yes" if gap <= WEIGHT_TOLERANCE else "**no**"])
     verdict = (
         f"{sum(required.values())} of {len(required)} required curves and "
         f"{sum(row[-1] == 'yes' for row in weights)} of {len(weights)} weight panels agree with the published ones."
@@ -95,9 +84,7 @@ def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
         f"# Fidelity under protocol={protocol}\n\n{verdict}\n\n{RULES}",
         KNOWN_MISMATCH if protocol == "paper" and not required.get(("gridworld", "dqn", ALL), True) else "",
         "\n## Curves\n\nMean test steps over the whole curve; ours is ± one standard error over runs.\n\n",
-        markdown_table(
-            ["Domain", "Learner", "Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"], curves
-        ),
+        markdown_table(["Domain", "Learner", "Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"], curves),
         "\n## Weights\n\n" + markdown_table(["Domain", "Learner", "Largest gap", "Where", "Agrees"], weights),
         *(f"\n![Ours beside the published]({path.name})\n" for path in pictures),
     ]

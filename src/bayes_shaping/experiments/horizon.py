@@ -36,9 +36,7 @@ def planned_policy(mdp: Mdp, potential: Array, shorter: float) -> Array:
 def loss(mdp: Mdp, policy: Array) -> float:
     """The largest V*(s) − V(s) of a deterministic policy."""
     rows = np.arange(len(policy))[:, None], policy[:, None]
-    followed = Mdp(
-        mdp.probability[rows], mdp.successor[rows], mdp.reward[rows], mdp.terminated[rows], mdp.gamma
-    )
+    followed = Mdp(mdp.probability[rows], mdp.successor[rows], mdp.reward[rows], mdp.terminated[rows], mdp.gamma)
     best, actual = mdp.solve(), followed.solve()
     assert best is not None and actual is not None
     return max(float((best.max(1) - actual[:, 0]).max()), 0.0)
@@ -88,18 +86,15 @@ class Horizon(Experiment):
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
         job = make_job(TASK, gamma=self.gamma)
-        task, rows, points = job.domain.open(job.protocol), [], {}
+        task, rows, points = job.domain.open(job.protocol), [], dict[float, list[tuple[float, ...]]]()
         solved = Solved.of(task)
         assert solved
         for finding in findings:
             settings = finding.result.summary["settings"]
             shorter, error = settings["learner"]["gamma"], settings["expert"]["near"]["error"]
-            exact = loss(
-                solved.mdp, planned_policy(solved.mdp, NearlyOptimal(error=error).values(task), shorter)
-            )
+            exact = loss(solved.mdp, planned_policy(solved.mdp, NearlyOptimal(error=error).values(task), shorter))
             learned = with_interval(
-                np.mean,
-                np.array([loss(solved.mdp, a.arrays["q"].argmax(1)) for a in finding.result.agents.values()]),
+                np.mean, np.array([loss(solved.mdp, a.arrays["q"].argmax(1)) for a in finding.result.agents.values()])
             )
             points.setdefault(error, []).append((shorter, bound(self.gamma, shorter, error), exact, *learned))
             rows.append(
@@ -111,9 +106,7 @@ class Horizon(Experiment):
                     written(learned, 2),
                 ]
             )
-        figure, axes = plots.grid(
-            len(points), 3, f"A shorter horizon on {TASK}, whose discount is {self.gamma}"
-        )
+        figure, axes = plots.grid(len(points), 3, f"A shorter horizon on {TASK}, whose discount is {self.gamma}")
         for each, (error, found) in zip(axes, points.items(), strict=True):
             shorter, limit, exact, mean, low, high = np.transpose(found)
             each.plot(shorter, limit, "--", color=plots.GREY, label="bound")
@@ -134,13 +127,6 @@ class Horizon(Experiment):
             )
             each.set_ylim(-1e-4, 20)
             each.legend(fontsize=8)
-        plots.footnote(
-            figure, "The bound is on exact planning. Whiskers are 95% bootstrap intervals over runs."
-        )
-        text = "# A shorter horizon\n\n" + markdown_table(
-            ["ε", "γ′", "Bound", "Planned exactly", "Q-learning"], rows
-        )
-        return [
-            storage.write_text(directory / "horizon.md", text),
-            *plots.save_both(figure, directory / "horizon"),
-        ]
+        plots.footnote(figure, "The bound is on exact planning. Whiskers are 95% bootstrap intervals over runs.")
+        text = "# A shorter horizon\n\n" + markdown_table(["ε", "γ′", "Bound", "Planned exactly", "Q-learning"], rows)
+        return [storage.write_text(directory / "horizon.md", text), *plots.save_both(figure, directory / "horizon")]

@@ -35,8 +35,6 @@ def report(manifest: Path, out: Path | None = None) -> list[Path]:
     # The class comes from conf/, never from the file: reading results must not run code that they name.
     known = name in choices("experiment")
     values = {**defaults("experiment", name)["experiment"], **settings} if known else {"name": "comparison"}
-    folders = {
-        read_summary(path.parent)["fingerprint"]: path.parent for path in manifest.parent.rglob(SUMMARY)
-    }
+    folders = {read_summary(path.parent)["fingerprint"]: path.parent for path in manifest.parent.rglob(SUMMARY)}
     findings = [Finding(labels, folders[key]) for key, labels in wanted if key in folders]
     return Experiment.read(values, "experiment").report(findings, out or manifest.parent) if findings else []

@@ -42,17 +42,13 @@ class Figures(Experiment):
                     plots.draw_curves(each, curves, label, f"{LEARNERS[learner]}, {runs} runs", legend=False)
                     each.set_ylim(0, None)
                 plots.shared_legend(figure, axes[0], list(next(iter(panels.values()))))
-                plots.footnote(
-                    figure, "Greedy test episodes. Lines are means over runs; bands are ±1 standard error."
-                )
+                plots.footnote(figure, "Greedy test episodes. Lines are means over runs; bands are ±1 standard error.")
                 written += plots.save_both(figure, directory / f"figure{number}")
         combined = {cell: results[ALL] for cell, results in cells.items() if ALL in results}
         if 3 in self.figures and combined:
             figure, axes = plots.grid(len(combined), 3, f"Figure 3: posterior weights (protocol={protocol})")
             for each, ((domain, learner), result) in zip(axes, combined.items(), strict=True):
-                plots.draw_weights(
-                    each, result, f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1] + 1
-                )
+                plots.draw_weights(each, result, f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1] + 1)
             plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
             written += plots.save_both(figure, directory / "figure3")
         stem = "fidelity" if len(self.figures) > 1 else f"fidelity-{self.name}"

@@ -17,8 +17,7 @@ class Regions(Study):
         case = CASES["open room"]
         named: dict[str, object] = dict(zip(["west", "east"], case.half_right().values(), strict=True))
         lines = [
-            line("Learning", name, f"{case.overrides} posterior={name}", named)
-            for name in ("regional", "calibrated")
+            line("Learning", name, f"{case.overrides} posterior={name}", named) for name in ("regional", "calibrated")
         ]
         return [*lines, line("Learning", "no advice", case.overrides, {})]
 

@@ -12,7 +12,7 @@ from bayes_shaping.advice.teachers import is_sensible
 from bayes_shaping.api import make_job, train
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.experiments.base import Condition, Finding
-from bayes_shaping.experiments.dpba import POLE, talk
+from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.study import Curves, Study, line, mean_of
 from bayes_shaping.experiments.suite import built_in, near
 from bayes_shaping.results import plots
@@ -27,11 +27,7 @@ def demonstrate(
 ) -> str:
     """Record a scripted demonstrator, with a share of random actions, beside the sweep's results."""
     (directory / "inputs").mkdir(parents=True, exist_ok=True)
-    job, rng, path = (
-        make_job(domain),
-        np.random.default_rng(SOURCE_SEED),
-        directory / "inputs" / f"{name}.csv",
-    )
+    job, rng, path = (make_job(domain), np.random.default_rng(SOURCE_SEED), directory / "inputs" / f"{name}.csv")
     with closing(job.domain.open(job.protocol)) as task:
         actions = len(task.actions)
 
@@ -43,23 +39,18 @@ def demonstrate(
 
 
 class Demonstrations(Study):
-    title: ClassVar = "Scripted demonstrations on the cart-pole"
-    column: ClassVar = "train_steps"
+    title: ClassVar = "Scripted demonstrations on CartPole, with SARSA"
 
     def conditions(self, directory: Path) -> list[Condition]:
         def shown(random: float) -> str:
-            domain = {"name": "softpole", "max_steps": 100}
-            return demonstrate(
-                directory, f"pole-{random}", domain, lambda s: int(s[2] + 0.5 * s[3] > 0), random, 100
-            )
+            domain = {"name": "cartpole", "max_steps": 100}
+            return demonstrate(directory, f"pole-{random}", domain, lambda s: int(s[2] + 0.5 * s[3] > 0), random, 100)
 
         def using(panel: str, name: str, random: float = 0.2, steps: int = 500, **settings: Any) -> Condition:
-            return line(
-                panel, name, task, {"demos": {"demonstrations": files[random], "steps": steps, **settings}}
-            )
+            return line(panel, name, task, {"demos": {"demonstrations": files[random], "steps": steps, **settings}})
 
         task, files = (
-            f"{POLE} domain.max_steps=1000",
+            "domain=cartpole learner=sarsa posterior=calibrated",
             {random: shown(random) for random in (0.0, 0.2, 0.5, 0.8, 1.0)},
         )
         published = {"similarity": "look_ahead", "HAT": "initial", "SIS": None, "DIS": "dpba"}
@@ -67,11 +58,7 @@ class Demonstrations(Study):
         return [
             *(line(panel, "no advice", task, {}) for panel in panels),
             *(using(panels[0], name, method=method) for name, method in METHODS.items()),
-            *(
-                using(panels[1], name, method=METHODS[name], form=form)
-                for name, form in published.items()
-                if form
-            ),
+            *(using(panels[1], name, method=METHODS[name], form=form) for name, form in published.items() if form),
             line(
                 panels[1],
                 "SIS",
@@ -85,7 +72,7 @@ class Demonstrations(Study):
 
 def shrink(cell: Array) -> Array:
     """From the 20×20 room to a 5×5 one."""
-    return cell // 4
+    return cell * 4 // 19
 
 
 class Together(Study):
@@ -100,11 +87,7 @@ class Together(Study):
     def conditions(self, directory: Path) -> list[Condition]:
         sources = self.sources(directory)
         alone = [line("Learning", name, self.task, {name: expert}) for name, expert in sources.items()]
-        return [
-            line("Learning", "no advice", self.task, {}),
-            *alone,
-            line("Learning", "together", self.task, sources),
-        ]
+        return [line("Learning", "no advice", self.task, {}), *alone, line("Learning", "together", self.task, sources)]
 
     def draw_extra(self, axes: list[plots.Axes], findings: list[Finding]) -> None:
         for finding in findings:
@@ -139,16 +122,12 @@ class Sources(Together):
 
     def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
         regrets = {name: values.mean(1) - self.shortest for name, values in curves["Learning"].items()}
-        best = min(
-            (values for name, values in regrets.items() if name != "together"), key=np.mean, default=None
-        )
+        best = min((values for name, values in regrets.items() if name != "together"), key=np.mean, default=np.zeros(0))
         rows = [
             [
                 name,
                 mean_of(values[:, None]),
-                written(with_interval(ratio_of_means, values, best))
-                if np.shape(best) == values.shape
-                else "",
+                written(with_interval(ratio_of_means, values, best)) if best.shape == values.shape else "",
             ]
             for name, values in regrets.items()
         ]
@@ -177,8 +156,7 @@ class Teachers(Study):
 
     def conditions(self, directory: Path) -> list[Condition]:
         teachers = [
-            line("Learning", f"{name} (simulated)", f"expert={name}")
-            for name in ("skilled", "sloppy", "hostile")
+            line("Learning", f"{name} (simulated)", f"expert={name}") for name in ("skilled", "sloppy", "hostile")
         ]
         return [line("Learning", "no advice", "", {}), *teachers]
 
@@ -186,10 +164,4 @@ class Teachers(Study):
         lines = curves["Learning"]
         spans = slice(self.advice_phase), slice(200), slice(None), slice(-100, None)
         rows = [[name, *(mean_of(values, span) for span in spans)] for name, values in lines.items()]
-        return [
-            "Teacher",
-            f"Advice phase ({self.advice_phase} episodes)",
-            "First 200",
-            "Cumulative",
-            "Last 100",
-        ], rows
+        return ["Teacher", f"Advice phase ({self.advice_phase} episodes)", "First 200", "Cumulative", "Last 100"], rows

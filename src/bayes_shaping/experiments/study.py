@@ -18,8 +18,7 @@ Curves = dict[str, dict[str, Array]]  # by panel, then by line
 
 def line(panel: str, name: str, overrides: str, experts: dict[str, object] | None = None) -> Condition:
     return Condition(
-        {"panel": panel, "line": name},
-        [*shlex.split(overrides), *([] if experts is None else with_experts(experts))],
+        {"panel": panel, "line": name}, [*shlex.split(overrides), *([] if experts is None else with_experts(experts))]
     )
 
 
@@ -46,15 +45,10 @@ class Study(Experiment):
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
         panels = group(findings, "panel")
-        lines = {
-            panel: {finding.label("line"): finding for finding in found} for panel, found in panels.items()
-        }
+        lines = {panel: {finding.label("line"): finding for finding in found} for panel, found in panels.items()}
         if sum(map(len, lines.values())) < len(findings):  # the user swept over something more
             return super().report(findings, directory)
-        curves = {
-            panel: {name: f.curves(self.column) for name, f in found.items()}
-            for panel, found in lines.items()
-        }
+        curves = {panel: {name: f.curves(self.column) for name, f in found.items()} for panel, found in lines.items()}
         count = len(panels) + self.extra_panels
         figure, axes = plots.grid(count, 2 if count == 4 else 3, self.title, width=5.4)
         style = plots.styles(dict.fromkeys(name for found in lines.values() for name in found))
@@ -72,9 +66,7 @@ class Study(Experiment):
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         header, rows = self.table(curves, findings)
         console.print_table(header, rows)
-        text = f"# {self.title}\n\nMeans over runs, with 95% bootstrap intervals.\n\n" + markdown_table(
-            header, rows
-        )
+        text = f"# {self.title}\n\nMeans over runs, with 95% bootstrap intervals.\n\n" + markdown_table(header, rows)
         return [
             storage.write_text(directory / f"{self.name}.md", text),
             *plots.save_both(figure, directory / self.name),

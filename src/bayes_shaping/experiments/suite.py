@@ -43,12 +43,7 @@ class Case:
     held_out: bool = False  # not run until the defaults were frozen
 
     def wave(self, seed: int, cycles: float) -> dict[str, Any]:
-        return {
-            "_target_": "bayes_shaping.experts.uninformed.Wave",
-            "seed": seed,
-            "cycles": cycles,
-            "scale": self.size,
-        }
+        return {"_target_": "bayes_shaping.experts.uninformed.Wave", "seed": seed, "cycles": cycles, "scale": self.size}
 
     def advice(self) -> dict[str, Advice]:
         rand = built_in("rand", limit=self.size)
@@ -84,17 +79,13 @@ class Case:
         axis, threshold, mirror = self.halves or (0, 0, 0)
         shared = {"of": {**self.good, "scale": 1.0}, "axis": axis, "threshold": threshold, "mirror": mirror}
         scale = self.good.get("scale", 1.0)
-        return {
-            side: heuristic("HalfRight", right=side, scale=scale, **shared) for side in ("below", "above")
-        }
+        return {side: heuristic("HalfRight", right=side, scale=scale, **shared) for side in ("below", "above")}
 
 
 def _gridworld(learner: str, runs: int, published: float) -> Case:
     experts = ["opt", "good", "zero", "rand", "neg"]
     advice = built_in("opt"), built_in("good"), near(0, 0, None)
-    return Case(
-        f"domain=gridworld learner={learner}", 22, runs, *advice, 20, experts, published, (1, 1.5, -20)
-    )
+    return Case(f"domain=gridworld learner={learner}", 22, runs, *advice, 20, experts, published, (1, 1.5, -20))
 
 
 def _cartpole(learner: str, runs: int, published: float) -> Case:

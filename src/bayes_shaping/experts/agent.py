@@ -30,11 +30,7 @@ class Agent(Expert):
         agent = self.load(problem.task)
         state_map = load_function(self.state_map or (lambda observation: observation))
         if self.action_map is None:
-            return (
-                agent.model
-                if self.state_map is None
-                else lambda observation: agent.value(state_map(observation))
-            )
+            return agent.model if self.state_map is None else lambda observation: agent.value(state_map(observation))
         action_map = load_function(self.action_map)
 
         def q(observation: Any, action: Any) -> float:

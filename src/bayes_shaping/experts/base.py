@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.compiler.parts import Array, Fields
 from bayes_shaping.domains.base import Domain, Task
 from bayes_shaping.errors import ExpertError
 from bayes_shaping.protocol import Protocol
@@ -25,7 +25,7 @@ class Problem:
     name: str = ""  # its own
 
 
-class Formula:
+class Formula(Fields):
     """A compiled potential, whose answer depends on the coordinates alone. Subclasses are parts."""
 
     def value(self, observation: Array) -> float:
@@ -67,13 +67,9 @@ def ask(name: str, function: Callable[..., Any], *question: Any) -> float:
     try:
         answer = function(*question)
     except Exception as error:
-        raise ExpertError(
-            f"Expert {name!r} raised {type(error).__name__}: {error} {_at(question)}"
-        ) from error
+        raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at(question)}") from error
     try:
-        value = float(
-            answer.item() if hasattr(answer, "item") and not isinstance(answer, float) else answer + 0
-        )
+        value = float(answer.item() if hasattr(answer, "item") and not isinstance(answer, float) else answer + 0)
     except (TypeError, ValueError, RuntimeError, OverflowError):
         value = math.nan
     if not math.isfinite(value):

@@ -71,12 +71,7 @@ class TaxiRoute(Formula):
         if not self.fetches:
             return 15.0 if passenger == 4 else 5.0
         pickup = stands[passenger] if passenger < 4 else (row, column)
-        steps = (
-            abs(row - pickup[0])
-            + abs(column - pickup[1])
-            + abs(goal[0] - pickup[0])
-            + abs(goal[1] - pickup[1])
-        )
+        steps = abs(row - pickup[0]) + abs(column - pickup[1]) + abs(goal[0] - pickup[0]) + abs(goal[1] - pickup[1])
         return 20.0 - steps - (passenger < 4)
 
 
@@ -115,9 +110,7 @@ class HalfRight(Expert):
         (expert,) = read_experts(self.of if isinstance(self.of, str) else {"of": self.of}).values()
         inner = expert.build(problem)
         if not (
-            isinstance(inner, Formula)
-            and inner.for_run() is inner
-            and 0 <= self.axis < problem.task.coordinates.size
+            isinstance(inner, Formula) and inner.for_run() is inner and 0 <= self.axis < problem.task.coordinates.size
         ):
             raise InputError("it needs a simple built-in formula, and one of the task's dimensions")
         return Spliced(inner, self.axis, self.threshold, self.right == "above", self.mirror)

@@ -39,40 +39,28 @@ def read_experts(given: Experts) -> dict[str, Expert]:
 
 def _read(name: Any, value: Any) -> Expert:
     if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 100):
-        raise InputError(
-            f"The expert name {name!r:.120} must be one line of text, of at most 100 characters."
-        )
+        raise InputError(f"The expert name {name!r:.120} must be one line of text, of at most 100 characters.")
     if isinstance(value, Expert):
         return value
     if not isinstance(value, Mapping):
-        is_function = callable(value) or (
-            isinstance(value, str) and ":" in value and not Path(value).exists()
-        )
+        is_function = callable(value) or (isinstance(value, str) and ":" in value and not Path(value).exists())
         if not (is_function or isinstance(value, str | Path | SavedAgent)):
-            raise InputError(
-                f"Expert {name!r} must be a function, a torch module or a saved agent, not {value!r:.80}."
-            )
+            raise InputError(f"Expert {name!r} must be a function, a torch module or a saved agent, not {value!r:.80}.")
         value = {"function" if is_function else "agent": value}
     if "_target_" in value:
         return Expert.read(value, f"expert.{name}")
     for key, kind in KINDS.items():
         if key in value:
             return Expert.read({**kind, **value}, f"expert.{name}")
-    raise InputError(
-        f"expert.{name} is not among the chosen experts. A new one needs one of: {', '.join(KINDS)}."
-    )
+    raise InputError(f"expert.{name} is not among the chosen experts. A new one needs one of: {', '.join(KINDS)}.")
 
 
 def _as_initial(name: str, potential: Any, task: Task) -> Advice:
     if isinstance(potential, Formula):
         return Advice("initial", lambda world, rng: AnyAction(potential.for_run()))
     if not callable(potential):
-        raise InputError(
-            "initial=true is for a fixed potential of the state; advice on actions takes form=initial"
-        )
-    return Advice(
-        "initial", lambda world, rng: python_rater(name, lambda seen, _: potential(seen), task, world), True
-    )
+        raise InputError("initial=true is for a fixed potential of the state; advice on actions takes form=initial")
+    return Advice("initial", lambda world, rng: python_rater(name, lambda seen, _: potential(seen), task, world), True)
 
 
 def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:

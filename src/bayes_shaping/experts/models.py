@@ -53,9 +53,7 @@ class NetworkModel(Model):
         self.inputs.expand(self.compressed, self.network.units[0])
         self.network.forward()
         copy(self.network.units[-1, : len(self.values)], self.values)
-        return (
-            self.values[argmax(self.values)] + self.potential[self.states.nearest(self.compressed, np.inf)[0]]
-        )
+        return self.values[argmax(self.values)] + self.potential[self.states.nearest(self.compressed, np.inf)[0]]
 
     def for_run(self) -> Self:
         scratch = self.values.copy(), self.compressed.copy(), self.network.copied()
@@ -91,24 +89,23 @@ def _table(arrays: dict[str, Array], actions: int) -> Model:
     )
     # It knows nothing of the cells that it never visited; they get its lowest value.
     lowest = np.nanmin(q.max(axis=1) + potential)
-    return TableModel(
-        np.zeros(actions), Bins(axes, starts), q, np.where(np.isnan(potential), lowest, potential)
-    )
+    return TableModel(np.zeros(actions), Bins(axes, starts), q, np.where(np.isnan(potential), lowest, potential))
 
 
 def _network(arrays: dict[str, Array], actions: int) -> Model:
     layers = [
-        arrays[name]
-        for name in itertools.takewhile(arrays.__contains__, map("layer_{}".format, itertools.count()))
+        arrays[name] for name in itertools.takewhile(arrays.__contains__, map("layer_{}".format, itertools.count()))
     ]
     slots, size = np.array(arrays["slots"], np.int64), len(arrays["low"])
     inputs = Inputs(
-        slots, arrays["one_hot"].astype(bool), arrays["centre"].astype(float), arrays["factor"].astype(float)
+        slots,
+        arrays["one_hot"].astype(bool),
+        arrays["centre"].astype(float),
+        arrays["factor"].astype(float),
+        not arrays["one_hot"].any(),
     )
     widths = [slots[-1]] + [layer.shape[1] for layer in layers]
-    _require(
-        [len(layer) - 1 for layer in layers] + [actions] == widths, slots[0] == 0, np.diff(slots).min() > 0
-    )
+    _require([len(layer) - 1 for layer in layers] + [actions] == widths, slots[0] == 0, np.diff(slots).min() > 0)
     _require(inputs.one_hot.shape == inputs.centre.shape == inputs.factor.shape == slots[1:].shape == (size,))
     states, potential = arrays["states"].astype(float), arrays["potential"].astype(float)
     _require(states.shape == (len(potential), size), np.isfinite([inputs.centre, inputs.factor]).all())

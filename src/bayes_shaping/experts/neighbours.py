@@ -17,9 +17,7 @@ class Neighbours:
     def gap(self, node: int, query: Array) -> float:
         total = 0.0
         for axis in range(len(query)):
-            outside = max(
-                self.boxes[node, 0, axis] - query[axis], query[axis] - self.boxes[node, 1, axis], 0.0
-            )
+            outside = max(self.boxes[node, 0, axis] - query[axis], query[axis] - self.boxes[node, 1, axis], 0.0)
             total += outside * outside
         return total
 
@@ -30,10 +28,7 @@ class Neighbours:
         while True:
             while 2 * node + 1 < len(self.spans):
                 left, right = self.gap(2 * node + 1, query), self.gap(2 * node + 2, query)
-                node, pending = (
-                    2 * node + (1 if left <= right else 2),
-                    2 * pending + int(max(left, right) < best),
-                )
+                node, pending = (2 * node + (1 if left <= right else 2), 2 * pending + int(max(left, right) < best))
                 if min(left, right) >= best:
                     break
             else:
@@ -60,6 +55,4 @@ def make_neighbours(points: Array) -> Neighbours:
     distinct, firsts = np.unique(points, axis=0, return_index=True)
     data, order, nodes, boxes = KDTree(distinct, leaf_size=16).get_arrays()
     spans = np.column_stack([nodes["idx_start"], nodes["idx_end"]])
-    return Neighbours(
-        np.array(data)[order], firsts[order], spans, np.ascontiguousarray(np.swapaxes(boxes, 0, 1))
-    )
+    return Neighbours(np.array(data)[order], firsts[order], spans, np.ascontiguousarray(np.swapaxes(boxes, 0, 1)))

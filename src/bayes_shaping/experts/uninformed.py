@@ -46,7 +46,5 @@ class Wave(Expert):
 
     def build(self, problem: Problem) -> Potential:
         rng, (low, high) = np.random.default_rng(self.seed), problem.task.bounds()
-        frequencies = (
-            2 * np.pi * self.cycles * rng.normal(size=len(low)) / np.where(high > low, high - low, 1)
-        )
+        frequencies = 2 * np.pi * self.cycles * rng.normal(size=len(low)) / np.where(high > low, high - low, 1)
         return Sinusoid(frequencies, rng.uniform(0, 2 * np.pi))

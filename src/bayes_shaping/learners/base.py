@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from bayes_shaping.bins import Bins
-from bayes_shaping.compiler.parts import Array, argmax, draw, part, variables
+from bayes_shaping.compiler.parts import Array, Fields, argmax, draw, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Count, Settings, Share
 from bayes_shaping.shaping import Signal
 
 
-class Student:
+class Student(Fields):
     """One run's learner. Subclasses are parts."""
 
     on_policy: bool  # whether the next action must be chosen before the update
@@ -71,7 +71,7 @@ def make_schedule(start: float, floor: float, decay: float | None, episodes: flo
     return Schedule(start, floor, decay)
 
 
-class Exploring:
+class Exploring(Fields):
     """The ε-greedy policy. Its empty methods are where a coach takes advice about actions."""
 
     schedule: Schedule
@@ -151,9 +151,7 @@ class Learner(Settings):
         size = task.coordinates.size
         if size > 256:
             raise InputError(f"Advice cannot be learned over {size:,} dimensions. Use form=steer.")
-        table = Learner.named(
-            "learner", {"name": "q", "groups": None if size <= 4 else [[i] for i in range(size)]}
-        )
+        table = Learner.named("learner", {"name": "q", "groups": None if size <= 4 else [[i] for i in range(size)]})
         return table.bins_for(task)
 
     def discount(self, task: Task) -> float:

@@ -157,13 +157,7 @@ class Dqn(Learner):
         widths = [inputs, *self.hidden, actions]
         size = 3 * sum(n * m for n, m in itertools.pairwise(widths)) + 2 * self.batch * sum(widths)
         limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
-        settings: Any = {
-            "lr": self.lr,
-            "epsilon": ADAM_EPSILON,
-            "l2": self.l2,
-            "clip": self.clip,
-            "leak": self.leak,
-        }
+        settings: Any = {"lr": self.lr, "epsilon": ADAM_EPSILON, "l2": self.l2, "clip": self.clip, "leak": self.leak}
         if not self.uses_torch():
             return fused.make_fused(glorot(widths, rng), self.batch, self.epochs, **settings)
         from bayes_shaping.learners import torch_network
@@ -171,19 +165,11 @@ class Dqn(Learner):
         if self.network is None:
             module = torch_network.perceptron(glorot(widths, rng), self.leak)
         else:
-            module = torch_network.users_module(
-                load_function(self.network), inputs, actions, int(rng.integers(2**63))
-            )
-        return torch_network.make_torch(
-            module, (inputs, actions), self.device, self.batch, self.epochs, **settings
-        )
+            module = torch_network.users_module(load_function(self.network), inputs, actions, int(rng.integers(2**63)))
+        return torch_network.make_torch(module, (inputs, actions), self.device, self.batch, self.epochs, **settings)
 
     def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
-        inputs, actions, dimensions = (
-            make_inputs(task, self.rescale),
-            len(task.actions),
-            task.coordinates.size,
-        )
+        inputs, actions, dimensions = (make_inputs(task, self.rescale), len(task.actions), task.coordinates.size)
         cadence = Cadence(**{name: getattr(self, name) for name in Cadence._fields})  # type: ignore[attr-defined]
         memory = max(self.batch, min(self.memory, episodes * task.max_steps))
         return Recipe(

@@ -4,37 +4,20 @@ Everything lies in one float32 array. Rows are padded to whole SIMD vectors; pad
 zero, because its gradient is zero.
 """
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from bayes_shaping.compiler.parts import Array, kernel, part
-from bayes_shaping.compiler.vectors import (
-    LANES,
-    fma,
-    load,
-    splat,
-    sqrt,
-    store,
-    transpose_block,
-    where_positive,
-)
+from bayes_shaping.compiler.vectors import LANES, fma, load, splat, sqrt, store, transpose_block, where_positive
 from bayes_shaping.learners.matmul import BACKWARD, FORWARD, PLAIN, ROWS, matmul
-from bayes_shaping.learners.network import (
-    COPY_TO_TARGET,
-    EVALUATE_TARGET,
-    FIT,
-    Network,
-    block_of,
-    make_network,
-)
+from bayes_shaping.learners.network import COPY_TO_TARGET, EVALUATE_TARGET, FIT, Network, block_of, make_network
 
 BETA1, BETA2 = 0.9, 0.999
 # Layer 0 is the input. Weights are [inputs, step], and are followed by the bias.
-_LAYER = np.dtype(
-    [(name, np.int64) for name in ("width", "step", "weights", "bias", "turned", "outputs", "deltas")]
-)
+_LAYER = np.dtype([(name, np.int64) for name in ("width", "step", "weights", "bias", "turned", "outputs", "deltas")])
 _WHOLE = ("batch", "block", "epochs", "parameters", "targets")
 _REAL = ("lr", "epsilon", "l2", "clip", "leak", "beta1_power", "beta2_power")
 _STATE = np.dtype([(name, np.int64) for name in _WHOLE] + [(name, np.float64) for name in _REAL])
@@ -73,14 +56,7 @@ def _backward(memory: Array, layers: Array, state: Any) -> None:
         step, inputs, width = layer["step"], below["width"], layer["width"]
         deltas, turned_inputs = (layer["deltas"], step), (below["outputs"], 1, below["step"])
         matmul(
-            memory,
-            (gradient + layer["weights"], step),
-            turned_inputs,
-            deltas,
-            (inputs, width, batch),
-            PLAIN,
-            0,
-            leak,
+            memory, (gradient + layer["weights"], step), turned_inputs, deltas, (inputs, width, batch), PLAIN, 0, leak
         )
         for column in range(0, width, LANES):
             total = zero
@@ -134,16 +110,11 @@ def _constant(value: float) -> Any:
 def _adam(memory: Array, state: Any, start: int, end: int, clipping: float, l2: float) -> None:
     size, root = state["parameters"], math.sqrt(1 - state["beta2_power"])
     zero, decay, keep = _constant(0.0), _constant(2 * l2), _constant(clipping)
-    lr, epsilon = (
-        _constant(state["lr"] * root / (1 - state["beta1_power"])),
-        _constant(state["epsilon"] * root),
-    )
+    lr, epsilon = (_constant(state["lr"] * root / (1 - state["beta1_power"])), _constant(state["epsilon"] * root))
     for at in range(start, end, LANES):
         weight = load(memory, at, zero)
         gradient = fma(load(memory, at + GRADIENT * size, zero), keep, decay * weight)
-        moment = fma(
-            load(memory, at + MOMENT * size, zero), _constant(BETA1), _constant(1 - BETA1) * gradient
-        )
+        moment = fma(load(memory, at + MOMENT * size, zero), _constant(BETA1), _constant(1 - BETA1) * gradient)
         # The moments of dead units would decay into denormals, which are slow on many processors.
         moment = where_positive(fma(moment, moment, _constant(-1e-30)), moment, zero)
         square = fma(load(memory, at + SQUARE * size, zero), _constant(BETA2), _constant(1e-33))
@@ -200,7 +171,7 @@ class Fused:
         return {f"layer_{i - 1}": np.vstack(self.weights(i)) for i in range(1, len(self.layers))}
 
 
-def _round_up(number: int, unit: int) -> int:
+def _round_up(number: Any, unit: int) -> Any:
     return -(-number // unit) * unit
 
 
@@ -219,7 +190,7 @@ def make_fused(weights: list[Array], batch: int, epochs: int, **settings: float)
     layers["width"] = [len(weights[0]) - 1] + [matrix.shape[1] for matrix in weights]
     # Rows a large power of two apart would compete for the same few cache lines.
     layers["step"] = [step + 16 * (step % 128 == 0) for step in _round_up(layers["width"], 16)]
-    for below, layer in zip(layers, layers[1:], strict=False):
+    for below, layer in itertools.pairwise(layers):
         layer["weights"], layer["bias"] = take(block_of(below["width"]) * layer["step"]), take(layer["step"])
     parameters = used
     take(TARGET * parameters)
@@ -240,12 +211,6 @@ def make_fused(weights: list[Array], batch: int, epochs: int, **settings: float)
         engine.rows(layers[0]["outputs"], 2 * block, 0),
         engine.rows(layers[-1]["outputs"], 3 * block, -1),
     )
-    network = make_network(
-        inputs,
-        outputs,
-        engine.rows(targets, block, -1),
-        state.view(float)[_STATE.names.index("lr") :],
-        engine,
-    )
+    network = make_network(inputs, outputs, engine.rows(targets, block, -1), state.view(float)[len(_WHOLE) :], engine)
     network.run(COPY_TO_TARGET)
     return network

@@ -28,15 +28,7 @@ def _put(memory: Array, at: int, total: Any, mode: int, shift: int, slope: Any) 
 
 def _strip_of(width: int) -> Callable[..., None]:
     def strip(
-        memory: Array,
-        out: Matrix,
-        a: Any,
-        b: Matrix,
-        shape: Any,
-        column: int,
-        mode: int,
-        extra: int,
-        leak: Any,
+        memory: Array, out: Matrix, a: Any, b: Matrix, shape: Any, column: int, mode: int, extra: int, leak: Any
     ) -> None:
         zero, slope = splat(np.float32(0), width), splat(leak, width)
         first = load(memory, extra + column, zero) if mode == FORWARD else zero

@@ -18,6 +18,7 @@ class Inputs:
     one_hot: Array
     centre: Array
     factor: Array
+    continuous: bool  # no coordinate is one-hot
 
     def compress(self, observation: Array, out: Array) -> None:
         """One number for each coordinate: its input, or which of its inputs is hot."""
@@ -28,7 +29,7 @@ class Inputs:
             out[axis] = value
 
     def expand(self, compressed: Array, out: Array) -> None:
-        if self.slots[len(compressed)] == len(compressed) and not self.one_hot[0]:
+        if self.continuous:
             copy(compressed, out)
             return
         for i in range(len(out)):
@@ -42,7 +43,7 @@ class Inputs:
 
 def make_inputs(task: Task, rescale: bool) -> Inputs:
     space = task.coordinates
-    one_hot = space.categorical & (space.high > space.low)
+    one_hot = space.categorical
     centre, factor = np.zeros(space.size), np.ones(space.size)
     if rescale:
         # Random play may show little of a coordinate's range, so the declared one sets a floor.
@@ -50,11 +51,14 @@ def make_inputs(task: Task, rescale: bool) -> Inputs:
         seen, floor = task.random_observations, np.where(declared < 1000, declared / 20, 0.0)
         spread = seen.std(axis=0)
         spread = np.where(np.ptp(seen, axis=0) > 0, np.clip(floor, spread, 10 * spread), floor)
-        centre, factor = seen.mean(axis=0), 1 / np.where(spread > 0, spread, 1.0)
+        factor = 1 / np.where(spread > 0, spread, 1.0)
+        centre = seen.mean(axis=0) - (np.ptp(seen, axis=0) == 0) / factor  # inputs of 0 would leave ReLUs dead
     widths = np.where(one_hot, space.high - space.low + 1, 1)
     limits.check_size("The one-hot input", 256 * int(widths.sum()), "Describe the states by a few features.")
     slots = np.append(0, widths.cumsum()).astype(np.int64)
-    return Inputs(slots, one_hot, np.where(one_hot, space.low, centre), np.where(one_hot, 1.0, factor))
+    return Inputs(
+        slots, one_hot, np.where(one_hot, space.low, centre), np.where(one_hot, 1.0, factor), not one_hot.any()
+    )
 
 
 @part

@@ -144,9 +144,7 @@ class Tabular(Learner):
         low, high = task.bounds(self.bounds, "learner.bounds")
         # Each whole number gets a bin of its own, unless `bins` is a list or the range is a wide Box.
         exact = task.coordinates.categorical | (task.coordinates.whole & (high - low < 100))
-        counts = (
-            np.array(self.bins) if isinstance(self.bins, list) else np.where(exact, high - low + 1, self.bins)
-        )
+        counts = np.array(self.bins) if isinstance(self.bins, list) else np.where(exact, high - low + 1, self.bins)
         limits.check_size("The table", count_cells(counts, groups) * len(task.actions), TOO_LARGE)
         # Odd multiples displace the tilings differently along each axis (Miller and Glanz 1996).
         tiling = np.arange(len(groups)) // (len(groups) // self.tilings)
@@ -156,9 +154,7 @@ class Tabular(Learner):
     def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
         bins, actions = self.bins_for(task), len(task.actions)
         grids, cells = len(bins.axes), int(bins.starts[-1])
-        limits.check_size(
-            "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE
-        )
+        limits.check_size("The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE)
         rate = self.rate(episodes)
         return Recipe(
             lambda rng: self.student(

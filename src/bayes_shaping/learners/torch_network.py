@@ -44,9 +44,7 @@ def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: i
         module = copy.deepcopy(factory) if isinstance(factory, torch.nn.Module) else factory(inputs, actions)
         shape = tuple(module.cpu().eval()(torch.zeros(2, inputs)).shape)
     except Exception as error:
-        raise InputError(
-            f"learner.network failed on {inputs} inputs with {type(error).__name__}: {error}"
-        ) from error
+        raise InputError(f"learner.network failed on {inputs} inputs with {type(error).__name__}: {error}") from error
     if shape != (2, actions):
         raise InputError(f"learner.network gave shape {shape} for 2 states and {actions} actions.")
     return module

@@ -54,6 +54,4 @@ class Traces(Tabular):
     def student(self, **table: Any) -> Student:
         shape = table["mixed"].shape
         active = np.zeros((shape[0] * shape[1], 2), np.int32)
-        return Traced(
-            **table, traces=np.zeros(shape), active=active, decay=self.trace_decay, live=variables(traces=0)
-        )
+        return Traced(**table, traces=np.zeros(shape), active=active, decay=self.trace_decay, live=variables(traces=0))

@@ -30,13 +30,7 @@ class Session:
 
     def __init__(self, window: Window, delay: tuple[float, float]) -> None:
         self.window, self.delay = window, delay
-        self.step, self.speed, self.paused, self.closed, self.alone_until = (
-            0,
-            SPEEDS.index(1),
-            False,
-            False,
-            0,
-        )
+        self.step, self.speed, self.paused, self.closed, self.alone_until = (0, SPEEDS.index(1), False, False, 0)
         self.presses: list[tuple[float, float]] = []
         self.lags, self.total, self.drawn = (1, 1), 0.0, 0.0
 
@@ -101,9 +95,7 @@ class Session:
         trust = dict(zip(trainer.coaching.names, run.policy.weighing.report[1], strict=True))
         trust |= zip(trainer.potentials.names, run.shaper.belief.report[int("trust" in kinds)], strict=True)
         mode = "Training alone" if self.is_alone() else "Paused" if self.paused else "Coaching"
-        return Status(
-            mode, facts, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS]
-        )
+        return Status(mode, facts, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS])
 
 
 class Person(Pressing):

@@ -110,17 +110,9 @@ class Window:
     def _presses(self, presses: list[tuple[float, float]], stage: Any) -> None:
         strip = self.pygame.Rect(PAD, stage.bottom + 12, STAGE[0] + PAD + SIDE, 46)
         self._box(CARD, strip)
-        self._text(
-            f"Your presses in the last {PRESS_SECONDS} seconds",
-            13,
-            DIM,
-            midleft=(strip.x + 14, strip.centery),
-        )
+        self._text(f"Your presses in the last {PRESS_SECONDS} seconds", 13, DIM, midleft=(strip.x + 14, strip.centery))
         for age, value in presses:
-            colour, x = (
-                GOOD if value > 0 else BAD,
-                strip.right - 22 - age / PRESS_SECONDS * (strip.width - 300),
-            )
+            colour, x = (GOOD if value > 0 else BAD, strip.right - 22 - age / PRESS_SECONDS * (strip.width - 300))
             self._text("▲" if value > 0 else "▼", 22, colour, center=(x, strip.centery))
             if age < 0.25:
                 self.pygame.draw.rect(self.screen, colour, stage, 7)

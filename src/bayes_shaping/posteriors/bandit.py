@@ -34,9 +34,7 @@ class Arms(Belief):
         bonus = self.exploration * max(now.most - now.least, 1e-9) * math.sqrt(math.log(1.0 + pulls))
         for k in range(len(self.pulls)):
             tried = self.pulls[k] > 1e-100
-            self.bounds[k] = (
-                self.earnings[k] / self.pulls[k] + bonus / math.sqrt(self.pulls[k]) if tried else 1e300
-            )
+            self.bounds[k] = self.earnings[k] / self.pulls[k] + bonus / math.sqrt(self.pulls[k]) if tried else 1e300
         fill(self.coefficients, 0.0)
         self.coefficients[argmax(self.bounds)] = 1.0
         normalise(self.pulls, self.report[0])

@@ -1,11 +1,12 @@
 """What the loop needs from a posterior, and the evidence that it gives in return."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, part, variables
+from bayes_shaping.compiler.parts import Array, Fields, copy, kernel, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Positive, Settings
@@ -45,7 +46,10 @@ class Trajectory:
 
     def close(self, terminated: bool) -> None:
         self.now.terminated = terminated
-        future = 0.0
+        self.discount(0.0)
+
+    def discount(self, future: float) -> None:
+        """Fill `returns`, given the return from the last state."""
         for t in range(self.now.length - 1, -1, -1):
             future = self.rewards[t] + self.gamma * future
             self.returns[t] = future
@@ -68,7 +72,13 @@ def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) ->
     )
 
 
-class Belief:
+@kernel
+def on_trial(episodes: int, at_first: int) -> bool:
+    """When to follow advice that no outcome has tested: at first, then late in each doubling of the episodes."""
+    return episodes <= at_first or (at_first > 0 and math.log2(episodes / at_first) % 1.0 > 0.75)
+
+
+class Belief(Fields):
     """One run's posterior. The pooled potential is `coefficients · features`. Subclasses are parts."""
 
     coefficients: Array

@@ -32,6 +32,4 @@ class Average(Belief):
 class Bma(WithPrior):
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         prior = self.prior_for(names)
-        return Average(
-            prior / prior.sum(), np.array([prior / prior.sum()]), make_evidence(len(prior)), np.log(prior)
-        )
+        return Average(prior / prior.sum(), np.array([prior / prior.sum()]), make_evidence(len(prior)), np.log(prior))

@@ -1,7 +1,7 @@
 """Bayesian model combination: Algorithm 1 of Gimelfarb, Sanner and Lee (2018)."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class Dirichlet(DirichletBelief):
 class Bmc(WithPrior):
     reports: ClassVar = ("weight", "alpha")
 
-    def dirichlet(self, names: list[str]) -> tuple[Any, ...]:
+    def dirichlet(self, names: list[str]) -> tuple[Array, Array, Evidence]:
         alpha = np.clip(self.prior_for(names), SMALLEST_ALPHA, 1 / SMALLEST_ALPHA)
         return alpha / alpha.sum(), np.array([alpha / alpha.sum(), alpha]), make_evidence(len(names))
 

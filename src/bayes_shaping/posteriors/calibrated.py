@@ -7,13 +7,13 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Array, copy, fill, part, variables
 from bayes_shaping.domains.base import Task
-from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory
+from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory, on_trial
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
 from bayes_shaping.settings import Positive, Whole
 
 WEIGHT, TRUST, SCALE = range(3)
 EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
-TRIAL_SHARE = 0.25  # of each doubling of the episodes, on a log scale
+GRADED = 0.8  # the share of steps at which a finely graded reward changes
 
 
 class Calibrating(Belief):
@@ -42,9 +42,13 @@ class Calibrating(Belief):
         episode is then read as steady progress, which favours the experts that rise along it.
         """
         now, length, rewards = self.now, trajectory.now.length, trajectory.rewards
-        least = most = rewards[0]
-        for t in range(length):
-            least, most = min(least, rewards[t]), max(most, rewards[t])
+        least, most, total, changes = rewards[0], rewards[0], rewards[0], 0
+        for t in range(1, length):
+            least, most, total = min(least, rewards[t]), max(most, rewards[t]), total + rewards[t]
+            changes += rewards[t] != rewards[t - 1]
+        if changes > GRADED * length and trajectory.gamma < 1 and not trajectory.now.terminated:
+            # Such rewards tell states apart by themselves, and returns cut short would measure the clock.
+            trajectory.discount(total / length / (1.0 - trajectory.gamma))
         if not now.informed and (least < most or (trajectory.now.terminated and most != 0)):
             self.regression.restart()
             now.informed, now.best = True, -math.inf
@@ -57,13 +61,7 @@ class Calibrating(Belief):
         self.regression.add(EVERYWHERE, trajectory)
 
     def may_follow(self) -> bool:
-        """Advice that no outcome has tested is followed at first, and then in a bounded share of episodes."""
-        if self.now.informed or self.now.episodes <= self.trial_episodes:
-            return True
-        return (
-            self.trial_episodes > 0
-            and math.log2(self.now.episodes / self.trial_episodes) % 1.0 > 1 - TRIAL_SHARE
-        )
+        return self.now.informed or on_trial(self.now.episodes, self.trial_episodes)
 
     def ceiling(self) -> float:
         """The potential's highest value: one typical reward from the best return.
@@ -80,9 +78,7 @@ class Calibrating(Belief):
         # At first a mistake costs little, and waiting costs most.
         needed = EVEN_ODDS if regression.totals[EVERYWHERE, SAMPLES] > MOST_SAMPLES else LONG_ODDS
         if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) >= needed and self.may_follow():
-            highest = regression.scale(
-                EVERYWHERE, trajectory, weights, self.spread, self.step, out[: len(weights)]
-            )
+            highest = regression.scale(EVERYWHERE, trajectory, weights, self.spread, self.step, out[: len(weights)])
             out[len(weights)] = self.ceiling() - highest
         copy(out[: len(weights)], self.report[SCALE])
 

@@ -30,6 +30,4 @@ class Fading(WithPrior):
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         prior = self.prior_for(names)
-        return Fade(
-            prior / prior.sum(), np.array([prior / prior.sum()]), self.episodes, variables(episodes=0)
-        )
+        return Fade(prior / prior.sum(), np.array([prior / prior.sum()]), self.episodes, variables(episodes=0))

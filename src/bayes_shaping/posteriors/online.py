@@ -40,4 +40,4 @@ class Online(Bmc):
     steps: Count
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
-        return OnlineDirichlet(*self.dirichlet(names), self.steps)  # type: ignore[call-arg]
+        return OnlineDirichlet(*self.dirichlet(names), steps=self.steps)

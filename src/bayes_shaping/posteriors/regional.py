@@ -45,9 +45,7 @@ class Regions(Calibrating):
 
     def select(self, boundary: int, side: int, trajectory: Trajectory) -> int:
         for t in range(trajectory.now.length):
-            self.regression.inside[t] = (
-                boundary < 0 or self.is_above(boundary, trajectory.observations[t]) == side
-            )
+            self.regression.inside[t] = boundary < 0 or self.is_above(boundary, trajectory.observations[t]) == side
         return 1 + 2 * boundary + side
 
     def update(self, trajectory: Trajectory) -> None:
@@ -106,9 +104,7 @@ class Regions(Calibrating):
             slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
             fill(fit[SCALE], 0.0)
             if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]) >= LONG_ODDS:
-                top = regression.scale(
-                    slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n]
-                )
+                top = regression.scale(slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n])
             # The two sides are levelled so that, at the boundary, the potential changes as returns do.
             sums = self.crossings[boundary, side]
             fit[SCALE, n] = (sums[n + 1] - dot(fit[SCALE, :n], sums)) / max(sums[n], 1.0)
@@ -129,22 +125,15 @@ class Regions(Calibrating):
             low + (np.arange(count + 1) - 0.5) * width
             for low, count, width in zip(axes[:, LOW], np.diff(self.stripes.starts), widths, strict=True)
         ]
-        weights = (self.sides[:, WEIGHT, :n] if boundary >= 0 else self.report[WEIGHT]) * (
-            self.sides[:, SCALE, :n] > 0
-        )
+        weights = (self.sides[:, WEIGHT, :n] if boundary >= 0 else self.report[WEIGHT]) * (self.sides[:, SCALE, :n] > 0)
         about = {
-            "ranges": {
-                str(int(axis)): [edge[0], edge[-1]] for axis, edge in zip(axes[:, AXIS], edges, strict=True)
-            }
+            "ranges": {str(int(axis)): [edge[0], edge[-1]] for axis, edge in zip(axes[:, AXIS], edges, strict=True)}
         }
         about |= {"below": weights[0].tolist(), "above": weights[1].tolist()}
         if boundary < 0:
             return about
         grid, stripe = self.boundaries[boundary]
-        return about | {
-            "dimension": str(int(axes[grid, AXIS])),
-            "at": edges[grid][stripe - self.stripes.starts[grid]],
-        }
+        return about | {"dimension": str(int(axes[grid, AXIS])), "at": edges[grid][stripe - self.stripes.starts[grid]]}
 
 
 class Regional(Calibrated):
@@ -158,9 +147,7 @@ class Regional(Calibrated):
         size, width = task.coordinates.size, len(names) + 1
         axes = self.dimensions or range(size)
         if len(axes) > MOST_AXES or not all(0 <= axis < size for axis in axes):
-            raise InputError(
-                f"Set posterior.dimensions to at most {MOST_AXES} of the dimensions 0 to {size - 1}."
-            )
+            raise InputError(f"Set posterior.dimensions to at most {MOST_AXES} of the dimensions 0 to {size - 1}.")
         low, high = task.bounds(self.bounds, key="posterior.bounds", axes=axes)
         exact = task.coordinates.whole & (high - low < self.stripes)
         inset = np.where(exact, 0, (high - low) / (2 * self.stripes))  # so that the stripes are equally wide
@@ -168,9 +155,7 @@ class Regional(Calibrated):
             low + inset, high - inset, np.where(exact, high - low + 1, self.stripes), [[a] for a in axes]
         )
         starts = stripes.starts
-        boundaries = [
-            (grid, s) for grid in range(len(axes)) for s in range(starts[grid] + 1, starts[grid + 1])
-        ]
+        boundaries = [(grid, s) for grid in range(len(axes)) for s in range(starts[grid] + 1, starts[grid + 1])]
         limits.check_size("The regions", 16 * int(starts[-1]) * width, "Lower posterior.stripes.")
         return Regions(
             **self.common(len(names), starts[-1] * width, 1 + 2 * len(boundaries)),

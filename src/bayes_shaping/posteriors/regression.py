@@ -37,12 +37,7 @@ class Regression:
     origin: Array  # each expert's first value, taken off the others so that a large offset costs no precision
 
     def add(self, slot: int, trajectory: Trajectory) -> None:
-        sums, totals, values, returns = (
-            self.sums[slot],
-            self.totals[slot],
-            trajectory.values,
-            trajectory.returns,
-        )
+        sums, totals, values, returns = (self.sums[slot], self.totals[slot], trajectory.values, trajectory.returns)
         count, first, mean, reward = 0, 0, 0.0, 0.0
         fill(sums[CENTRE], 0.0)
         for t in range(trajectory.now.length):
@@ -67,10 +62,7 @@ class Regression:
             if self.inside[t]:
                 y, after = returns[t] - returns[first] - mean, self.successor(trajectory, t)
                 for k in range(len(self.origin)):
-                    x, step = (
-                        values[t, k] - values[first, k] - sums[CENTRE, k],
-                        values[after, k] - values[t, k],
-                    )
+                    x, step = (values[t, k] - values[first, k] - sums[CENTRE, k], values[after, k] - values[t, k])
                     sums[XX, k] += weight * x * x
                     sums[XY, k] += weight * x * y
                     sums[STEPS, k] += weight * step * step
@@ -122,9 +114,7 @@ class Regression:
         normalise(weights, weights)
         return odds / max(priors, 1.0) if largest > 0 else 0.0
 
-    def scale(
-        self, slot: int, trajectory: Trajectory, weights: Array, spread: float, step: float, out: Array
-    ) -> float:
+    def scale(self, slot: int, trajectory: Trajectory, weights: Array, spread: float, step: float, out: Array) -> float:
         """Fill `out` with each expert's coefficient, and return the highest value of their sum.
 
         The sum varies `spread` times as much as the returns, unless it would then change by more than

@@ -37,9 +37,7 @@ def progress_bar(title: str, total: int, keep: bool) -> Iterator[Callable[[int],
     )
     console = Console(stderr=True)
     silent = not (keep or console.is_terminal)
-    with Progress(
-        *columns, TimeElapsedColumn(), console=console, transient=not keep, disable=silent
-    ) as progress:
+    with Progress(*columns, TimeElapsedColumn(), console=console, transient=not keep, disable=silent) as progress:
         task = progress.add_task(title, total=total)
         yield lambda done: progress.update(task, completed=done)
         progress.update(task, completed=total)
@@ -55,22 +53,13 @@ def print_result(result: Result) -> None:
     curves = {name: result.curves(name) for name in ("test_return", "test_steps", "train_return")}
     print_table(
         ["score", "all episodes", f"last {last}"],
-        [
-            [name, estimate(values.mean(1)), estimate(values[:, -last:].mean(1))]
-            for name, values in curves.items()
-        ],
+        [[name, estimate(values.mean(1)), estimate(values[:, -last:].mean(1))] for name, values in curves.items()],
     )
     names = sorted(result.weights, key=lambda name: -result.weights[name])[:MOST_ROWS]
     final = result.summary["final"]
-    kinds = [
-        kind
-        for kind in ("weight", "alpha", "trust", "scale")
-        if any(f"{kind}_{name}" in final for name in names)
-    ]
+    kinds = [kind for kind in ("weight", "alpha", "trust", "scale") if any(f"{kind}_{name}" in final for name in names)]
     if names:
         cells = [[final.get(f"{kind}_{name}") for kind in kinds] for name in names]
         formats = [".3f" if kind in ("weight", "trust") else ".4g" for kind in kinds]
-        rows = [
-            ["" if x is None else format(x, f) for x, f in zip(row, formats, strict=True)] for row in cells
-        ]
+        rows = [["" if x is None else format(x, f) for x, f in zip(row, formats, strict=True)] for row in cells]
         print_table(["expert", *kinds], [[name, *row] for name, row in zip(names, rows, strict=True)])

@@ -46,20 +46,13 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour for each name: the same one everywhere for the built-in experts."""
     names = list(names)
     taken = {FIXED_COLOURS[name] for name in names if name in FIXED_COLOURS}
-    free = [
-        (line, colour)
-        for line in ("-", "--", ":")
-        for colour in PALETTE
-        if colour not in taken or line != "-"
-    ]
+    free = [(line, colour) for line in ("-", "--", ":") for colour in PALETTE if colour not in taken or line != "-"]
     others = itertools.cycle(free)
     chosen = {name: ("-", FIXED_COLOURS[name]) if name in FIXED_COLOURS else next(others) for name in names}
     return {name: {"linestyle": line, "color": colour} for name, (line, colour) in chosen.items()}
 
 
-def panels(
-    rows: int, columns: int, title: str, on_screen: bool = False, width: float = 4.6
-) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, title: str, on_screen: bool = False, width: float = 4.6) -> tuple[Figure, Any]:
     """A figure with its axes in a flat list. Margins are fixed, because a layout engine doubles the time."""
     wide, high = width * columns + 0.3, 3.6 * rows + 0.55
     if on_screen:
@@ -67,9 +60,7 @@ def panels(
 
     figure = (pyplot.figure if on_screen else Figure)(figsize=(wide, high), dpi=110)
     margins = {"left": 0.8 / wide, "right": 1 - 0.2 / wide, "top": 1 - 0.75 / high, "bottom": 0.75 / high}
-    axes = figure.subplots(
-        rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 1.1 / width, "hspace": 0.38}
-    )
+    axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 1.1 / width, "hspace": 0.38})
     figure.suptitle(plain(textwrap.shorten(title, int(wide * 11), placeholder="…")), y=1 - 0.1 / high)
     for each in axes.flat:
         each.spines[["top", "right"]].set_visible(False)
@@ -98,9 +89,7 @@ def shared_legend(figure: Figure, axes: Axes, names: list[str]) -> None:
 
 
 def footnote(figure: Figure, text: str) -> None:
-    figure.text(
-        0.5, 0.06 / figure.get_figheight(), plain(text), ha="center", va="bottom", size=8.5, color="0.35"
-    )
+    figure.text(0.5, 0.06 / figure.get_figheight(), plain(text), ha="center", va="bottom", size=8.5, color="0.35")
 
 
 def band_note(runs: int) -> str:
@@ -108,12 +97,7 @@ def band_note(runs: int) -> str:
 
 
 def draw_curves(
-    axes: Axes,
-    curves: Mapping[str, Array],
-    label: str,
-    title: str = "",
-    legend: bool = True,
-    style: Any = None,
+    axes: Axes, curves: Mapping[str, Array], label: str, title: str = "", legend: bool = True, style: Any = None
 ) -> None:
     """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
     episodes = max(values.shape[1] for values in curves.values())
@@ -125,9 +109,7 @@ def draw_curves(
         x = starts + (sizes + 1) / 2
         lines += axes.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "", **style[name])
         if len(values) > 1:
-            axes.fill_between(
-                x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0
-            )
+            axes.fill_between(x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0)
     axes.set(xlabel="Episode" if block == 1 else f"Episode (means of {block})", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.set_title(plain(title), size=10.5, y=1.0)
@@ -151,7 +133,7 @@ def draw_weights(
     axes: Axes, result: "Result", title: str = "", episodes: int | None = None, kind: str = "weight"
 ) -> None:
     names = result.summary["experts"]
-    heaviest = set(sorted(names, key=result.weights.get, reverse=True)[:MOST_EXPERTS])
+    heaviest = set(sorted(names, key=result.weights.__getitem__, reverse=True)[:MOST_EXPERTS])
     curves = {
         name: result.curves(f"{kind}_{name}")[:, :episodes]
         for name in names
@@ -174,16 +156,12 @@ def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted wher
     """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
     maps, names = result.summary["regions"], result.summary["experts"]
     ranges, used = maps[0]["ranges"], [each.get("dimension") for each in maps]
-    across, up = (sorted(ranges, key=used.count, reverse=True) + [None])[:2]
+    across, up = [*sorted(ranges, key=used.count, reverse=True), None][:2]
     spans = {across: ranges[across], up: ranges.get(up, [0, 1])}
-    places = dict(zip(spans, np.meshgrid(*(np.linspace(*span, 120) for span in spans.values())), strict=True))
+    places = dict(zip(spans, np.meshgrid(*(np.linspace(low, high, 120) for low, high in spans.values())), strict=True))
     weights = np.zeros((120, 120, len(names)))
     for each in maps:
-        above = (
-            (places[each["dimension"]] > each["at"])[..., None]
-            if each.get("dimension", "") in places
-            else 0.5
-        )
+        above = (places[each["dimension"]] > each["at"])[..., None] if each.get("dimension", "") in places else 0.5
         weights += (above * np.array(each["above"]) + (1 - above) * np.array(each["below"])) / len(maps)
     colours = np.array([to_rgb(style["color"]) for style in styles(names).values()])
     image = np.clip(1 - weights @ (1 - colours), 0, 1)
@@ -194,18 +172,13 @@ def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted wher
     axes.grid(visible=False)
     shown = [k for k in np.argsort(-weights.max((0, 1)))[:6] if weights[..., k].max() > 0.05]
     axes.legend(
-        [Patch(color=colours[k]) for k in shown],
-        [plain(names[k]) for k in shown],
-        fontsize=8,
-        loc="upper right",
+        [Patch(color=colours[k]) for k in shown], [plain(names[k]) for k in shown], fontsize=8, loc="upper right"
     )
 
 
 def job_figure(result: "Result", on_screen: bool) -> Figure:
     summary = result.summary
-    kinds = [
-        kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)
-    ]
+    kinds = [kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)]
     condition = summary["condition"]
     title = f"{condition['learner']} on {condition['domain']}" + (
         f", posterior {condition['posterior']}" if kinds else ""

@@ -27,17 +27,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 EPISODES, SUMMARY, CURVES, AGENTS = "episodes.csv", "summary.json", "curves.png", "agents"
 _WHOLE = ("seed", "episode", "train_steps", "test_steps")
-_NEEDED = (
-    "complete",
-    "condition",
-    "settings",
-    "score",
-    "episodes",
-    "rows",
-    "experts",
-    "final",
-    "fingerprint",
-)
+_NEEDED = ("complete", "condition", "settings", "score", "episodes", "rows", "experts", "final", "fingerprint")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,9 +98,7 @@ class Result:
 
 def refuse_to_overwrite(directory: Path) -> None:
     if (directory / SUMMARY).exists() or (directory / EPISODES).exists():
-        raise InputError(
-            f"{directory} already holds results, which are never overwritten. Choose another folder."
-        )
+        raise InputError(f"{directory} already holds results, which are never overwritten. Choose another folder.")
 
 
 def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
@@ -151,14 +139,8 @@ def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
 
 def _beliefs(trainer: Trainer, runs: list[FinishedRun]) -> dict[str, Array]:
     """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
-    kinds, potentials, advisers = (
-        trainer.job.posterior.reports,
-        trainer.potentials.names,
-        trainer.coaching.names,
-    )
-    states = dict(
-        zip(kinds, np.concatenate([run.reports.transpose(1, 2, 0) for run in runs], axis=2), strict=True)
-    )
+    kinds, potentials, advisers = (trainer.job.posterior.reports, trainer.potentials.names, trainer.coaching.names)
+    states = dict(zip(kinds, np.concatenate([run.reports.transpose(1, 2, 0) for run in runs], axis=2), strict=True))
     weights, trust = np.concatenate([run.advice_reports.transpose(1, 2, 0) for run in runs], axis=2)
     if potentials and advisers:
         share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
@@ -195,9 +177,7 @@ def load(directory: str | Path) -> Result:
     summary, path = read_summary(directory), directory / EPISODES
     limits.check_file(path)
     content = path.read_bytes()
-    schema = {
-        name: pl.Int64 if name in _WHOLE else pl.Float64 for name in ("seed", "episode", *summary["final"])
-    }
+    schema = {name: pl.Int64 if name in _WHOLE else pl.Float64 for name in ("seed", "episode", *summary["final"])}
     try:
         table = pl.read_csv(io.BytesIO(content), schema_overrides=schema)[list(schema)]
     except pl.exceptions.PolarsError as error:

@@ -31,13 +31,7 @@ def with_interval(statistic: Callable[..., Array], *samples: Array) -> Estimate:
         if len(samples[0]) < 2:
             return value, value, value
         found = bootstrap(
-            samples,
-            statistic,
-            paired=True,
-            vectorized=True,
-            method="percentile",
-            n_resamples=RESAMPLES,
-            rng=0,
+            samples, statistic, paired=True, vectorized=True, method="percentile", n_resamples=RESAMPLES, rng=0
         )
     return value, float(found.confidence_interval.low), float(found.confidence_interval.high)
 

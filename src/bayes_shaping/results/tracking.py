@@ -82,14 +82,10 @@ class Wandb(Logger):
                 if mode == "online":
                     _wait_for_turn(max(calls_a_minute, 1))
                 run.log(row)
-            run.summary.update(
-                {key: result.summary[key] for key in ("env_steps", "gradient_steps", "train_seconds")}
-            )
+            run.summary.update({key: result.summary[key] for key in ("env_steps", "gradient_steps", "train_seconds")})
             if mode == "online":
                 return f"W&B: {run.url}"
-            return (
-                f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(run.settings.sync_dir))}"
-            )
+            return f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(run.settings.sync_dir))}"
 
 
 def wants_online(respect_settings: bool = True) -> bool:
@@ -124,10 +120,7 @@ def history(result: Result, most_points: int) -> list[dict[str, float]]:
         panel = panel_of(condition["domain"], condition["learner"])
         repeated = ["test_steps", *(f"weight_{name}" for name in experts if 1 < len(experts) <= 5)]
         metrics |= {panel + name: metrics[name] for name in repeated}
-    return [
-        dict(zip(metrics, row, strict=True))
-        for row in zip(*(v.tolist() for v in metrics.values()), strict=True)
-    ]
+    return [dict(zip(metrics, row, strict=True)) for row in zip(*(v.tolist() for v in metrics.values()), strict=True)]
 
 
 def _wait_for_turn(calls_a_minute: int) -> None:

@@ -32,11 +32,7 @@ class Platformer(BuiltIn):
         numbers = dict.fromkeys(["x", "y", "last_x", "last_y", "vx", "vy", "score"], 0.0)
         hero = variables(**numbers, safe_for=0, facing=1, grounded=True, shielded=False, holding=False)
         return Game(
-            np.zeros(len(LEVELS)),
-            np.zeros((self.length, ROWS), np.int8),
-            np.zeros((self.length // 9, 5)),
-            rng,
-            hero,
+            np.zeros(len(LEVELS)), np.zeros((self.length, ROWS), np.int8), np.zeros((self.length // 9, 5)), rng, hero
         )
 
     def draw(self, world: Game, progress: float = 1.0) -> Array:

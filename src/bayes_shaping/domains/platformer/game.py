@@ -100,9 +100,7 @@ class Game(World):
         hero.vx += GRIP * (direction * (RUN if run else WALK) - hero.vx)
         if jump and hero.grounded and not hero.holding:
             hero.vy = JUMP
-        hero.holding = (
-            jump and not hero.grounded
-        )  # a key held since the air does not jump on the landing step
+        hero.holding = jump and not hero.grounded  # a key held since the air does not jump on the landing step
         hero.vy = max(hero.vy - GRAVITY, -0.9)
         if self.blocked(hero.x + hero.vx, hero.y):
             hero.vx = 0.0

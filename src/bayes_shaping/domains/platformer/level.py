@@ -13,7 +13,7 @@ GONE, BLOB, SPIKY = range(3)
 
 @kernel
 def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
-    """Flat runs, each followed by a gap, a crate, an enemy, a coin arch or a step. One gem, which restores the shield, lies on the way."""
+    """Flat runs, each ending in a gap, a crate, an enemy, coins or a step. One gem restores the shield."""
     for column in range(len(cells)):
         fill(cells[column], EMPTY)
     fill(enemies[:, KIND], GONE)

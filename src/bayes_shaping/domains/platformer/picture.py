@@ -22,10 +22,7 @@ def _scenery() -> Image.Image:
     image = Image.fromarray(shade[:, None].repeat(2 * WIDTH, axis=1))
     pen = ImageDraw.Draw(image)
     for colour, base, waves, phase in (("#bcd7e4", 215, 2, 0.0), ("#a5c9c4", 270, 3, 1.0)):
-        ridge = [
-            (x, base + 32 * math.sin(2 * math.pi * waves * x / WIDTH + phase))
-            for x in range(0, 2 * WIDTH + 1, 8)
-        ]
+        ridge = [(x, base + 32 * math.sin(2 * math.pi * waves * x / WIDTH + phase)) for x in range(0, 2 * WIDTH + 1, 8)]
         pen.polygon([*ridge, (2 * WIDTH, HEIGHT), (0, HEIGHT)], colour)
     for x in (90, 400, 90 + WIDTH, 400 + WIDTH):
         pen.rounded_rectangle((x, 40 + x % WIDTH // 10, x + 96, 62 + x % WIDTH // 10), 11, "white")
@@ -46,12 +43,7 @@ def draw_game(game: Game, progress: float) -> Array:
 
     first = int(camera)
     for column, row in np.argwhere(game.cells[first : first + COLUMNS + 1]) + np.array([first, 0]):
-        _cell(
-            pen,
-            game.cells[column, row],
-            game.cells[column, min(row + 1, ROWS - 1)] != GROUND,
-            *at(column, row + 1),
-        )
+        _cell(pen, game.cells[column, row], game.cells[column, min(row + 1, ROWS - 1)] != GROUND, *at(column, row + 1))
     finish = len(game.cells) - FINISH_MARGIN
     left, foot = at(finish, (game.cells[finish] == GROUND).sum())
     pen.line((left, foot, left, foot - 150), INK, 4)

@@ -1,0 +1,191 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import tasks
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayes_shaping import InputError, train
+from bayes_shaping.advice.datasets import Steps, read_steps
+from bayes_shaping.advice.demonstrations import decision_tree, similarity
+from bayes_shaping.advice.inverse import infer_reward
+from bayes_shaping.advice.memory import make_memory
+from bayes_shaping.api import make_job
+from bayes_shaping.bins import make_bins
+from bayes_shaping.experiments.dpba import talk
+from bayes_shaping.experts.neighbours import make_neighbours
+
+
+def task_of(name):
+    job = make_job(name)
+    return job.domain.open(job.protocol)
+
+
+def test_dpbas_expected_shaping_converges_to_the_advice_under_a_fixed_policy():
+    def paid(form):
+        swap = tasks.certain([[(0, 0.0, False), (1, 0.0, False)], [(0, 0.0, False), (1, 0.0, False)]])
+        expert = {"advice": lambda state, action: 3.0 * action + state, "form": form, "lr": 0.05}
+        table = train(
+            swap, {"a": expert}, {"name": "sarsa", "epsilon_min": 1.0}, gamma=0.8, max_steps=200, episodes=60
+        ).episodes
+        return table.shaped_return[20:].mean() / 200
+
+    assert paid("dpba") == pytest.approx(2.0, abs=0.06)
+    assert paid("potential") < 0
+
+
+def test_good_advice_on_actions_earns_the_weight():
+    experts = {"good": talk("Moves", anywhere=[2, 3]), "bad": talk("Moves", anywhere=[0, 1])}
+    room = {"name": "maze", "size": 10, "goal": [9, 9]}
+    advised, alone = train(room, experts, episodes=200, runs=10), train(room, episodes=200, runs=10)
+    assert advised.curves("weight_good")[:, 50].mean() > 0.9
+    assert advised.curves("train_steps")[:, :30].mean() < alone.curves("train_steps")[:, :30].mean() / 2
+    assert advised.episodes.shaped_return.equals(advised.episodes.train_return)
+
+
+@pytest.mark.parametrize(
+    ("form", "learner"), [("look_ahead", "q"), ("look_back", "q_lambda"), ("look_ahead", "dqn"), ("initial", "dqn")]
+)
+def test_an_unsafe_pair_is_refused(form, learner):
+    with pytest.raises(InputError, match=f"form={form}, which learner={learner} cannot use"):
+        train("CartPole-v1", {"a": {"potential": lambda obs, action: 0, "form": form}}, learner)
+
+
+def test_a_press_goes_to_the_steps_before_it_and_fades_from_its_own_time():
+    memory = make_memory(make_bins(np.zeros(1), np.array([9.0]), np.array([10]), [[0]]), [True], 2)
+
+    def press():
+        memory.begin()
+        for state in range(8):
+            memory.see(np.array([float(state)]))
+            memory.act(state % 2)
+        memory.credit(0, 1.0, 2, 5)
+        return [memory.read(0, step, step % 2) for step in range(8)]
+
+    credited = pytest.approx([0, 0, 0.25, 0.25, 0.25, 0.25, 0, 0])
+    assert press() == credited and memory.read(0, 2, 1) == 0
+    for _ in range(1000):
+        memory.fade(0, 0.5)
+    assert press() == credited
+
+
+@settings(max_examples=30)
+@given(st.integers(1, 400), st.integers(1, 5), st.integers(0, 99))
+def test_the_tree_finds_the_nearest_point(count, dimensions, seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(count, dimensions)).round(1)
+    tree = make_neighbours(points)
+    for query in rng.normal(size=(5, dimensions)):
+        row, distance = tree.nearest(query, np.inf)
+        assert distance == pytest.approx(((points - query) ** 2).sum(1).min()) == ((points[row] - query) ** 2).sum()
+
+
+def test_similarity_is_a_gaussian_of_the_nearest_state_with_that_action():
+    rater = similarity(
+        Steps(np.zeros(3), np.array([[0.0, 0], [19, 19], [10, 0]]), np.array([2, 2, 3])), task_of("maze"), 0.2
+    )
+    expected = [0, 0, np.exp(-(3**2 + 4**2) / 19**2 / 0.08), np.exp(-(7**2 + 4**2) / 19**2 / 0.08)]
+    assert [rater.rate(np.array([3.0, 4.0]), action) for action in range(4)] == pytest.approx(expected)
+
+
+def test_hat_recovers_a_rule_and_inverse_rl_prefers_the_demonstrated_states():
+    rng, task = np.random.default_rng(0), task_of("cartpole")
+    seen = rng.normal(0, [0.05, 0.3, 0.01, 0.2], (500, 4))
+    steps = Steps(np.zeros(500), seen, (seen[:, 3] > 0).astype(int))
+    tree, reward = decision_tree(steps, task), infer_reward(steps, task)
+    assert [tree.rate(np.array([0, 0, 0, turning]), 1) for turning in (-0.1, 0.1)] == [0, 1]
+    assert reward.value(np.zeros(4)) > 0.3 + max(reward.value(np.array([0, -s, 0.18 * s, 1.5 * s])) for s in (-1, 1))
+
+
+CLEAN = "episode,obs_0,obs_1,action\n0,-0.5,0.01,2\n0,-0.25,-0.02,0\n1,0.125,0,1\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").upper(),
+        "My demonstrations, January\n\n" + CLEAN.replace("\n0,-0.25", "\n,,,\n\n0,-0.25"),
+        'action , "Obs 1", note, obs_0, Episode\n'
+        '2.0, 1e-2, "a, b", -.5, first\n0,−0.02,,-0.25,first\n1,0,,0.125,second',
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(text, tmp_path):
+    (tmp_path / "d.csv").write_bytes(text.encode())
+    steps = read_steps(tmp_path / "d.csv", task_of("mountaincar"))
+    assert np.column_stack([steps.episodes, steps.observations, steps.actions]).tolist() == [
+        [0, -0.5, 0.01, 2],
+        [0, -0.25, -0.02, 0],
+        [1, 0.125, 0, 1],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (CLEAN.splitlines()[0], "row 1: there are no demonstrated steps"),
+        (CLEAN.replace("action", "move"), "row 1: there is no column action"),
+        (CLEAN.replace("obs_1", "obs_1,obs_2"), "row 1: there are 3 obs_ columns, and the task has 2"),
+        (CLEAN.replace(",-0.02", ""), "row 3: there are 3 cells"),
+        (CLEAN.replace("-0.02", "-0,02"), "row 3: there are 5 cells"),
+        (CLEAN.replace(",0\n", ",7\n"), "row 3: 7 is not an action"),
+        (CLEAN.replace(",0\n", ",left\n"), "row 3: action is 'left'"),
+        (CLEAN.replace("0.125", "nan"), "row 4: obs_0 is nan"),
+        (CLEAN.replace("0.125", '"1,250"'), "row 4: obs_0 is 1,250, whose comma"),
+    ],
+)
+def test_a_bad_file_names_itself_and_the_row(text, message, tmp_path):
+    (tmp_path / "d.csv").write_text(text)
+    with pytest.raises(InputError, match=rf"d\.csv.*{message}"):
+        train("mountaincar", {"d": {"demonstrations": tmp_path / "d.csv"}})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_dataset(tmp_path, monkeypatch):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    hands = (np.array([12, 18, 18]), np.array([3, 3, 3]), np.array([0, 0, 0]))
+    episode = EpisodeBuffer(
+        0,
+        observations=hands,
+        actions=np.array([1, 0]),
+        rewards=[0, 1],
+        terminations=[False, True],
+        truncations=[False, False],
+    )
+    minari.create_dataset_from_buffers("cards/mine-v0", [episode], env=gym.make("Blackjack-v1"))
+    steps = read_steps("cards/mine-v0", task_of("Blackjack-v1"))
+    assert (steps.observations.tolist(), steps.actions.tolist()) == ([[12, 3, 0], [18, 3, 0]], [1, 0])
+    with pytest.raises(InputError, match="cards/mine-v0 observes"):
+        read_steps("cards/mine-v0", task_of("cartpole"))
+    with pytest.raises(InputError, match="no file or local Minari dataset"):
+        read_steps("cards/other-v0", task_of("cartpole"))
+
+
+def test_recorded_demonstrations_speed_up_a_new_agent(cli):
+    cli("train", "domain=gym", "domain.id=Taxi-v4", "logger=none", "hydra.run.dir=old")
+    cli("record", "old", "--episodes", 200, "--out", "good.csv")
+    cli("record", "old", "--episodes", 20, "--random", 1, "--out", "bad.csv")
+    assert "already exists" in cli("record", "old", "--out", "bad.csv", fails=True)
+    experts = {name: {"demonstrations": f"{name}.csv"} for name in ("good", "bad")}
+    advised, alone = (train("Taxi-v4", e, episodes=400, runs=3) for e in (experts, {}))
+    assert advised.curves("train_return")[:, :200].mean() > alone.curves("train_return")[:, :200].mean() + 150
+    assert advised.curves("weight_good")[:, 100].mean() > 0.7
+
+
+@pytest.mark.parametrize(("form", "paid"), [("look_ahead", 0.5 * 2 - 1 - 2), ("look_back", 1 - 1 / 0.5)])
+def test_what_a_state_action_potential_pays_over_two_steps(form, paid):
+    chain = tasks.certain([[(1, 0.0, False)], [(2, 0.0, True)], [(2, 0.0, True)]])
+    expert = {"potential": lambda state, action: state + 1, "form": form}
+    assert train(chain, {"e": expert}, "sarsa", gamma=0.5, episodes=1).episodes.shaped_return[0] == paid
+
+
+def test_misleading_advice_does_not_keep_a_sparse_task_from_its_first_success():
+    room = {"name": "maze", "size": 12, "goal": [11, 11]}
+    misled = train(room, {"bad": talk("Moves", anywhere=[0, 1])}, episodes=500, runs=10)
+    assert misled.curves()[:, -1].mean() < 30

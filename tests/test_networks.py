@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayes_shaping import InputError, train
+from bayes_shaping.learners import network as operations
+from bayes_shaping.learners.dqn import Dqn
+from bayes_shaping.learners.replay import make_replay
+
+
+def fitted(backend, inputs, actions, updates, **changes):
+    learner, rng = (Dqn.named("learner", {"name": "dqn", "backend": backend, **changes}), np.random.default_rng(0))
+    network, batch = learner.make_network(inputs, actions, rng), learner.batch
+    block = len(network.targets)
+    for update in range(updates):
+        network.inputs[:, :inputs] = rng.normal(size=(2 * block, inputs))
+        network.targets[:batch, :actions] = 3 * np.sin(network.inputs[:batch, :1] + np.arange(actions))
+        network.run(operations.EVALUATE_BOTH)
+        network.run(operations.FIT)
+        if update == updates // 2:
+            network.run(operations.COPY_TO_TARGET)
+    network.run(operations.EVALUATE_TARGET)
+    network.run(operations.EVALUATE_BOTH)
+    return np.concatenate([network.outputs[:, :actions], *network.export().values()], axis=None)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "actions", "changes"),
+    [
+        (4, 2, {"hidden": [12, 12], "batch": 32, "lr": 0.0005, "l2": 1e-3, "clip": 0}),
+        (16, 4, {"hidden": [25, 25], "batch": 16, "lr": 0.001, "epochs": 5, "leak": 0.3}),
+        (5, 19, {"hidden": [70], "batch": 13, "lr": 0.001, "clip": 0.05}),
+    ],
+)
+def test_the_fused_kernel_follows_torch_over_many_updates(inputs, actions, changes):
+    updates = 300 // changes.get("epochs", 1)
+    theirs = fitted("torch", inputs, actions, updates, **changes)
+    assert fitted("auto", inputs, actions, updates, **changes) == pytest.approx(theirs, abs=2e-3)
+    assert fitted("auto", inputs, actions, updates - 5, **changes) != pytest.approx(theirs, abs=2e-3)
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(1, 40),
+    st.integers(1, 20),
+    st.lists(st.sampled_from([1, 7, 16, 33, 49, 128, 130]), max_size=3),
+    st.integers(1, 20),
+)
+def test_the_fused_kernel_agrees_with_torch_in_any_shape(inputs, actions, hidden, batch):
+    ours, theirs = (
+        fitted(backend, inputs, actions, 2, hidden=hidden, batch=batch, leak=0.1, lr=1e-4)
+        for backend in ("auto", "torch")
+    )
+    assert ours == pytest.approx(theirs, abs=5e-5)
+
+
+@pytest.mark.parametrize("changes", [{}, {"target_every": 7, "double": True, "clip": 1.0}])
+def test_whole_runs_agree_between_the_two_networks(changes):
+    ours, theirs = (
+        train("cartpole", learner={"name": "dqn", "backend": b, **changes}, episodes=6) for b in ("auto", "torch")
+    )
+    assert ours.summary["gradient_steps"] == theirs.summary["gradient_steps"] >= 400
+    for name in ("layer_0", "layer_1", "layer_2"):
+        assert ours.agent.arrays[name] == pytest.approx(theirs.agent.arrays[name], abs=1e-3)
+
+
+def test_any_torch_module_can_be_the_network():
+    def make(inputs, actions):
+        return torch.nn.Sequential(
+            torch.nn.Linear(inputs, 8), torch.nn.LayerNorm(8), torch.nn.Tanh(), torch.nn.Linear(8, actions)
+        )
+
+    first, again = (
+        train("cartpole", learner={"name": "dqn", "network": make}, episodes=3).agent.arrays for _ in range(2)
+    )
+    assert np.array_equal(first["module_1.weight"], again["module_1.weight"]) and (first["module_1.weight"] != 1).all()
+    with pytest.raises(InputError, match=r"learner\.device=nowhere"):
+        train("cartpole", learner={"name": "dqn", "device": "nowhere"})
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_gpu_follows_the_fused_kernel():
+    assert fitted("torch", 4, 2, 50, device="cuda") == pytest.approx(fitted("auto", 4, 2, 50), abs=2e-3)
+
+
+def test_batches_are_uniform_and_without_replacement():
+    replay, counts = make_replay(50, 1, 1, np.random.default_rng(0)), np.zeros(50)
+    replay.now.added = 10
+    for _ in range(3000):
+        replay.shuffle(4)
+        assert len(set(replay.order[:4])) == 4
+        counts[replay.order[:4]] += 1
+    assert counts == pytest.approx([1200] * 10 + [0] * 40, rel=0.08)
+
+
+@pytest.mark.parametrize(("name", "episodes", "least"), [("CartPole-v1", 400, 300), ("Acrobot-v1", 150, -150)])
+def test_the_default_dqn_learns(name, episodes, least):
+    assert train(name, learner="dqn", episodes=episodes).curves()[:, -30:].mean() > least

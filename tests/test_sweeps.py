@@ -1,0 +1,194 @@
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import command_line
+from omegaconf import OmegaConf
+
+import bayes_shaping
+from bayes_shaping.commands import jobs
+from bayes_shaping.experiments import fidelity
+from bayes_shaping.results.result import Result
+from bayes_shaping.settings import choices
+
+SWEEP = ("train", "-m", "learner=q,sarsa", "expert=opt,good", "episodes=30", "runs=3", "logger=none")
+
+
+def tables(folder):
+    return {path.parent.name: path.read_bytes() for path in Path(folder).glob("*/episodes.csv")}
+
+
+def finished(folder):
+    return {path.parent.name: path.stat().st_mtime_ns for path in Path(folder).glob("*/summary.json")}
+
+
+@pytest.fixture
+def unbroken(cli):
+    output = cli(*SWEEP, "hydra.sweep.dir=whole")
+    assert "sarsa, good" in output and Path("whole/comparison.png").exists() and len(tables("whole")) == 4
+    return tables("whole")
+
+
+def test_a_sweep_killed_at_20_random_moments_loses_nothing(tmp_path, cli):
+    """Each start resumes the last, and is killed soon after it next writes."""
+    sweep = "train", "-m", "seed=range(0,2400,100)", "episodes=60", "runs=40", "logger=none"
+    cli(*sweep, "hydra.sweep.dir=whole")
+    rng, kept = np.random.default_rng(0), {}
+    for _ in range(20):
+        # A shorter sweep into the same folder spares the test the time to pass over finished jobs.
+        seeds = f"seed=range({100 * len(kept)},{100 * len(kept) + 200},100)"
+        job = subprocess.Popen(
+            command_line(*sweep, seeds, "hydra.sweep.dir=broken"),
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONUNBUFFERED": "1"},
+        )
+        job.stdout.readline()
+        before = len(list(tmp_path.glob("broken/*/agents")))
+        while job.poll() is None and len(list(tmp_path.glob("broken/*/agents"))) == before and rng.random() > 0.001:
+            time.sleep(0.001)
+        time.sleep(rng.exponential(0.02))
+        job.kill()
+        job.communicate()
+        assert kept.items() <= finished("broken").items()
+        kept = finished("broken")
+        assert all(
+            bayes_shaping.load(f"broken/{name}").agents[int(tables("broken")[name].splitlines()[-1].split(b",")[0])]
+            for name in kept
+        )
+    assert 0 < len(kept) < 24
+    cli(*sweep, "hydra.sweep.dir=broken")
+    assert tables("broken") == tables("whole") and kept.items() <= finished("broken").items()
+
+
+def test_a_sweep_that_runs_out_of_room_keeps_what_it_finished_and_resumes(unbroken, process, cli):
+    def little_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    sweep = "train", "-m", "episodes=30,5000", "logger=none", "hydra.sweep.dir=tight"
+    job = process(*sweep, preexec_fn=little_room)
+    assert (
+        job.returncode == 1
+        and "episodes=5000: " in job.stderr
+        and "episodes.csv" in job.stderr
+        and "Traceback" not in job.stderr
+    )
+    kept = finished("tight")
+    assert len(kept) == len(tables("tight")) == 1
+    cli(*sweep)
+    assert len(finished("tight")) == 2 and kept.items() <= finished("tight").items()
+
+
+def test_a_failed_job_is_named_and_the_others_finish(cli):
+    message = cli("train", "-m", "expert=opt,net,good", "episodes=5", "logger=none", "hydra.sweep.dir=out", fails=True)
+    assert "1 of the jobs failed" in message and "expert=net: " in message
+    assert len(finished("out")) == 2 and Path("out/comparison.png").exists()
+
+
+def test_a_changed_setting_or_file_never_reuses_old_results(cli):
+    sweep = (
+        "train",
+        "-m",
+        "expert=[]",
+        "+expert.a.function=hints.py:f",
+        "episodes=5",
+        "logger=none",
+        "hydra.sweep.dir=out",
+    )
+    counts = []
+    for body, extra in [("0", []), ("0", ["threads=1"]), ("0", ["learner.lr=0.1"]), ("s[0]", [])]:
+        Path("hints.py").write_text(f"def f(s):\n    return {body}\n")
+        cli(*sweep, *extra)
+        counts.append(len(finished("out")))
+    assert counts == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_other_launchers_give_the_same_results(unbroken, process, launcher):
+    job = process(*SWEEP, f"hydra/launcher={launcher}", "hydra.sweep.dir=launched")
+    assert job.returncode == 0, job.stderr
+    assert tables("launched") == unbroken and Path("launched/comparison.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "share"),
+    [
+        ({}, (1, None)),
+        ({"n_jobs": -1}, (8, 1)),
+        ({"n_jobs": 2}, (2, 4)),
+        ({"cpus_per_task": None}, (8, 1)),
+        ({"cpus_per_task": 4}, (2, 4)),
+    ],
+)
+def test_launchers_do_not_oversubscribe_eight_cores(launcher, share, monkeypatch):
+    monkeypatch.setattr(jobs, "cores", lambda: 8)
+    assert jobs.share_of_machine(OmegaConf.create(launcher)) == share
+
+
+def test_plot_redraws_a_partial_sweep_and_compares_folders(unbroken, cli):
+    first, second, third, _ = sorted(unbroken)
+    Path("whole", first, "summary.json").unlink()
+    assert cli("plot", "whole").count("gridworld: ") == 3
+    assert cli("plot", Path("whole", second), Path("whole", third), "--out", "pair").count("gridworld: ") == 2
+    assert Path("pair/comparison.pdf").exists() and "no results in nothing" in cli("plot", "nothing", fails=True)
+
+
+SMALLER = {
+    "benchmark": ["experiment.tasks=[gridworld q]", "experiment.advice=[good,halves]"],
+    "figures": ["learner=q"],
+    "figure2": ["learner=sarsa"],
+    "figure3": ["learner=q"],
+    "horizon": ["experiment.discounts=[0.5,0.9]", "experiment.errors=[0.1]"],
+}
+
+
+@pytest.mark.parametrize("name", choices("experiment"))
+def test_every_experiment_runs_and_draws(name, cli):
+    output = cli(
+        "train",
+        "-m",
+        f"experiment={name}",
+        "runs=2",
+        "episodes=3",
+        "domain.max_steps=30",
+        "logger=none",
+        "hydra.sweep.dir=out",
+        *SMALLER.get(name, []),
+    )
+    written = {line.removeprefix("Wrote ") for line in output.splitlines() if line.startswith("Wrote")}
+    assert {Path(path).suffix for path in written} == {".png", ".pdf", ".md"}
+    assert written == {
+        line.removeprefix("Wrote ") for line in cli("plot", "out").splitlines() if line.startswith("Wrote")
+    }
+
+
+def test_several_experiments_each_keep_their_own_sweep(cli):
+    cli(
+        "train",
+        "-m",
+        "experiment=figure3,averaging",
+        "learner=q",
+        "runs=1",
+        "episodes=2",
+        "logger=none",
+        "hydra.sweep.dir=out",
+    )
+    assert len(finished("out")) == 4
+
+
+@pytest.mark.parametrize(("factor", "agrees"), [(1.0, True), (1.039, True), (1.042, False), (0.95, False)])
+def test_the_rule_for_agreement(factor, agrees):
+    steps = fidelity.published("learning_curves", "gridworld", "q", "zero")["steps"].to_numpy()
+    result = Result(
+        {"episode": np.arange(1, 351), "test_steps": factor * steps}, {"score": "test_steps", "episodes": 350}, {}
+    )
+    assert fidelity.compare_curve(result, "gridworld", "q", "zero") == (
+        pytest.approx(107.8, abs=0.05),
+        pytest.approx(4.31, abs=0.01),
+        agrees,
+    )
