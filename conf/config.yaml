@@ -18,7 +18,7 @@ seed: 0  # runs use seed, seed + 1, ...
 runs: 1
 episodes: ${learner.episodes}
 steering:  # how advice about actions biases the actions of training
-  strength: 3.0  # in typical differences between a state's Q values; null: the advice's own units
+  strength: 1.5  # in typical differences between a state's Q values; null: the advice's own units
   episodes: null  # until its influence is gone; null: half of them
 threads: null  # null: this job's share of the cores
 compiled: true  # false runs the same loop as plain Python, for a debugger

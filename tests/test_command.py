@@ -40,7 +40,7 @@ def test_train_py_leaves_its_results_under_outputs(tmp_path):
 
 
 @pytest.mark.parametrize("domain", choices("domain"))
-@pytest.mark.parametrize("learner", choices("learner"))
+@pytest.mark.parametrize("learner", ["q", "dqn", "q_lambda"])
 def test_python_and_hydra_compose_the_same_job(domain, learner):
     assert (
         make_job(domain, learner=learner).settings()

@@ -78,7 +78,7 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
             shaped += shaper.step(world.observation, experts.answers, reward, terminated)
             if (learner.on_policy or policy.chooses_first()) and not terminated:
                 next_action = policy.choose(learner, shaper.signal, training)
-            shaped += policy.learn(shaper.signal, action, next_action, terminated)
+            shaped += policy.learn(shaper.signal, reward, action, next_action, terminated)
             learner.update(action, shaper.signal, terminated, next_action)
             if shaper.trajectory.is_full() and not ended:
                 shaper.learn(False)

@@ -15,7 +15,7 @@ from bayes_shaping.advice.base import (
     REWARD,
     STEER,
 )
-from bayes_shaping.advice.memory import Memory
+from bayes_shaping.advice.memory import FAINT, Memory
 from bayes_shaping.advice.weighing import Weighing
 from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import Array, argmax, copy, dot, fill, kernel, part
@@ -23,6 +23,7 @@ from bayes_shaping.learners.base import Exploring, Student
 from bayes_shaping.shaping import Signal, shaping
 
 SPREAD_MEMORY = 0.995  # for each step
+PRESS_VARIANCE = 0.06
 GUIDED_EXPLORATION = 0.5  # the largest share of random actions that trusted advice replaces
 
 
@@ -48,9 +49,15 @@ class Coach(Exploring):
         self.state.xi = max(0.0, 1.0 - episode / self.fade_episodes)
         self.memory.begin()
         for j in range(len(self.advisers)):
-            self.advisers[j]["earlier"] = 0.0
-            self.advisers[j]["xi"] = self.state.xi * self.weighing.may_follow(j, episode)
-            self.memory.fade(j, self.advisers[j]["fade"])
+            adviser = self.advisers[j]
+            adviser["earlier"] = 0.0
+            self.memory.fade(j, adviser["fade"])
+            adviser["pressed"] *= adviser["fade"]
+            steers = adviser["form"] <= PIES and self.state.xi > 0
+            if adviser["pressed"] > FAINT if adviser["form"] == FEEDBACK else steers:
+                self.weighing.toss(j)
+            else:
+                self.weighing.settle(j, False)
 
     def finish(self, report: Array) -> None:
         self.weighing.end_episode()
@@ -67,7 +74,7 @@ class Coach(Exploring):
         for j in range(len(self.advisers)):
             form, ratings = self.advisers[j]["form"], self.ratings[j]
             if form in (STEER, BLEND):
-                needed = training and self.state.xi > 0
+                needed = training and self.state.xi > 0 and (form == BLEND or self.weighing.followed[j] > 0)
             else:
                 needed = form in (LOOK_AHEAD, INITIAL) or (training and form in (LOOK_BACK, POTENTIAL))
             for action in range(len(ratings)):
@@ -97,58 +104,48 @@ class Coach(Exploring):
             return argmax(scores)
         state.spread = SPREAD_MEMORY * state.spread + _variance(scores)
         # While Q is flat, any preference decides.
-        unit, influence = max(math.sqrt(state.spread), 1e-9), 0.0
+        unit, guidance = max(math.sqrt(state.spread), 1e-9), 0.0
+        followed = dot(self.weighing.followed, self.weighing.followed)
         for j in range(len(self.advisers)):
-            influence += self.steer(j, unit)
-        epsilon = self.now.epsilon * (1.0 - GUIDED_EXPLORATION * influence * (self.strength > 0))
-        greedy = self.best_action(scores)
-        action = self.any_action() if self.rng.random() < epsilon else greedy
-        for j in range(len(self.advisers)):
-            self.advisers[j]["x"] = self.preferences[j, action] - _expected(self.preferences[j], greedy, epsilon)
-        state.value = _expected(learner.values, greedy, epsilon)
-        return action
+            if self.weighing.followed[j]:
+                guidance = max(guidance, self.steer(j, unit, 1.0 / followed))
+        epsilon = self.now.epsilon * (1.0 - GUIDED_EXPLORATION * guidance * (self.strength > 0))
+        return self.any_action() if self.rng.random() < epsilon else self.best_action(scores)
 
-    def steer(self, j: int, unit: float) -> float:
-        """Add an adviser's preferences to `scores`. Returns its influence here, from 0 to 1."""
-        adviser, preferences = self.advisers[j], self.preferences[j]
+    def steer(self, j: int, unit: float, share: float) -> float:
+        """Add an adviser's preferences to `scores`. Returns how much it has to say here, from 0 to 1."""
+        adviser, preferences, pressed = self.advisers[j], self.preferences, self.advisers[j]["form"] == FEEDBACK
         copy(self.ratings[j], preferences)
-        if adviser["form"] > PIES:
-            return 0.0
-        if adviser["form"] in (PIES, FEEDBACK) or (adviser["form"] == BLEND and _variance(preferences) == 0):
-            self.memory.prefer(j, adviser["form"] == FEEDBACK, preferences)
+        if pressed or adviser["form"] == PIES or (adviser["form"] == BLEND and _variance(preferences) == 0):
+            self.memory.prefer(j, pressed, preferences)
         variance = _variance(preferences)
-        adviser["spread"] = SPREAD_MEMORY * adviser["spread"] + variance
-        influence = self.weighing.influence(j)
-        if adviser["form"] == FEEDBACK:  # presses fade by themselves, so their size is kept
-            size, influence = (1.0 / math.sqrt(1.0 - SPREAD_MEMORY), influence * min(1.0, 2 * math.sqrt(variance)))
-            gain = self.weighing.influence(j) * 2.0
-        else:
-            size, influence = math.sqrt(adviser["spread"]), influence * adviser["xi"]
-            gain = influence
+        # Presses fade by themselves, so their size is kept; other advice is put in units of its own spread.
+        adviser["spread"] = SPREAD_MEMORY * adviser["spread"] + (PRESS_VARIANCE if pressed else variance)
         if variance == 0:
             return 0.0
-        gain *= self.strength * unit / size if self.strength > 0 else 1.0
+        gain = share * (1.0 if pressed else self.state.xi)
+        gain *= self.strength * unit / math.sqrt(adviser["spread"]) if self.strength > 0 else 1.0
         for action in range(len(preferences)):
             self.scores[action] += gain * preferences[action]
-        return influence
+        return min(1.0, 2 * math.sqrt(variance)) if pressed else self.state.xi
 
     def act(self, observation: Array, action: int) -> None:
         self.memory.act(action)
-        self.state.last_value = self.state.value
         for j in range(len(self.advisers)):
-            adviser = self.advisers[j]
-            self.weighing.note_choice(j, adviser["x"], self.gamma)
-            adviser["advice"] = self.ratings[j, action]
-            if adviser["form"] in (FEEDBACK, DPBA, REWARD) or (adviser["form"] == PIES and self.state.xi > 0):
-                adviser["advice"] = self.rate(j, observation, action)
-                if adviser["form"] == FEEDBACK and adviser["advice"] != 0:
-                    # Asked about no action, a source of presses gives the first and last step that one refers to.
-                    lags = call(self.raters[j], (observation, -1)), call(self.raters[j], (observation, -2))
-                    self.memory.credit(j, adviser["advice"], int(lags[0]), int(lags[1]))
+            adviser, form = self.advisers[j], self.advisers[j]["form"]
+            asked = form in (FEEDBACK, DPBA, REWARD) or (form == PIES and self.state.xi > 0)
+            adviser["advice"] = self.rate(j, observation, action) if asked else self.ratings[j, action]
+            if form == FEEDBACK and adviser["advice"] != 0:
+                # Asked about no action, a source of presses gives the first and last step that one refers to.
+                lags = call(self.raters[j], (observation, -1)), call(self.raters[j], (observation, -2))
+                self.memory.credit(j, adviser["advice"], int(lags[0]), int(lags[1]))
+                adviser["pressed"] = 1.0
+                self.weighing.settle(j, True)  # someone who is pressing must see the effect
 
-    def learn(self, signal: Signal, action: int, next_action: int, terminated: bool) -> float:
+    def learn(self, signal: Signal, reward: float, action: int, next_action: int, terminated: bool) -> float:
         """Returns what the forms that pay add to the reward, and adds it to the signal."""
         extra, state = 0.0, self.state
+        self.weighing.note_reward(reward)
         for j in range(len(self.advisers)):
             adviser, form = self.advisers[j], self.advisers[j]["form"]
             here = adviser["advice"]
@@ -165,22 +162,13 @@ class Coach(Exploring):
                 extra += shaping(adviser["earlier"], 0.0 if terminated else here, self.gamma) / self.gamma
                 adviser["earlier"] = here
         signal.rewards[0] += extra
-        future = 0.0 if terminated else self.gamma * state.value
-        self.weighing.note_error(dot(signal.rewards, signal.mix) + future - state.last_value)
         return extra
 
 
 @kernel
-def _expected(values: Array, greedy: int, epsilon: float) -> float:
-    total = 0.0
-    for action in range(len(values)):
-        total += values[action] - values[greedy]
-    return values[greedy] + epsilon * total / len(values)
-
-
-@kernel
 def _variance(values: Array) -> float:
-    mean, total = _expected(values, 0, 1.0), 0.0
-    for action in range(len(values)):
-        total += (values[action] - mean) * (values[action] - mean)
-    return total / len(values)
+    """Exactly 0 if they are all equal."""
+    total = squares = 0.0
+    for value in values:
+        total, squares = total + (value - values[0]), squares + (value - values[0]) * (value - values[0])
+    return max(squares - total * total / len(values), 0.0) / len(values)

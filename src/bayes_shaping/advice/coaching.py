@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from bayes_shaping import limits
-from bayes_shaping.advice.base import PIES, Advice, Form
+from bayes_shaping.advice.base import Advice, Form
 from bayes_shaping.advice.coach import Coach
 from bayes_shaping.advice.memory import make_memory
 from bayes_shaping.advice.weighing import make_weighing
@@ -20,12 +20,12 @@ from bayes_shaping.settings import Count, Positive, Settings
 
 _ADVISER = np.dtype(
     [("form", np.int64)]
-    + [(name, float) for name in ("scale", "offset", "lr", "gamma", "fade", "advice", "earlier", "spread", "x", "xi")]
+    + [(name, float) for name in ("scale", "offset", "lr", "gamma", "fade", "advice", "earlier", "spread", "pressed")]
 )
 
 
 class Steering(Settings):
-    strength: Positive | None = 3.0
+    strength: Positive | None = 1.5
     episodes: Count | None = None
 
 
@@ -68,14 +68,14 @@ class Coaching:
             raters=links([(self.linkers[name], rater) for name, rater in raters.items()]),
             advisers=self.advisers.copy(),
             ratings=np.zeros(shape),
-            preferences=np.zeros(shape),
+            preferences=np.zeros(shape[1]),
             memory=make_memory(self.bins, self.remembers, shape[1]),
-            weighing=make_weighing(list(self.advisers["form"] <= PIES), weighs),
+            weighing=make_weighing(len(raters), rng, weighs, self.task.gamma),
             scores=np.zeros(shape[1]),
             strength=steering.strength or 0.0,
             fade_episodes=float(steering.episodes or episodes / 2),
             gamma=self.task.gamma,
-            state=variables(xi=1.0, spread=0.0, value=0.0, last_value=0.0),
+            state=variables(xi=1.0, spread=0.0),
         )
 
 

@@ -72,8 +72,8 @@ class DecisionTree(Rater):
 def decision_tree(steps: Steps, task: Task) -> DecisionTree:
     from sklearn.tree import DecisionTreeClassifier
 
-    # Larger leaves average out a demonstrator's slips, but would blur the states of a Discrete space.
-    leaf = 1 if isinstance(task.observation_space, gym.spaces.Discrete) else max(1, int(len(steps.actions) ** 0.5 / 3))
+    # Leaves of two average out a slip and still keep rare actions, but would blur a Discrete space's states.
+    leaf = 1 if isinstance(task.observation_space, gym.spaces.Discrete) else 2
     model = DecisionTreeClassifier(min_samples_leaf=leaf, random_state=0).fit(steps.observations, steps.actions)
     tree = model.tree_
     children = np.column_stack([tree.children_left, tree.children_right])

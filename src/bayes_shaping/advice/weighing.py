@@ -1,66 +1,80 @@
-"""Evidence for advice about actions: does the action that an expert prefers turn out better?
+"""Evidence for advice about actions: do the episodes in which an expert is followed go better?
 
-x is the expert's preference for the action taken, less its mean under the policy that chose it. Only
-the agent's own dice make x differ from 0, so Σ x × advantage is an unconfounded estimate of what leaning
-toward the expert would gain. Its z-score gives the probability that the gain is positive.
+A coin decides, for each episode and expert, whether it is followed. Σ (followed − chance) × advantage is
+then an estimate of the gain from following it that neither the agent's progress nor the other experts
+can confound. Its z-score gives the probability that the gain is positive.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, fill, normalise, part
-from bayes_shaping.posteriors.base import on_trial
+from bayes_shaping.compiler.parts import Array, kernel, normalise, part, variables
 
-TRACE_DECAY = 0.9  # λ of the advantage estimate
-MEMORY = 0.98  # of each episode's evidence
-MOST_Z = 6.0
-TRIAL_EPISODES = 10
+MEMORY = 0.98  # of each episode's evidence, because an agent can outgrow its advice
+BASELINE_RATE = 0.2
+BENEFIT_OF_THE_DOUBT = 0.5  # added to z when the coin is tossed
+LEAST_CHANCE, MOST_Z = 0.05, 6.0
 WEIGHT, TRUST = range(2)
+
+
+@kernel
+def _normal_probability(z: float) -> float:
+    return 0.5 * math.erfc(-z / math.sqrt(2.0))
 
 
 @part
 class Weighing:
-    traces: Array
+    followed: Array  # in this episode
+    chances: Array
     gains: Array
     variances: Array
     report: Array  # [WEIGHT or TRUST, expert]
-    judged: Array  # 1 for each expert that steers; the other forms are used as given
+    rng: np.random.Generator
     learns: bool
+    gamma: float
+    now: Any
 
-    def note_choice(self, j: int, x: float, gamma: float) -> None:
-        self.traces[j] = gamma * TRACE_DECAY * self.traces[j] + x
+    def z(self, j: int) -> float:
+        return min(max(self.gains[j] / math.sqrt(self.variances[j]), -MOST_Z), MOST_Z) if self.variances[j] > 0 else 0.0
 
-    def note_error(self, error: float) -> None:
-        for j in range(len(self.traces)):
-            gain = self.traces[j] * error
-            self.gains[j] += gain
-            self.variances[j] += gain * gain
+    def toss(self, j: int) -> None:
+        chance = min(max(_normal_probability(self.z(j) + BENEFIT_OF_THE_DOUBT), LEAST_CHANCE), 1 - LEAST_CHANCE)
+        self.chances[j] = chance if self.learns else 1.0
+        self.followed[j] = self.rng.random() < self.chances[j]
+
+    def settle(self, j: int, followed: bool) -> None:
+        """Decide without the coin. The episode is then no evidence about this expert."""
+        self.followed[j], self.chances[j] = followed, followed
+
+    def note_reward(self, reward: float) -> None:
+        # The plain return shows how long an agent lasted, and the discounted one how soon it arrived.
+        self.now.outcome += reward * (1.0 + self.now.discount)
+        self.now.discount *= self.gamma
 
     def end_episode(self) -> None:
-        fill(self.traces, 0.0)
-        if not self.learns:
-            return
-        for j in range(len(self.traces)):
-            z = self.gains[j] / math.sqrt(self.variances[j]) if 0 < self.variances[j] < math.inf else 0.0
-            z = min(max(z, -MOST_Z), MOST_Z) * self.judged[j]
-            self.report[TRUST, j] = 0.5 * math.erfc(-z / math.sqrt(2.0))
+        now = self.now
+        surprise = now.outcome - now.baseline if now.started else 0.0
+        now.baseline += BASELINE_RATE * surprise if now.started else now.outcome
+        now.variance += BASELINE_RATE * (surprise * surprise - now.variance)
+        now.outcome, now.discount, now.started = 0.0, 1.0, True
+        advantage = surprise / math.sqrt(now.variance) if 0 < now.variance < math.inf else 0.0
+        for j in range(len(self.gains)):
+            chance = self.chances[j]
+            if 0 < chance < 1:
+                self.gains[j] = MEMORY * self.gains[j] + (self.followed[j] - chance) * advantage
+                self.variances[j] = MEMORY * MEMORY * self.variances[j] + chance * (1 - chance) * advantage * advantage
+            z = self.z(j)
+            self.report[TRUST, j] = _normal_probability(z)
             # The expected gain, counting a loss as 0.
             self.report[WEIGHT, j] = z * self.report[TRUST, j] + math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
-            self.gains[j] *= MEMORY
-            self.variances[j] *= MEMORY * MEMORY
         normalise(self.report[WEIGHT], self.report[WEIGHT])
 
-    def may_follow(self, j: int, episode: int) -> bool:
-        return not self.learns or self.variances[j] > 0 or on_trial(episode + 1, TRIAL_EPISODES)
 
-    def influence(self, j: int) -> float:
-        """An expert that probably harms has little, even if it is the only one."""
-        return self.report[WEIGHT, j] * min(1.0, 2.0 * self.report[TRUST, j]) ** 2.0
-
-
-def make_weighing(judged: list[bool], learns: bool) -> Weighing:
-    n = len(judged)
+def make_weighing(experts: int, rng: np.random.Generator, learns: bool, gamma: float) -> Weighing:
+    now = variables(outcome=0.0, discount=1.0, baseline=0.0, variance=0.0, started=False)
+    followed, chances, gains, variances = np.zeros((4, experts))
     return Weighing(
-        np.zeros(n), np.zeros(n), np.zeros(n), np.outer([1 / n, 0.5], np.ones(n)), np.array(judged, float), learns
+        followed, chances, gains, variances, np.outer([1 / experts, 0.5], np.ones(experts)), rng, learns, gamma, now
     )

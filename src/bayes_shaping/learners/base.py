@@ -99,7 +99,7 @@ class Exploring(Fields):
     def act(self, observation: Array, action: int) -> None:
         pass
 
-    def learn(self, signal: Signal, action: int, next_action: int, terminated: bool) -> float:
+    def learn(self, signal: Signal, reward: float, action: int, next_action: int, terminated: bool) -> float:
         return 0.0
 
     def finish(self, report: Array) -> None:

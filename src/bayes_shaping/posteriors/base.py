@@ -1,12 +1,11 @@
 """What the loop needs from a posterior, and the evidence that it gives in return."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, Fields, copy, kernel, part, variables
+from bayes_shaping.compiler.parts import Array, Fields, copy, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Positive, Settings
@@ -70,12 +69,6 @@ def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) ->
         variables(length=0, terminated=False),
         gamma,
     )
-
-
-@kernel
-def on_trial(episodes: int, at_first: int) -> bool:
-    """When to follow advice that no outcome has tested: at first, then late in each doubling of the episodes."""
-    return episodes <= at_first or (at_first > 0 and math.log2(episodes / at_first) % 1.0 > 0.75)
 
 
 class Belief(Fields):

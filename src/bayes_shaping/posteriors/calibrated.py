@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Array, copy, fill, part, variables
 from bayes_shaping.domains.base import Task
-from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory, on_trial
+from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
 from bayes_shaping.settings import Positive, Whole
 
@@ -61,7 +61,10 @@ class Calibrating(Belief):
         self.regression.add(EVERYWHERE, trajectory)
 
     def may_follow(self) -> bool:
-        return self.now.informed or on_trial(self.now.episodes, self.trial_episodes)
+        """Advice that no outcome has tested is followed at first, then late in each doubling of the episodes."""
+        if self.now.informed or self.now.episodes <= self.trial_episodes:
+            return True
+        return self.trial_episodes > 0 and math.log2(self.now.episodes / self.trial_episodes) % 1.0 > 0.75
 
     def ceiling(self) -> float:
         """The potential's highest value: one typical reward from the best return.
