@@ -111,3 +111,43 @@ def gymnasium_q(env, experts, episodes, gamma=0.99):
                     potential = later
                 state, ended, steps = after, terminated or truncated, steps + 1
     return steps
+
+
+def softpole_dpba(seed, episodes, max_steps, gamma=0.99, lr=0.5, beta=0.2):
+    """The talk's cart-pole: SARSA(0.9) on ten tilings, with DPBA and greedy tests. Returns the steps taken."""
+    rng, steps, tilings = np.random.default_rng(seed), 0, np.arange(10)
+    q, phi = np.zeros((2, 1000, 2))
+    shifts = (np.outer(tilings, [5, 7]) / 10 + 0.5) % 1 - 0.5
+
+    def cells(angle, turning):
+        index = np.clip((np.array([angle / 0.7854, turning / 4]) + 1) * 4.5 - shifts, 0, 9).round().astype(int)
+        return tilings * 100 + index[:, 0] * 10 + index[:, 1]
+
+    def choose(here, epsilon):
+        return int(rng.random() * 2) if rng.random() < epsilon else int(np.argmax(q[here].sum(0)))
+
+    for _ in range(episodes):
+        for epsilon in (0.1, 0.0):
+            angle, turning = rng.uniform(-0.05, 0.05, 2)
+            here, traces = cells(angle, turning), np.zeros_like(q)
+            action = choose(here, epsilon)
+            for _ in range(max_steps):
+                advice, sin, cos = 0.1 * ((angle > 0) == action), np.sin(angle), np.cos(angle)
+                thrust = (20 * action - 10 + 0.05 * turning**2 * sin) / 1.1
+                angle, turning = (
+                    angle + 0.02 * turning,
+                    turning + 0.04 * (9.8 * sin - cos * thrust) / (4 / 3 - cos**2 / 11),
+                )
+                there, alive, steps = cells(angle, turning), abs(angle) <= 0.7854, steps + 1
+                following = choose(there, epsilon)
+                if epsilon:
+                    old = phi[here, action].sum()
+                    phi[here, action] += beta / 10 * (gamma * alive * phi[there, following].sum() - advice - old)
+                    future = gamma * alive * (phi[there, following].sum() + q[there, following].sum())
+                    traces[here, action] = 1
+                    q += lr / 10 * (alive - 1 + future - old - q[here, action].sum()) * traces
+                    traces *= gamma * 0.9
+                if not alive:
+                    break
+                here, action = there, following
+    return steps

@@ -12,8 +12,12 @@ SECTIONS = {
     "shapes": "core",
     "wrapper": "outside",
     "gymnasium": "outside",
+    "advice": "outside",
+    "features": "breadth",
+    "growth": "breadth",
+    "interfaces": "breadth",
 }
-ALL_CORES = ("threads", "command")
+ALL_CORES = ("threads", "command", "interfaces")
 
 if __name__ == "__main__":
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", POLARS_MAX_THREADS="1")

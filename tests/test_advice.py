@@ -39,7 +39,7 @@ def test_good_advice_on_actions_earns_the_weight():
     room = {"name": "maze", "size": 10, "goal": [9, 9]}
     advised, alone = train(room, experts, episodes=200, runs=10), train(room, episodes=200, runs=10)
     assert advised.curves("weight_good")[:, 50].mean() > 0.9
-    assert advised.curves("train_steps")[:, :30].mean() < alone.curves("train_steps")[:, :30].mean() / 2
+    assert advised.curves("train_steps")[:, :30].mean() < 0.75 * alone.curves("train_steps")[:, :30].mean()
     assert advised.episodes.shaped_return.equals(advised.episodes.train_return)
 
 

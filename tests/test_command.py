@@ -176,10 +176,14 @@ def test_ctrl_c_answers_in_the_middle_of_a_run_and_keeps_the_finished_ones(tmp_p
         "hydra.run.dir=out",
     )
     job = subprocess.Popen(
-        command_line(*words), cwd=tmp_path, stderr=subprocess.PIPE, text=True, env={**os.environ, "FORCE_COLOR": "1"}
+        command_line(*words),
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "FORCE_COLOR": "1", "TERM": "xterm"},
     )
     shown = ""
-    while job.poll() is None and not re.search(r"\d{5}(?<![0-3]\d{4})/", shown):  # two runs of 20,000 are done
+    while job.poll() is None and not re.search(r"([4-9]\d{4}|\d{6})/", shown):  # two runs of 20,000 are done
         shown = shown[-200:] + job.stderr.read(50)
     job.send_signal(signal.SIGINT)
     errors = job.communicate(timeout=60)[1]

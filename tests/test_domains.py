@@ -133,9 +133,7 @@ def test_meeting_an_enemy(kind, height, shielded, expected):
 
 
 def test_the_game_is_learned_without_advice_and_sooner_with_a_simulated_teacher():
-    alone, taught = (
-        bayes_shaping.train("platformer", e, runs=30, episodes=400, seed=5000).curves("train_return")
-        for e in ([], "skilled")
-    )
+    alone = bayes_shaping.train("platformer", runs=20, episodes=800, seed=5000).curves("train_return")
     assert alone[:, -100:].mean() > alone[:, :20].mean() + 200
-    assert taught[:, :20].mean() > alone[:, :20].mean() + 100
+    untaught, taught = (bayes_shaping.train("platformer", e, runs=150, episodes=20, seed=5000) for e in ([], "skilled"))
+    assert taught.curves("train_return").mean() > untaught.curves("train_return").mean() + 150

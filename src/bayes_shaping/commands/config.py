@@ -49,7 +49,7 @@ def _tidy(argument: str) -> str:
             )
         key = "++" + key.lstrip("+")
     try:
-        OverridesParser.create().parse_override(f"key={value}")
+        OverridesParser.create().parse_overrides([f"key={value}"])
     except OverrideParseException:
         if not value.startswith(("[", "{", "'", '"')):
             value = "'" + value.replace("'", r"\'") + "'"

@@ -14,6 +14,7 @@ from bayes_shaping.commands.reporting import explain
 from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
+from bayes_shaping.results import console
 
 
 def run_sweep(sweeper: Any, arguments: list[str]) -> None:
@@ -27,7 +28,8 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     shared = set.intersection(*map(set, combinations))
     jobs: dict[str, tuple[str, list[str]]] = {}
     entries, failures = [], []
-    for combination, condition in itertools.product(combinations, conditions):
+    planned = list(itertools.product(combinations, conditions))
+    for combination, condition in console.tracked(planned, "Checking the jobs"):
         name = " ".join([*condition.labels.values(), *(item for item in combination if item not in shared)])
         overrides = [*condition.overrides, *combination]
         try:
@@ -52,7 +54,10 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
 def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
     launcher = sweeper.config.hydra.launcher
     # submitit's local mode starts every job that it is given at once.
-    at_once = share_of_machine(launcher)[0] if launcher._target_.endswith("LocalLauncher") else len(jobs)
+    # Elsewhere, batches bound the memory of the configs that Hydra keeps, but a cluster wants one array.
+    at_once = {"LocalLauncher": share_of_machine(launcher)[0], "SlurmLauncher": len(jobs)}.get(
+        launcher._target_.rpartition(".")[2], 64
+    )
     size, failures, logged = sweeper.max_batch_size or at_once, [], []
     print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
     for first in range(0, len(jobs), size):

@@ -6,6 +6,7 @@ import hashlib
 import re
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -16,7 +17,7 @@ from numba.core.caching import FunctionCache
 
 from bayes_shaping.compiler.parts import OPTIONS
 
-_IMPORT = re.compile(r"^from (bayes_shaping[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from ([\w.]+) import (.*)|^import ([\w.]+)", re.MULTILINE)
 _compiling = threading.Lock()
 
 
@@ -55,18 +56,35 @@ class _OptionalCache(FunctionCache):
 
 
 def source_digest(modules: set[str]) -> bytes:
-    """A hash of these modules' files, and of every file of the package that they import."""
+    """A hash of these modules' files, and of the files that they import from this package or from beside them."""
     sources: dict[str, str] = {}
     while pending := modules - sources.keys():
         for name in pending:
             sources[name] = _source(name)
-            modules = modules | set(_IMPORT.findall(sources[name]))
+            modules = modules | _imports(name)
     return hashlib.sha256(repr(sorted(sources.items())).encode()).digest()
+
+
+def _file(module: str) -> Path | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file) if file else None
 
 
 @functools.cache
 def _source(module: str) -> str:
-    return Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
+    file = _file(module)
+    return file.read_text(encoding="utf-8") if file else uuid.uuid4().hex  # a notebook's code is never reused
+
+
+@functools.cache
+def _imports(module: str) -> set[str]:
+    names = set()
+    for package, members, plain in _IMPORT.findall(_source(module)):
+        names |= {package or plain, *(f"{package}.{member}" for member in re.findall(r"\w+", members))}
+    folder = (_file(module) or Path()).parent
+    return {
+        name for name in names if (file := _file(name)) and (name.startswith("bayes_shaping.") or file.parent == folder)
+    }
 
 
 def _modules_of(kinds: Any) -> Iterator[str]:

@@ -11,13 +11,15 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, register_jitable
 from numpy.typing import NDArray
 
+from bayes_shaping.compiler.inlining import InlineOnly
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Kernels never allocate, so reference counting can be off. It would cost more than the work itself.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED = {**OPTIONS, "forceinline": True}
+_INLINED = {**OPTIONS, "forceinline": True, "pipeline_class": InlineOnly}
 _methods: dict[Callable[..., Any], type] = {}
 
 

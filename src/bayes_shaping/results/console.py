@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, track
 from rich.table import Table
 from rich.text import Text
 
@@ -14,6 +15,7 @@ from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
 
 MOST_ROWS = 20
+Item = TypeVar("Item")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -41,6 +43,11 @@ def progress_bar(title: str, total: int, keep: bool) -> Iterator[Callable[[int],
         task = progress.add_task(title, total=total)
         yield lambda done: progress.update(task, completed=done)
         progress.update(task, completed=total)
+
+
+def tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
+    console = Console(stderr=True)
+    return track(items, title, console=console, transient=True, disable=not console.is_terminal)
 
 
 def estimate(values: Array) -> str:

@@ -1,8 +1,8 @@
 """A job's results, in memory and on disk."""
 
+import csv
 import functools
 import importlib.metadata
-import io
 import itertools
 import platform
 from collections.abc import Iterator, Mapping
@@ -178,8 +178,10 @@ def load(directory: str | Path) -> Result:
     limits.check_file(path)
     content = path.read_bytes()
     schema = {name: pl.Int64 if name in _WHOLE else pl.Float64 for name in ("seed", "episode", *summary["final"])}
+    if next(csv.reader([content.partition(b"\n")[0].decode(errors="replace")[: 2**20]]), []) != list(schema):
+        raise InputError(f"{path} is damaged: its header is not that of {SUMMARY}.")
     try:
-        table = pl.read_csv(io.BytesIO(content), schema_overrides=schema)[list(schema)]
+        table = pl.read_csv(content, has_header=False, skip_lines=1, schema=schema)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
     if len(table) != summary["rows"] or any(table.null_count().row(0)) or not content.endswith(b"\n"):
