@@ -55,9 +55,8 @@ def threads():
 
 def command():
     script = Path(__file__).parents[1] / "train.py"
-    imports = (
-        "import hydra, numba, gymnasium, polars, wandb, rich.progress, matplotlib.figure, joblib, bayes_shaping.job"
-    )
+    imports = "import hydra, numba, gymnasium, polars, wandb, rich.progress, matplotlib.figure, joblib, pydantic"
+    imports += "; import os; os._exit(0)"  # without the time to exit
     with tempfile.TemporaryDirectory() as folder:
         bare, whole = (
             seconds(lambda c=c: subprocess.run([sys.executable, *c], cwd=folder, capture_output=True, check=True), 5)

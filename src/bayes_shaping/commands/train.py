@@ -1,5 +1,7 @@
 """`python train.py`, or `bayes-shaping train`."""
 
+import atexit
+import gc
 import os
 import shlex
 import sys
@@ -27,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ[COMMAND] = shlex.join(program + arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and short_errors words them
     os.environ.setdefault("POLARS_MAX_THREADS", "1")  # the cores may belong to other jobs
+    atexit.register(gc.freeze)  # collecting numba's and matplotlib's objects at exit takes a fifth of a second
     with short_errors():
         failures = []
         for command in _one_for_each_experiment(tidy(arguments)):

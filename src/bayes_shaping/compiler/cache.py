@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
 import sys
 import threading
@@ -14,6 +15,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from bayes_shaping.compiler.parts import OPTIONS
 
@@ -48,7 +50,13 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 class _OptionalCache(FunctionCache):
-    """A full disk costs the next command a compilation, and nothing else."""
+    """A full disk or a damaged entry costs a compilation, and nothing else."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that it can compile, which takes longer than most training.
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with contextlib.suppress(OSError):
