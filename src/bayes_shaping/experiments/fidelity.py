@@ -23,9 +23,9 @@ network, so they are compared but not required. A weight panel agrees when every
 and 99 is within 0.05. The published numbers are those of Gimelfarb, Sanner and Lee (2018).
 """
 KNOWN_MISMATCH = """
-Gridworld DQN with all five experts disagrees. Under this protocol the replay memory keeps the rewards of the
-first episode as they were shaped, by uniform weights that include `rand`. `-m experiment=replay` tests that
-cause and the others that were ruled out; docs/reproduction.md gives the results.
+Gridworld DQN disagrees. With all five experts, most of the gap comes from the replay memory, which keeps the
+first episode as it was shaped, by uniform weights that include `rand`. The rest is unexplained: the exploration
+schedule, target networks and the leak were ruled out by `-m experiment=replay`. See docs/reproduction.md.
 """
 
 
