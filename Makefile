@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test lint figures benchmark net
+.PHONY: run test lint figures benchmark net results
 
 run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn
@@ -20,6 +20,14 @@ figures: .venv/installed
 
 benchmark: .venv/installed-benchmark
 	$(OFFLINE) $(BIN)/python benchmarks/run.py $(ONLY)
+
+# Every table and picture in docs/results. It takes about half an hour.
+STUDIES := replay,averaging,regions,dpba,counterexample,demonstrations,horizon,sources,teachers,game,benchmark
+results: .venv/installed
+	$(BIN)/python train.py -m experiment=figures,$(STUDIES) logger=none hydra.sweep.dir=outputs/results
+	$(BIN)/python train.py -m experiment=figures protocol=safe logger=none hydra.sweep.dir=outputs/results-safe
+	cp outputs/results/*.md outputs/results/*.png docs/results
+	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
 
 net: .venv/installed
 	$(BIN)/python -m bayes_shaping.experiments.train_net

@@ -81,19 +81,29 @@ def peak_multiply_adds():
     return 12 * LANES * repeats / seconds(lambda: chains(memory, repeats))
 
 
+def _batches(learner, mix, count):
+    for _ in range(count):
+        learner.train(mix)
+
+
 def dqn():
     peak, rows = peak_multiply_adds(), []
-    for domain, inputs, actions, sb3_steps in [("cartpole", 4, 2, 600), ("gridworld", 16, 4, 600)]:
+    for domain, inputs, actions in [("cartpole", 4, 2), ("gridworld", 16, 4)]:
         trainer = trained(domain, learner="dqn", runs=10)
-        learner, gamma = trainer.job.learner, trainer.task.gamma
-        ours, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
-        sb3 = min(peers.stable_baselines(trainer.task.make_env(), learner, gamma, sb3_steps))
-        jax = peers.jax_vmapped(widths, learner, gamma)
-        sizes = [n * m for n, m in itertools.pairwise(widths)]
+        learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.first_run
+        whole, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
+        arguments = run.learner, run.shaper.signal.mix, 20_000
+        batches = compile_for(_batches, *arguments)
+        alone = seconds(lambda: batches(*arguments)) / (20_000 * learner.epochs)  # noqa: B023
+        sb3_whole, sb3_alone = peers.stable_baselines(trainer.task.make_env(), learner, gamma, 600)
+        jax, sizes = peers.jax_vmapped(widths, learner, gamma), [n * m for n, m in itertools.pairwise(widths)]
         # Forward, weight gradients, deltas (none for the inputs), and the successors once a batch.
         limit = learner.batch * ((3 + 1 / learner.epochs) * sum(sizes) - sizes[0]) / peak
-        times = [f"{1e6 * x:.2f}" for x in (ours, sb3, jax)]
-        rows.append([domain, *times, f"{sb3 / ours:.0f}x", f"{jax / ours:.1f}x", f"{limit / ours:.0%}"])
+        for name, ours, sb3 in [("whole training", whole, sb3_whole), ("updates alone", alone, sb3_alone)]:
+            times = [f"{1e6 * x:.3g}" for x in (ours, sb3, jax)]
+            rows.append(
+                [f"{domain}, {name}", *times, f"{sb3 / ours:.0f}x", f"{jax / ours:.1f}x", f"{limit / ours:.0%}"]
+            )
     print_table(["µs a gradient step", "ours", "SB3", "JAX", "over SB3", "over JAX", "of the limit"], rows)
     print(f"The limit is {peak / 1e9:.0f} billion multiply-adds a second.")
 

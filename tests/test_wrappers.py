@@ -30,6 +30,7 @@ def play(env, episodes, seed=0):
 @pytest.mark.filterwarnings("ignore")
 def test_gymnasiums_checker():
     check_env(cartpole(), skip_render_check=True)
+    check_env(ShapedReward(gym.make("Pendulum-v1"), EXPERTS, 0.99, "bmc"), skip_render_check=True)
     assert gym.make(cartpole().spec).weights == {"upright": 0.5, "tilted": 0.5}
 
 

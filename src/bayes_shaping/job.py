@@ -153,6 +153,9 @@ class Trainer:
         """`report` is told now and then how many episodes are done."""
         job, seeds = self.job, iter(range(self.job.seed, self.job.seed + self.job.runs))
         self.first_run = self.make_run(job.seed)
+        agent = self.first_run.learner.export(self.first_run.shaper.signal.mix)
+        size = job.runs * sum(array.nbytes for array in agent.values()) // 8
+        limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
         loop = compile_for(train, self.first_run) if job.compiled else train
         started = time.perf_counter()
 

@@ -39,7 +39,8 @@ class Inlet:
 
     def handle(self, event: int, reward: float) -> float:
         if event == BEGIN:
-            if self.shaper.trajectory.now.length > 0:  # an outer wrapper or the learner cut the episode short
+            # The learner or an outer wrapper may cut an episode short. A single step is only a checker's probe.
+            if self.shaper.trajectory.now.length > 1:
                 self.shaper.learn(False)
             self.shaper.begin(self.observation, self.answers)
             return 0.0

@@ -41,7 +41,7 @@ def run_job(config: DictConfig, command: str) -> Outcome:
     except Exception as error:  # the other jobs go on
         if not isinstance(error, EXPECTED):
             traceback.print_exc()
-        print(f"{directory.name}: failed", flush=True)
+        print(f"{directory.name}: failed: {explain(error)}", flush=True)
         return Outcome(error=explain(error))
     print(f"{directory.name}: mean {result.summary['score']} {console.estimate(result.curves().mean(1))}", flush=True)
     return Outcome(logged=logged)

@@ -45,8 +45,12 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     if jobs:
         manifest = write_manifest(directory, settings, entries)
         failures += _launch(sweeper, list(jobs.values()), directory)
-        for path in report(manifest):
-            print(f"Wrote {shown(path)}")
+        try:
+            for path in report(manifest):
+                print(f"Wrote {shown(path)}")
+        except OSError:
+            if not failures:  # otherwise they have the same cause, and matter more
+                raise
     if failures:
         raise InputError(_list_failures(failures, len(jobs)))
 
