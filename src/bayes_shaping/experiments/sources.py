@@ -46,8 +46,12 @@ class Demonstrations(Study):
             domain = {"name": "cartpole", "max_steps": 100}
             return demonstrate(directory, f"pole-{random}", domain, lambda s: int(s[2] + 0.5 * s[3] > 0), random, 100)
 
-        def using(panel: str, name: str, random: float = 0.2, steps: int = 500, **settings: Any) -> Condition:
-            return line(panel, name, task, {"demos": {"demonstrations": files[random], "steps": steps, **settings}})
+        def using(
+            panel: str, name: str, random: float = 0.2, steps: int = 500, settings: str = "", **how: Any
+        ) -> Condition:
+            return line(
+                panel, name, f"{task} {settings}", {"demos": {"demonstrations": files[random], "steps": steps, **how}}
+            )
 
         task, files = (
             "domain=cartpole learner=sarsa posterior=calibrated",
@@ -58,12 +62,9 @@ class Demonstrations(Study):
         return [
             *(line(panel, "no advice", task, {}) for panel in panels),
             *(using(panels[0], name, method=method) for name, method in METHODS.items()),
-            *(using(panels[1], name, method=METHODS[name], form=form) for name, form in published.items() if form),
-            line(
-                panels[1],
-                "SIS",
-                f"{task} posterior=uniform",
-                {"demos": {"demonstrations": files[0.2], "steps": 500, "method": "sis"}},
+            *(
+                using(panels[1], name, method=METHODS[name], form=form, settings="" if form else "posterior=uniform")
+                for name, form in published.items()
             ),
             *(using(panels[2], f"{steps} steps", steps=steps) for steps in (5, 20, 100, 2000)),
             *(using(panels[3], f"{random:.0%} random", random) for random in files),
@@ -137,6 +138,7 @@ class Sources(Together):
 class Game(Together):
     title: ClassVar = "Scripted demonstrations and a simulated teacher in the platform game"
     column: ClassVar = "train_return"
+    block: ClassVar = 20
     task: ClassVar = "domain=platformer episodes=500"
 
     def sources(self, directory: Path) -> dict[str, Any]:
@@ -152,6 +154,7 @@ class Game(Together):
 class Teachers(Study):
     title: ClassVar = "Simulated teachers in the platform game"
     column: ClassVar = "train_return"
+    block: ClassVar = 20
     advice_phase: ClassVar = 20  # episodes: about the five minutes for which a teacher presses
 
     def conditions(self, directory: Path) -> list[Condition]:

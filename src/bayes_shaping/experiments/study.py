@@ -30,6 +30,7 @@ class Study(Experiment):
     title: ClassVar[str]
     column: ClassVar[str | None] = None  # None: the domain's score
     log_scale: ClassVar[bool] = False
+    block: ClassVar[int] = 1  # episodes averaged for each point
     extra_panels: ClassVar[int] = 0
 
     def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
@@ -52,6 +53,8 @@ class Study(Experiment):
         count = len(panels) + self.extra_panels
         figure, axes = plots.grid(count, 2 if count == 4 else 3, self.title, width=5.4)
         style = plots.styles(dict.fromkeys(name for found in lines.values() for name in found))
+        # Where the panels have the same lines, one legend beside them hides nothing.
+        shared = not self.extra_panels and all(list(found) == list(style) for found in lines.values())
         for each, (panel, found) in zip(axes, panels.items(), strict=False):
             column = self.column or found[0].result.summary["score"]
             plots.draw_curves(
@@ -59,9 +62,13 @@ class Study(Experiment):
                 curves[panel],
                 (LABELS | plots.SCORE_LABELS)[column],
                 panel,
-                style=style if len(style) < 10 else None,
+                not shared,
+                style if len(style) < 10 else None,
+                self.block,
             )
             each.set_yscale("log" if self.log_scale else "linear")
+        if shared:
+            plots.shared_legend(figure, axes[0], list(style))
         self.draw_extra(axes[len(panels) :], findings)
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         header, rows = self.table(curves, findings)

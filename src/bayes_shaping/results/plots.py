@@ -97,11 +97,17 @@ def band_note(runs: int) -> str:
 
 
 def draw_curves(
-    axes: Axes, curves: Mapping[str, Array], label: str, title: str = "", legend: bool = True, style: Any = None
+    axes: Axes,
+    curves: Mapping[str, Array],
+    label: str,
+    title: str = "",
+    legend: bool = True,
+    style: Any = None,
+    block: int = 1,
 ) -> None:
     """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
     episodes = max(values.shape[1] for values in curves.values())
-    block, style, lines = 1 if episodes <= MOST_POINTS else -(-episodes // 200), style or styles(curves), []
+    block, style, lines = max(block, 1 if episodes <= MOST_POINTS else -(-episodes // 200)), style or styles(curves), []
     for name, values in curves.items():
         starts = np.arange(0, values.shape[1], block)
         sizes = np.diff(starts, append=values.shape[1])
