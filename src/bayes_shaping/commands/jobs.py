@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from bayes_shaping.commands.config import read_job, section
-from bayes_shaping.commands.reporting import EXPECTED, explain
+from bayes_shaping.commands.reporting import EXPECTED, explain, short_errors
 from bayes_shaping.errors import InputError
 from bayes_shaping.job import Trainer, cores
 from bayes_shaping.results import console
@@ -32,7 +32,8 @@ def run_job(config: DictConfig, command: str) -> Outcome:
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
     if hydra.mode != RunMode.MULTIRUN:
-        result, logged = _run(config, command, directory, None, 1)
+        with short_errors():  # before Hydra adds its own lines
+            result, logged = _run(config, command, directory, None, 1)
         announce(result, directory, logged)
         return Outcome()
     try:

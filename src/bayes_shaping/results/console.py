@@ -70,3 +70,5 @@ def print_result(result: Result) -> None:
         formats = [".3f" if kind in ("weight", "trust") else ".4g" for kind in kinds]
         rows = [["" if x is None else format(x, f) for x, f in zip(row, formats, strict=True)] for row in cells]
         print_table(["expert", *kinds], [[name, *row] for name, row in zip(names, rows, strict=True)])
+    if "scale" in kinds and not any(final.get(f"scale_{name}") for name in result.weights):
+        print("At the end no potential predicted returns well enough to be followed.\n")
