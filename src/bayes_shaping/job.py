@@ -31,6 +31,8 @@ from bayes_shaping.settings import PACKAGE, Count, Settings
 from bayes_shaping.shaping import make_shaper
 from bayes_shaping.training import SCORES, Run, train
 
+SHORT_LOOP = 32
+
 
 class Job(Settings):
     domain: SerializeAsAny[Domain]
@@ -156,7 +158,8 @@ class Trainer:
         agent = self.first_run.learner.export(self.first_run.shaper.signal.mix)
         size = job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
-        loop = compile_for(train, self.first_run) if job.compiled else train
+        short = max(len(self.first_run.shaper.coefficients), self.task.coordinates.size) <= SHORT_LOOP
+        loop = compile_for(train, self.first_run, short_loops=short) if job.compiled else train
         started = time.perf_counter()
 
         def work() -> None:

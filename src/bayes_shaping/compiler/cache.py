@@ -15,34 +15,36 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 from bayes_shaping.compiler.parts import OPTIONS
+from bayes_shaping.compiler.pipelines import ShortLoops
 
 _IMPORT = re.compile(r"^from ([\w.]+) import (.*)|^import ([\w.]+)", re.MULTILINE)
 _compiling = threading.Lock()
 
 
-def compile_for(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+def compile_for(function: Callable[..., Any], *arguments: Any, short_loops: bool = False) -> Callable[..., Any]:
     """`function` as machine code that releases the GIL. Call it only with arguments of these types."""
     signature = tuple(numba.typeof(argument) for argument in arguments)
-    return compile_signature(function, signature).entry_point
+    return compile_signature(function, signature, short_loops).entry_point
 
 
-def compile_signature(function: Any, signature: tuple[Any, ...]) -> Any:
+def compile_signature(function: Any, signature: tuple[Any, ...], short_loops: bool = False) -> Any:
     with _compiling:
-        return _compile(function, signature)
+        return _compile(function, signature, short_loops)
 
 
 @functools.cache
-def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
+def _compile(function: Any, signature: tuple[Any, ...], short_loops: bool) -> Any:
     # numba's own key misses edits to callees in other files, and its index of signatures is not safe
     # between processes. A name for each signature and state of the sources cures both.
     modules = {function.__module__, *_modules_of(signature)}
-    key = hashlib.sha256(repr(signature).encode() + source_digest(modules)).hexdigest()[:20]
+    key = hashlib.sha256(repr((signature, short_loops)).encode() + source_digest(modules)).hexdigest()[:20]
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}_{key}"
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(twin)
+    dispatcher = numba.njit(nogil=True, pipeline_class=ShortLoops if short_loops else Compiler, **OPTIONS)(twin)
     with contextlib.suppress(RuntimeError):  # raised when no folder is writable
         dispatcher._cache = _OptionalCache(twin)
     dispatcher.compile(signature)

@@ -11,7 +11,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, register_jitable
 from numpy.typing import NDArray
 
-from bayes_shaping.compiler.inlining import InlineOnly
+from bayes_shaping.compiler.pipelines import InlineOnly
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])

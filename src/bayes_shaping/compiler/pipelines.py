@@ -1,0 +1,51 @@
+"""Two changes to how numba optimises. They use its internals, which is one reason why its version is pinned."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _LinkOnly(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None) if self._finalized else self._codegen
+
+
+class _Scalar(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        for _ in range(2):  # as in numba, the first pass inlines and the second optimises the whole
+            passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
+            passes.run(self._final_module, builder)
+
+
+class _WithLibrary(Compiler):
+    library: Any
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class InlineOnly(_WithLibrary):
+    """For kernels, which are only ever inlined. Making no machine code for each halves a compilation."""
+
+    library = _LinkOnly
+
+
+class ShortLoops(_WithLibrary):
+    """For loops over a few numbers, where SIMD's set-up and stalls cost a quarter of the time."""
+
+    library = _Scalar
