@@ -7,7 +7,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -174,8 +174,11 @@ class Trainer:
             threads = min(job.threads or cores(), job.runs)
             pool = cleanup.enter_context(ThreadPoolExecutor(threads))
             cleanup.callback(self._cancel)
-            for worker in as_completed([pool.submit(work) for _ in range(threads)]):
-                worker.result()
+            working = {pool.submit(work) for _ in range(threads)}
+            while working:  # with no timeout, Ctrl-C would wait too: polars makes interrupted waits restart
+                done, working = wait(working, timeout=0.1, return_when=FIRST_EXCEPTION)
+                for worker in done:
+                    worker.result()
 
     def _train_run(self, loop: Callable[[Run], None], seed: int, run: Run) -> None:
         self._running[seed] = run.progress

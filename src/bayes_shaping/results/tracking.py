@@ -1,5 +1,6 @@
 """Sends a job's finished results to Weights & Biases."""
 
+import contextlib
 import os
 import shlex
 import time
@@ -65,7 +66,7 @@ class Wandb(Logger):
         import wandb
 
         condition = result.summary["condition"]
-        with wandb.init(
+        run = wandb.init(
             project=self.project,
             entity=self.entity,
             name=" ".join(condition.values())[:128],
@@ -76,7 +77,9 @@ class Wandb(Logger):
             mode=mode,
             reinit="create_new",
             settings=wandb.Settings(**_PRIVATE),
-        ) as run:
+        )
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(run.finish)  # as a context, the run would print a traceback on Ctrl-C
             run.define_metric("*", step_metric="episode")
             for row in history(result, MOST_POINTS[mode]):
                 if mode == "online":
