@@ -55,7 +55,7 @@ class Coach(Exploring):
             adviser["pressed"] *= adviser["fade"]
             steers = adviser["form"] <= PIES and self.state.xi > 0
             if adviser["pressed"] > FAINT if adviser["form"] == FEEDBACK else steers:
-                self.weighing.toss(j)
+                self.weighing.toss(j, 1.0 if adviser["form"] == FEEDBACK else self.state.xi)
             else:
                 self.weighing.settle(j, False)
 

@@ -28,6 +28,7 @@ def _normal_probability(z: float) -> float:
 class Weighing:
     followed: Array  # in this episode
     chances: Array
+    doses: Array  # how strongly each steered; an episode is evidence in proportion
     gains: Array
     variances: Array
     report: Array  # [WEIGHT or TRUST, expert]
@@ -39,7 +40,8 @@ class Weighing:
     def z(self, j: int) -> float:
         return min(max(self.gains[j] / math.sqrt(self.variances[j]), -MOST_Z), MOST_Z) if self.variances[j] > 0 else 0.0
 
-    def toss(self, j: int) -> None:
+    def toss(self, j: int, dose: float) -> None:
+        self.doses[j] = dose
         chance = min(max(_normal_probability(self.z(j) + BENEFIT_OF_THE_DOUBT), LEAST_CHANCE), 1 - LEAST_CHANCE)
         self.chances[j] = chance if self.learns else 1.0
         self.followed[j] = self.rng.random() < self.chances[j]
@@ -63,8 +65,9 @@ class Weighing:
         for j in range(len(self.gains)):
             chance = self.chances[j]
             if 0 < chance < 1:
-                self.gains[j] = MEMORY * self.gains[j] + (self.followed[j] - chance) * advantage
-                self.variances[j] = MEMORY * MEMORY * self.variances[j] + chance * (1 - chance) * advantage * advantage
+                keep, effect = 1.0 - (1.0 - MEMORY) * self.doses[j], self.doses[j] * advantage
+                self.gains[j] = keep * self.gains[j] + (self.followed[j] - chance) * effect
+                self.variances[j] = keep * keep * self.variances[j] + chance * (1 - chance) * effect * effect
             z = self.z(j)
             self.report[TRUST, j] = _normal_probability(z)
             # The expected gain, counting a loss as 0.
@@ -74,7 +77,6 @@ class Weighing:
 
 def make_weighing(experts: int, rng: np.random.Generator, learns: bool, gamma: float) -> Weighing:
     now = variables(outcome=0.0, discount=1.0, baseline=0.0, variance=0.0, started=False)
-    followed, chances, gains, variances = np.zeros((4, experts))
-    return Weighing(
-        followed, chances, gains, variances, np.outer([1 / experts, 0.5], np.ones(experts)), rng, learns, gamma, now
-    )
+    followed, chances, doses, gains, variances = np.zeros((5, experts))
+    report = np.outer([1 / experts, 0.5], np.ones(experts))
+    return Weighing(followed, chances, doses, gains, variances, report, rng, learns, gamma, now)
