@@ -141,3 +141,9 @@ def test_advice_helps_before_the_first_success():
         return (result.curves("train_return").cumsum(1) == 0).sum(1).mean()
 
     assert first_success({"toward": near(19, 19), "away": near(0, 0)}) < first_success({"away": near(0, 0)}) / 2
+
+
+def test_outgrown_advice_keeps_its_weight():
+    experts = {"upright": lambda obs: -abs(obs[2]), "tilted": lambda obs: abs(obs[2])}
+    result = bayes_shaping.train("CartPole-v1", experts, "dqn", episodes=200, runs=3)
+    assert (result.curves("scale_upright")[:, -1] == 0).any() and result.weights["upright"] > 0.99

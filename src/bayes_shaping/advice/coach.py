@@ -23,8 +23,8 @@ from bayes_shaping.learners.base import Exploring, Student
 from bayes_shaping.shaping import Signal, shaping
 
 SPREAD_MEMORY = 0.995  # for each step
-PRESS_VARIANCE = 0.06
-GUIDED_EXPLORATION = 0.5  # the largest share of random actions that trusted advice replaces
+PRESS_VARIANCE = 0.06  # of a state's preferences when one action has full approval
+GUIDED_EXPLORATION = 0.5  # the largest share of random actions that advice replaces
 
 
 @part

@@ -52,7 +52,7 @@ def build(entity: str, project: str) -> Any:
         sections=[
             workspaces.Section(name=name, panels=list(panels), is_open=True) for name, panels in sections.items()
         ],
-        runset_settings=workspaces.RunsetSettings(filters=[workspaces.Config("protocol.name") == "paper"]),
+        runset_settings=workspaces.RunsetSettings(filters="Config('protocol.name') == 'paper'"),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, fill, part, variables
+from bayes_shaping.compiler.parts import Array, copy, fill, normalise, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
@@ -13,11 +13,13 @@ from bayes_shaping.settings import Positive, Whole
 
 WEIGHT, TRUST, SCALE = range(3)
 EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
+FELT = 1e-4
 GRADED = 0.8  # the share of steps at which a finely graded reward changes
 
 
 class Calibrating(Belief):
     regression: Regression
+    weights: Array  # today's; the report keeps those last followed, which say more once advice is outgrown
     spread: float
     step: float
     trial_episodes: int
@@ -46,8 +48,10 @@ class Calibrating(Belief):
         for t in range(1, length):
             least, most, total = min(least, rewards[t]), max(most, rewards[t]), total + rewards[t]
             changes += rewards[t] != rewards[t - 1]
-        if changes > GRADED * length and trajectory.gamma < 1 and not trajectory.now.terminated:
-            # Such rewards tell states apart by themselves, and returns cut short would measure the clock.
+        # Where rewards are finely graded, or every step pays and the cut is felt from far off, returns that
+        # stop at the cut would measure only the clock.
+        misleads = changes > GRADED * length or (least > 0 and trajectory.gamma ** float(length) > FELT)
+        if misleads and trajectory.gamma < 1 and not trajectory.now.terminated:
             trajectory.discount(total / length / (1.0 - trajectory.gamma))
         if not now.informed and (least < most or (trajectory.now.terminated and most != 0)):
             self.regression.restart()
@@ -76,13 +80,17 @@ class Calibrating(Belief):
 
     def fit_everywhere(self, trajectory: Trajectory, out: Array) -> None:
         """Fill `out` with the coefficients of one region's features."""
-        weights, regression = self.report[WEIGHT], self.regression
+        weights, regression = self.weights, self.regression
         fill(out, 0.0)
         # At first a mistake costs little, and waiting costs most.
         needed = EVEN_ODDS if regression.totals[EVERYWHERE, SAMPLES] > MOST_SAMPLES else LONG_ODDS
         if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) >= needed and self.may_follow():
             highest = regression.scale(EVERYWHERE, trajectory, weights, self.spread, self.step, out[: len(weights)])
             out[len(weights)] = self.ceiling() - highest
+            self.now.followed = True
+            copy(weights, self.report[WEIGHT])
+        elif not self.now.followed:
+            normalise(self.report[TRUST], self.report[WEIGHT])
         copy(out[: len(weights)], self.report[SCALE])
 
 
@@ -106,9 +114,10 @@ class Calibrated(Posterior):
         return {
             "coefficients": np.zeros(features),
             "report": np.outer([1 / experts, 0.5, 0], np.ones(experts)),
+            "weights": np.zeros(experts),
             "regression": make_regression(slots, experts, WINDOW),
             **{"spread": self.spread, "step": self.step, "trial_episodes": self.trial_episodes},
-            "now": variables(started=False, informed=False, survives=True, episodes=0, best=-1e300),
+            "now": variables(started=False, followed=False, informed=False, survives=True, episodes=0, best=-1e300),
         }
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:

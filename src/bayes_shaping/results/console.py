@@ -71,4 +71,4 @@ def print_result(result: Result) -> None:
         rows = [["" if x is None else format(x, f) for x, f in zip(row, formats, strict=True)] for row in cells]
         print_table(["expert", *kinds], [[name, *row] for name, row in zip(names, rows, strict=True)])
     if "scale" in kinds and not any(final.get(f"scale_{name}") for name in result.weights):
-        print("At the end no potential predicted returns well enough to be followed.\n")
+        print("By the end no potential was being followed. curves.png shows trust over time.\n")
