@@ -56,7 +56,7 @@ def belief_after(name, values, rewards, **settings):
         for row, reward in zip(episode_values, episode_rewards, strict=True):
             trajectory.visit(np.zeros(0), row)
             trajectory.pay(reward)
-        trajectory.close(True)
+        trajectory.close(True, True)
         with np.errstate(all="ignore"):
             belief.update(trajectory)
     return belief

@@ -41,14 +41,14 @@ class Inlet:
         if event == BEGIN:
             # The learner or an outer wrapper may cut an episode short. A single step is only a checker's probe.
             if self.shaper.trajectory.now.length > 1:
-                self.shaper.learn(False)
+                self.shaper.learn(False, True)
             self.shaper.begin(self.observation, self.answers)
             return 0.0
         shaped = self.shaper.step(self.observation, self.answers, reward, event == TERMINATE)
         for k in range(len(self.terms)):
             self.terms[k] = self.shaper.signal.rewards[1 + k]
         if event != STEP or self.shaper.trajectory.is_full():
-            self.shaper.learn(event == TERMINATE)
+            self.shaper.learn(event == TERMINATE, event != STEP)
         return shaped
 
 

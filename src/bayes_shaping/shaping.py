@@ -89,9 +89,9 @@ class Shaper:
             rewards[1 + k] = shaping(self.before[k], self.after[k], self.gamma)
             levels[1 + k] = self.before[k]
 
-    def learn(self, terminated: bool) -> None:
+    def learn(self, terminated: bool, ended: bool) -> None:
         """Update the posterior, at the end of an episode or of a full window of steps."""
-        self.trajectory.close(terminated)
+        self.trajectory.close(terminated, ended)
         self.belief.update(self.trajectory)
         self.trajectory.carry_over()
         self.hold_weights()

@@ -36,7 +36,7 @@ def train(run: Run) -> None:
         scores[0], scores[1], scores[2], terminated = play(run, True)  # lines 3 to 5
         run.learner.finish(run.shaper.signal.mix)
         run.policy.finish(run.advice_reports[episode])
-        run.shaper.learn(terminated)  # lines 6 to 8
+        run.shaper.learn(terminated, True)  # lines 6 to 8
         scores[3], _, scores[4], _ = play(run, False)
         if run.progress.cancelled:
             return
@@ -81,6 +81,6 @@ def play(run: Run, training: bool) -> tuple[float, float, int, bool]:
             shaped += policy.learn(shaper.signal, reward, action, next_action, terminated)
             learner.update(action, shaper.signal, terminated, next_action)
             if shaper.trajectory.is_full() and not ended:
-                shaper.learn(False)
+                shaper.learn(False, False)
         action = policy.choose(learner, shaper.signal, training) if next_action < 0 and not ended else next_action
     return total, shaped, steps, terminated

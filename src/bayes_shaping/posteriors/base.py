@@ -43,8 +43,9 @@ class Trajectory:
     def is_full(self) -> bool:
         return self.now.length == len(self.rewards)
 
-    def close(self, terminated: bool) -> None:
-        self.now.terminated = terminated
+    def close(self, terminated: bool, ended: bool) -> None:
+        """`ended` is False for a window that its episode outlasts."""
+        self.now.terminated, self.now.ended = terminated, ended
         self.discount(0.0)
 
     def discount(self, future: float) -> None:
@@ -66,7 +67,7 @@ def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) ->
         np.zeros((window + 1, experts)),
         np.zeros(window),
         np.zeros(window),
-        variables(length=0, terminated=False),
+        variables(length=0, terminated=False, ended=False),
         gamma,
     )
 
