@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test lint figures benchmark net results
+.PHONY: run test test-lowest lint figures benchmark net results
 
 run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn
 
 test: .venv/installed-test
 	$(OFFLINE) $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# The tests again, with every direct dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed
+	$(OFFLINE) $(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -39,4 +44,9 @@ net: .venv/installed
 
 .venv/installed-%: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$*]'
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml constraints-lowest.txt
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install -q -c constraints-lowest.txt -e '.[test]'
 	touch $@

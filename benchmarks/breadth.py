@@ -11,11 +11,11 @@ import torch
 from measure import seconds, steps_of, trained
 
 import bayes_shaping
+from bayes_shaping.config import choices
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.sources import demonstrate
 from bayes_shaping.experiments.suite import near
 from bayes_shaping.results.console import print_table
-from bayes_shaping.settings import choices
 
 FOLDER = tempfile.TemporaryDirectory()
 

@@ -9,15 +9,20 @@ from pathlib import Path
 import numpy as np
 import peers
 import plain
+from gymnasium.wrappers import TimeLimit
 from measure import gradient_steps_of, seconds, trained
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
+from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.network import EVALUATE_BOTH, FIT
+from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.console import print_table
-from bayes_shaping.results.result import collect
+from bayes_shaping.results.folder import result_so_far
 from bayes_shaping.results.tracking import Logger
+from bayes_shaping.tables import write_table
+from bayes_shaping.training import train
 
 PAIR = 2 * LANES
 
@@ -32,14 +37,14 @@ def tabular():
     rows = []
     for runs in (100, 1000):
         trainer = trained("gridworld", runs=runs, repeats=1)
-        result = collect(trainer, "")
+        result = result_so_far(trainer, header_of(trainer, ""))
         with tempfile.TemporaryDirectory() as name:
             folder, logger = Path(name), Logger.named("logger", {"name": "wandb", "project": "benchmark"})
             steps = [
-                lambda: result.write_episodes(folder / "episodes.csv"),  # noqa: B023
+                lambda: write_table(folder / "episodes.csv", result.columns),  # noqa: B023
                 lambda: [agent.save(folder / f"{seed}.npz") for seed, agent in result.agents.items()],  # noqa: B023
                 lambda: result.plot(folder / "curves.png"),  # noqa: B023
-                lambda: logger.send(result, folder, None, "offline", 0),  # noqa: B023
+                lambda: logger.track(Path(tempfile.mkdtemp(dir=folder)), None).finish(result),  # noqa: B023
             ]
             rows.append([str(runs), f"{trainer.seconds:.3f}", *(f"{seconds(step):.3f}" for step in steps)])
     print_table(["runs", "training, s", "episodes.csv", "agents", "picture", "W&B"], rows)
@@ -55,7 +60,7 @@ def threads():
 
 def command():
     script = Path(__file__).parents[1] / "train.py"
-    imports = "import hydra, numba, gymnasium, polars, wandb, rich.progress, matplotlib.figure, joblib, pydantic"
+    imports = "import hydra, numba, gymnasium, pyarrow.csv, wandb, rich.progress, matplotlib.figure, joblib, pydantic"
     imports += "; import os; os._exit(0)"  # without the time to exit
     with tempfile.TemporaryDirectory() as folder:
         bare, whole = (
@@ -90,12 +95,15 @@ def dqn():
     peak, rows = peak_multiply_adds(), []
     for domain, inputs, actions in [("cartpole", 4, 2), ("gridworld", 16, 4)]:
         trainer = trained(domain, learner="dqn", runs=10)
-        learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.first_run
+        learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.maker.make(0)
+        compile_for(train, run)(run)
         whole, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
         arguments = run.learner, run.shaper.signal.mix, 20_000
         batches = compile_for(_batches, *arguments)
         alone = seconds(lambda: batches(*arguments)) / (20_000 * learner.epochs)  # noqa: B023
-        sb3_whole, sb3_alone = peers.stable_baselines(trainer.task.make_env(), learner, gamma, 600)
+        sb3_whole, sb3_alone = peers.stable_baselines(
+            TimeLimit(BuiltInEnv(trainer.job.domain), trainer.task.max_steps), learner, gamma, 600
+        )
         jax, sizes = peers.jax_vmapped(widths, learner, gamma), [n * m for n, m in itertools.pairwise(widths)]
         # Forward, weight gradients, deltas (none for the inputs), and the successors once a batch.
         limit = learner.batch * ((3 + 1 / learner.epochs) * sum(sizes) - sizes[0]) / peak

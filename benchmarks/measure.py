@@ -3,7 +3,7 @@
 import time
 
 from bayes_shaping.api import make_job
-from bayes_shaping.job import Trainer
+from bayes_shaping.trainer import Trainer
 
 
 def seconds(function, repeats=3):
@@ -18,7 +18,7 @@ def seconds(function, repeats=3):
 
 def trainer_for(*arguments, **settings):
     job = make_job(*arguments, **{"threads": 1, **settings})
-    return Trainer(job, job.domain.open(job.protocol))
+    return Trainer(job, job.open())
 
 
 def trained(*arguments, repeats=3, **settings):
@@ -31,8 +31,8 @@ def trained(*arguments, repeats=3, **settings):
 
 def steps_of(trainer):
     """Training and test steps."""
-    return sum(run.scores[:, [2, 4]].sum() for run in trainer.finished.values())
+    return sum(run.scores[:, [2, 4]].sum() for run in trainer.records.values())
 
 
 def gradient_steps_of(trainer):
-    return sum(run.gradient_steps for run in trainer.finished.values())
+    return sum(run.gradient_steps for run in trainer.records.values())

@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import torch
+from gymnasium.wrappers import TimeLimit
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from bayes_shaping import ShapedReward
 from bayes_shaping.api import make_job
+from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.results.statistics import ratio_of_means, with_interval, written
 
 MOST_STEPS = 150_000
@@ -41,7 +43,9 @@ def steps_needed(seed, advised):
     job = make_job(TASK)
     # make_vec_env puts its Monitor inside the wrapper, so the scores are unshaped.
     wrapper = (lambda env: ShapedReward(env, advice(seed), gamma=0.99)) if advised else None
-    env = make_vec_env(job.domain.open(job.protocol).make_env, n_envs=8, wrapper_class=wrapper, seed=seed)
+    env = make_vec_env(
+        lambda: TimeLimit(BuiltInEnv(job.domain), job.domain.max_steps), n_envs=8, wrapper_class=wrapper, seed=seed
+    )
     return (
         PPO("MlpPolicy", env, n_steps=256, gamma=0.99, seed=seed, device="cpu")
         .learn(MOST_STEPS, UntilSolved())

@@ -20,7 +20,7 @@ SECTIONS = {
 ALL_CORES = ("threads", "command", "interfaces")
 
 if __name__ == "__main__":
-    os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", POLARS_MAX_THREADS="1")
+    os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     for name in sys.argv[1:] or SECTIONS:
         print(f"\n## {name}\n", flush=True)
         # Pinned before any import, so that every library sizes its thread pools for one core.

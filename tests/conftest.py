@@ -6,12 +6,15 @@ from pathlib import Path
 # Before anything imports wandb or numpy: no test may make a connection, or take more than its core.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MPLBACKEND="Agg", OMP_NUM_THREADS="1")
 
+import gymnasium
 import hypothesis
 import pytest
 
 ROOT = Path(__file__).parents[1]
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.load_profile("quick")
+if "Taxi-v4" not in gymnasium.registry:  # before Gymnasium 1.3
+    gymnasium.register("Taxi-v4", "gymnasium.envs.toy_text.taxi:TaxiEnv", max_episode_steps=200)
 
 
 def command_line(*words):

@@ -87,3 +87,51 @@ class Sampled(gym.Env):
         assert self.action_space.contains(action)
         self.taken.append(action)
         return (self.sample(self.np_random), float(np.ravel(action)[0]), self.np_random.random() < 0.3, False, {})
+
+
+class Scripted(gym.Env):
+    """Gives `start` on reset, and then whatever `outcome(step, action)` returns."""
+
+    def __init__(self, space, start, outcome, actions=2):
+        self.observation_space, self.action_space = space, spaces.Discrete(actions)
+        self.start, self.outcome = start, outcome
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.start, {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.outcome(self.steps, action)
+
+
+def showing(space, start, later, reward=1.0):
+    """Episodes of three steps."""
+    return Scripted(space, start, lambda step, action: (later, reward, step == 3, False, {}))
+
+
+class Strict(gym.Env):
+    """A chain of four cells. In each, one action is illegal and raises; the others cost 1 and 2."""
+
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(3)
+
+    def __init__(self, through="info"):
+        self.through = through
+        if through == "method":
+            self.action_masks = self.mask
+
+    def mask(self):
+        return np.arange(3) != self.cell % 3
+
+    def info(self):
+        return {"action_mask": self.mask().astype(np.int8)} if self.through == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        self.cell = 0
+        return 0, self.info()
+
+    def step(self, action):
+        assert self.mask()[action], "illegal move"
+        cost, self.cell = (action - self.cell) % 3, self.cell + 1
+        return self.cell, -float(cost), self.cell == 3, False, self.info()

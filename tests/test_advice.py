@@ -12,6 +12,7 @@ from bayes_shaping.advice.inverse import infer_reward
 from bayes_shaping.advice.memory import make_memory
 from bayes_shaping.api import make_job
 from bayes_shaping.bins import make_bins
+from bayes_shaping.domains.base import Task
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experts.neighbours import make_neighbours
 
@@ -126,9 +127,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text, tmp_path):
     ("text", "message"),
     [
         ("", "empty"),
-        (CLEAN.splitlines()[0], "row 1: there are no demonstrated steps"),
+        (CLEAN.splitlines()[0], "row 1: there is nothing under the header"),
         (CLEAN.replace("action", "move"), "row 1: there is no column action"),
-        (CLEAN.replace("obs_1", "obs_1,obs_2"), "row 1: there are 3 obs_ columns, and the task has 2"),
+        (CLEAN.replace("\n", ",obs_2\n"), "there are 3 obs_ columns, and the task has 2"),
         (CLEAN.replace(",-0.02", ""), "row 3: there are 3 cells"),
         (CLEAN.replace("-0.02", "-0,02"), "row 3: there are 5 cells"),
         (CLEAN.replace(",0\n", ",7\n"), "row 3: 7 is not an action"),
@@ -163,6 +164,10 @@ def test_a_minari_dataset(tmp_path, monkeypatch):
     assert (steps.observations.tolist(), steps.actions.tolist()) == ([[12, 3, 0], [18, 3, 0]], [1, 0])
     with pytest.raises(InputError, match="cards/mine-v0 observes"):
         read_steps("cards/mine-v0", task_of("cartpole"))
+    other_hands = gym.spaces.Tuple([gym.spaces.Discrete(n) for n in (32, 12, 1)])
+    for space, actions in [(other_hands, 2), (gym.make("Blackjack-v1").observation_space, 3)]:
+        with pytest.raises(InputError, match="and the task"):
+            read_steps("cards/mine-v0", Task("other", space, gym.spaces.Discrete(actions), 1.0, 1))
     with pytest.raises(InputError, match="no file or local Minari dataset"):
         read_steps("cards/other-v0", task_of("cartpole"))
 

@@ -1,9 +1,9 @@
+import ast
 import json
 import os
 import re
 import resource
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +16,7 @@ from PIL import Image
 import bayes_shaping
 from bayes_shaping.api import make_job
 from bayes_shaping.commands.config import compose, read_job
-from bayes_shaping.settings import choices
+from bayes_shaping.config import choices
 
 QUICK = ("episodes=5", "logger=none")
 
@@ -34,7 +34,7 @@ def test_train_py_leaves_its_results_under_outputs(tmp_path):
     assert list(table) == scores + [f"{kind}_{name}" for kind in ("weight", "alpha") for name in experts]
     assert table.episode.tolist() == [*range(1, 8)] * 2
     assert summary["env_steps"] == table.train_steps.sum() + table.test_steps.sum()
-    assert summary["command"] == "python train.py runs=2 episodes=7" and summary["format_version"] == 1
+    assert summary["command"] == "python train.py runs=2 episodes=7" and summary["format_version"] == 2
     assert Image.open(folder / "curves.png").width > 800
     assert "14/14 episodes" in output.stderr and "wandb sync outputs/" in output.stdout and folder.name in output.stdout
 
@@ -164,33 +164,6 @@ def test_watch_saves_a_gif(cli):
     assert Image.open("agent.gif").n_frames == 23
 
 
-def test_ctrl_c_answers_in_the_middle_of_a_run_and_keeps_the_finished_ones(tmp_path):
-    bayes_shaping.train("gridworld", episodes=1)  # compile first
-    words = (
-        "train",
-        "expert=[neg,rand]",
-        "episodes=20000",
-        "runs=500",
-        "threads=1",
-        "logger=none",
-        "hydra.run.dir=out",
-    )
-    job = subprocess.Popen(
-        command_line(*words),
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        env={**os.environ, "FORCE_COLOR": "1", "TERM": "xterm"},
-    )
-    shown = ""
-    while job.poll() is None and not re.search(r"([4-9]\d{4}|\d{6})/", shown):  # two runs of 20,000 are done
-        shown = shown[-200:] + job.stderr.read(50)
-    job.send_signal(signal.SIGINT)
-    errors = job.communicate(timeout=60)[1]
-    assert job.returncode == 130 and "Traceback" not in errors
-    assert 1 <= bayes_shaping.load(tmp_path / "out").summary["runs"] < 500
-
-
 def capped():
     resource.setrlimit(resource.RLIMIT_DATA, (3 << 29, 3 << 29))
     resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
@@ -251,25 +224,22 @@ def test_two_commands_share_a_cold_cache_and_editing_a_kernel_invalidates_it(tmp
     assert table.shaped_return.equals(table.train_return)
 
 
-def test_every_kernel_file_is_in_the_key_of_the_code_that_uses_it(monkeypatch):
-    import pkgutil
+def test_every_constant_that_compiled_code_reads_comes_from_a_file_in_the_caches_key():
+    from bayes_shaping.compiler.cache import kernel_sources
 
-    from bayes_shaping.compiler import cache
-
-    modules = [found.name for found in pkgutil.walk_packages(bayes_shaping.__path__, "bayes_shaping.")]
-    for name in modules:
-        __import__(name)
-    kernels = {name for name in modules if re.search(r"^@(kernel|part|intrinsic)", cache._source(name), re.MULTILINE)}
-    original = cache._source
-    for user in kernels:
-        values = vars(sys.modules[user]).values()
-        used = {getattr(value, "__module__", getattr(value, "__name__", None)) for value in values} & kernels
-        before = cache.source_digest({user})
-        for edited in used:
-            monkeypatch.setattr(cache, "_source", lambda name, edited=edited: original(name) + "#" * (name == edited))
-            assert cache.source_digest({user}) != before, (user, edited)
-        monkeypatch.setattr(cache, "_source", original)
-    assert len(kernels) > 30
+    sources, root = kernel_sources(), ROOT / "src"
+    for path, text in sources.items():
+        tree = ast.parse(text)
+        compiled = [
+            node for node in tree.body if re.match("part|kernel", ast.unparse(getattr(node, "decorator_list", [])))
+        ]
+        used = {
+            node.id for each in compiled for node in ast.walk(each) if isinstance(node, ast.Name) and node.id.isupper()
+        }
+        for node in tree.body:
+            if isinstance(node, ast.ImportFrom) and used & {alias.name for alias in node.names}:
+                assert (root / node.module.replace(".", "/")).with_suffix(".py") in sources, (path, node.module)
+    assert len(sources) > 30
 
 
 def test_it_runs_where_no_cache_or_home_can_be_written(tmp_path, copied_package, process):

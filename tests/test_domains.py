@@ -84,7 +84,7 @@ def test_opt_is_the_optimal_value_along_the_best_route():
 )
 def test_the_benchmarks_perfect_scores_are_optimal(task, case):
     task = opened(task).task
-    (_, _, start), mdp, values = task.transitions(), Solved.of(task).mdp, np.zeros(task.observation_space.n)
+    (_, _, start), mdp, values = task.transitions, Solved.of(task).mdp, np.zeros(task.observation_space.n)
     for _ in range(task.max_steps):
         values = (mdp.probability * (mdp.reward + values[mdp.successor] * ~mdp.terminated)).sum(-1).max(1)
     assert start @ values == pytest.approx(CASES[case].perfect, abs=0.001)

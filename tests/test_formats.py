@@ -1,6 +1,7 @@
 """tests/stored holds files that a release wrote. Every later release must open them; never write them again."""
 
 import json
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -11,14 +12,16 @@ import pytest
 
 import bayes_shaping
 from bayes_shaping import InputError, ShapedReward
+from bayes_shaping.advice.datasets import read_steps
 from bayes_shaping.advice.presses import read_log
-from bayes_shaping.experiments.manifest import report
+from bayes_shaping.api import make_job
+from bayes_shaping.experiments.manifest import Manifest, report
 
 STORED = Path(__file__).parent / "stored" / "1"
 
 
 def load_posterior(path):
-    env = ShapedReward(gym.make("CartPole-v1"), {"upright": abs, "tilted": abs}, 0.99)
+    env = ShapedReward(gym.make("CartPole-v1"), {"upright": sum, "tilted": max}, 0.99)
     env.load_posterior(path)
     return env
 
@@ -61,7 +64,7 @@ def test_a_damaged_file_is_named(name, damage, tmp_path):
 def test_a_half_written_table_is_not_read_as_whole(cut, tmp_path):
     path = shutil.copytree(STORED, tmp_path / "copy") / "sweep/job/episodes.csv"
     path.write_bytes(path.read_bytes()[:-cut])
-    with pytest.raises(InputError, match=r"episodes\.csv is damaged"):
+    with pytest.raises(InputError, match=r"episodes\.csv( is damaged|, row 28)"):
         bayes_shaping.load(path.parent)
 
 
@@ -96,8 +99,110 @@ def test_loading_runs_no_code_from_the_file(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_an_agent_whose_arrays_do_not_fit_is_refused():
+def test_an_agent_whose_arrays_do_not_fit_is_refused(tmp_path):
     agent = bayes_shaping.load_agent(STORED / "sweep" / "job")
     agent.arrays["axes"][0, 0, 4] = 10**6
-    with pytest.raises(InputError, match="damaged"):
-        agent.act([4, 0, 0])
+    agent.save(tmp_path / "edited.npz")
+    with pytest.raises(InputError, match=r"edited\.npz is damaged"):
+        bayes_shaping.load_agent(tmp_path / "edited.npz")
+
+
+@pytest.mark.parametrize(
+    ("field", "edit"),
+    [
+        ("stripes.axes", lambda axes: None),
+        ("stripes.axes", lambda axes: np.full(np.shape(axes), 1e7).tolist()),
+        ("coefficients", lambda values: [None, *values[1:]]),
+        ("chosen.boundary", lambda _: 10**6),
+        ("now.episodes", lambda _: "many"),
+    ],
+)
+def test_a_posterior_with_a_damaged_field_names_it(field, edit, tmp_path):
+    env = ShapedReward(gym.make("CartPole-v1"), {"a": sum}, 0.99, {"name": "regional", "dimensions": [2]})
+    env.save_posterior(path := tmp_path / "p.json")
+    content = json.loads(path.read_text())
+    content["state"][field] = edit(content["state"][field])
+    path.write_text(json.dumps(content))
+    with pytest.raises(InputError, match=f"damaged: state.{field}"):
+        env.load_posterior(path)
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"}])
+def test_episodes_that_a_spreadsheet_has_sorted_give_the_same_result(style, tmp_path):
+    result = bayes_shaping.train("gridworld", runs=3, episodes=20, output=tmp_path)
+    result.episodes.sort_values("episode").to_csv(tmp_path / "episodes.csv", index=False, **style)
+    assert bayes_shaping.load(tmp_path).episodes.equals(result.episodes)
+
+
+def use(name, path):
+    """Open a file, and do with it what users do."""
+    opened = READERS_AND_USERS[name](path)
+    if name == "network.npz":
+        assert np.isfinite(opened.action_values(np.zeros(4))).all()
+    elif name == "posterior.json":
+        opened.reset(seed=0)
+        assert all(np.isfinite(opened.step(0)[1]) for _ in range(12))
+    elif name.startswith("sweep/job"):
+        assert np.isfinite(opened.curves()).all() and repr(opened) and opened.agent.act([4, 0, 0]) in range(4)
+
+
+def spoil(content, rng):
+    """One value somewhere inside is removed or replaced."""
+    odd = [None, "x", -1, 0, 10**30, 1e308, float("nan"), [], {}, [[1]], True, 0.5]
+    if not isinstance(content, dict | list) or not content:
+        return odd[rng.integers(len(odd))]
+    key = list(content if isinstance(content, dict) else range(len(content)))[rng.integers(len(content))]
+    if (chance := rng.random()) < 0.15:
+        del content[key]
+    else:
+        content[key] = spoil(content[key] if chance > 0.35 else None, rng)
+    return content
+
+
+def mangle(path, rng):
+    if path.suffix == ".npz" and rng.random() < 0.8:
+        arrays = dict(np.load(path))
+        name = list(arrays)[rng.integers(len(arrays))]
+        if name == "about":
+            arrays[name] = json.dumps(spoil(json.loads(arrays[name].item()), rng)).encode()
+        else:
+            was, flat = arrays.pop(name), rng.choice([np.nan, np.inf, -5, 1e9, 0.5])
+            changed = np.where(rng.random(was.shape) < 0.3, flat, was)
+            options = [changed, changed, was.T, was.ravel()[1:], was[None], np.array("x"), np.zeros(0), None]
+            if (new := options[rng.integers(len(options))]) is not None:
+                arrays[name] = new
+        np.savez(path, **arrays)
+    elif path.suffix == ".json" and rng.random() < 0.8:
+        path.write_text(json.dumps(spoil(json.loads(path.read_text()), rng)))
+    else:
+        data = bytearray(path.read_bytes())
+        at = rng.integers(len(data))
+        data[at : at + rng.integers(4)] = (
+            rng.choice(list(b'09,.-e"\n{x\0\xff'), rng.integers(3)).astype(np.uint8).tobytes()
+        )
+        path.write_bytes(data)
+
+
+READERS_AND_USERS = {
+    **READERS,
+    "sweep/job/agents/seed_0.npz": lambda path: bayes_shaping.load(path.parents[1]),
+    "sweep/sweep-comparison.json": Manifest.read,
+    "demos.csv": lambda path: read_steps(path, make_job("gridworld").open()),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", READERS_AND_USERS)
+def test_a_damaged_file_gives_a_usable_result_or_a_short_error(name, tmp_path):
+    """FUZZ=5000 makes it longer."""
+    path, refused = shutil.copytree(STORED, tmp_path / "copy") / name, 0
+    whole, tries = path.read_bytes(), int(os.environ.get("FUZZ", 100))
+    for seed in range(tries):
+        path.write_bytes(whole)
+        mangle(path, np.random.default_rng(seed))
+        try:
+            use(name, path)
+        except InputError as error:
+            assert len(str(error)) < 600
+            refused += 1
+    assert refused > tries / 10

@@ -47,12 +47,12 @@ def clear_mdps(count):
             yield mdp, mdp.solve()[:-1].argmax(1).tolist()
 
 
-def learned_actions(mdp, expert, learner):
+def train_on(mdp, expert, learner, posterior=None):
     settings = {"name": learner, "epsilon_min": 0.1, "lr": 0.2, "lr_min": 0.005}
-    result = bayes_shaping.train(
-        tasks.as_task(mdp), {"hostile": expert}, settings, gamma=mdp.gamma, episodes=4000, max_steps=20
+    task, experts = tasks.as_task(mdp), {"hostile": expert}
+    return bayes_shaping.train(
+        task, experts, settings, posterior=posterior, gamma=mdp.gamma, episodes=4000, max_steps=20
     )
-    return [result.agent.act(state) for state in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,13 @@ def test_hostile_advice_ends_at_the_optimal_actions(kind, tmp_path):
             **{form: {"advice": worst, "form": form} for form in ("pies", "look_ahead", "initial", "reward")},
             **{method: {"demonstrations": demos, "method": method} for method in ("similarity", "hat", "sis", "dis")},
         }[kind]
-        found = learned_actions(mdp, expert, "sarsa" if kind.startswith("look") else "q")
+        # The default posterior would drop a hostile potential, and then nothing would be tested.
+        is_potential = kind in ("function", "agent")
+        result = train_on(mdp, expert, "sarsa" if kind.startswith("look") else "q", "uniform" if is_potential else None)
+        if is_potential:
+            assert (result.curves("weight_hostile") == 1).all()
+            assert (result.curves("shaped_return") != result.curves("train_return")).mean() > 0.99
+        found = [result.agent.act(state) for state in range(3)]
         assert (found == best) == (kind != "reward")  # advice added to the reward is the control
 
 

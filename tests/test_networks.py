@@ -5,9 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
+from bayes_shaping.api import make_job
 from bayes_shaping.learners import network as operations
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
+from bayes_shaping.runs import RunMaker
 
 
 def fitted(backend, inputs, actions, updates, **changes):
@@ -86,7 +88,7 @@ def test_the_gpu_follows_the_fused_kernel():
 
 
 def test_batches_are_uniform_and_without_replacement():
-    replay, counts = make_replay(50, 1, 1, np.random.default_rng(0)), np.zeros(50)
+    replay, counts = make_replay(50, 1, 1, 0, np.random.default_rng(0)), np.zeros(50)
     replay.now.added = 10
     for _ in range(3000):
         replay.shuffle(4)
@@ -98,3 +100,17 @@ def test_batches_are_uniform_and_without_replacement():
 @pytest.mark.parametrize(("name", "episodes", "least"), [("CartPole-v1", 400, 300), ("Acrobot-v1", 150, -150)])
 def test_the_default_dqn_learns(name, episodes, least):
     assert train(name, learner="dqn", episodes=episodes).curves()[:, -30:].mean() > least
+
+
+@pytest.mark.parametrize(("double", "value"), [(True, 3.0), (False, 7.0)])
+def test_the_double_target_values_the_online_choice_by_the_target_network(double, value):
+    job = make_job("cartpole", [], {"name": "dqn", "hidden": [], "batch": 1, "target_every": 9, "double": double})
+    run = RunMaker(job, job.open()).make(0)
+    learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].weights(1)
+    weights[:], bias[:] = 0, [3, 7]
+    learner.network.run(operations.COPY_TO_TARGET)
+    bias[:] = [2, 1]
+    run.shaper.signal.rewards[0] = 0.5
+    learner.replay.add(learner.states, 1, run.shaper.signal, False, learner.barred)
+    learner.train(run.shaper.signal.mix)
+    assert learner.network.targets[0, :2] == pytest.approx([2, 0.5 + 0.95 * value])

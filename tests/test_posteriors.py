@@ -1,16 +1,21 @@
 from fractions import Fraction
 
+import doorkey
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_shaping
+from bayes_shaping.advice.weighing import make_weighing
+from bayes_shaping.domains.base import Task
 from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
+from bayes_shaping.shaping import make_shaper
 
 
 def updated(alpha, evidence):
@@ -67,10 +72,12 @@ def belief_after(name, values, rewards, **settings):
     values=arrays(float, (3, 5, 4), elements=st.floats(-1e300, 1e300)),
     rewards=arrays(float, (3, 5), elements=st.floats(-1e100, 1e100)),
 )
-def test_any_evidence_leaves_finite_weights_that_sum_to_one(name, values, rewards):
+def test_any_evidence_leaves_finite_weights_that_sum_to_at_most_one(name, values, rewards):
     belief = belief_after(name, values, rewards)
     assert np.isfinite(belief.report).all() and np.isfinite(belief.coefficients).all()
-    assert belief.report[0].sum() == pytest.approx(1)
+    assert (belief.report[0] >= 0).all() and belief.report[0].sum() < 1 + 1e-9
+    if name != "calibrated":
+        assert belief.report[0].sum() == pytest.approx(1)
     if name in ("bmc", "online"):
         assert (belief.report[1] > 0).all()
 
@@ -147,3 +154,161 @@ def test_outgrown_advice_keeps_its_weight():
     experts = {"upright": lambda obs: -abs(obs[2]), "tilted": lambda obs: abs(obs[2])}
     result = bayes_shaping.train("CartPole-v1", experts, "dqn", episodes=200, runs=3)
     assert (result.curves("scale_upright")[:, -1] == 0).any() and result.weights["upright"] > 0.99
+
+
+def make_belief(name, experts, **settings):
+    task = Task("line", spaces.Discrete(2), spaces.Discrete(2), 0.9, 100)
+    posterior = Posterior.named("posterior", {"name": name, **settings})
+    return posterior.build(list("abcdefgh"[:experts]), task, np.random.default_rng(0))
+
+
+def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
+    """One episode, with a row of `values` for each state. Returns the potential of each state after it."""
+    values, state = np.array(values, float), np.zeros(1)
+    shaper = make_shaper(belief, 1, gamma, window, zero_terminal=True, reweight=True)
+    shaper.begin(state, values[:1])
+    for t, reward in enumerate(rewards, 1):
+        ended = t == len(rewards)
+        shaper.step(state, values[t : t + 1], reward, ended and terminated)
+        if ended or shaper.trajectory.is_full():
+            shaper.learn(ended and terminated, ended)
+    potentials = []
+    for row in values[:-1]:
+        belief.features(state, row, shaper.after)
+        potentials.append(belief.coefficients @ shaper.after)
+    return np.array(potentials)
+
+
+RISING, PRIZE = np.arange(21.0)[:, None], [0.0] * 19 + [1.0]
+CALIBRATING = pytest.mark.parametrize("name", ["calibrated", "regional"])
+
+
+@pytest.mark.parametrize("step_reward", [0.0, -0.01])
+def test_good_advice_helps_where_most_actions_do_nothing(step_reward):
+    def scores(advice):
+        curves = doorkey.train(doorkey.DoorKey(step_reward=step_reward), advice, episodes=300, runs=10).curves()
+        return curves.mean(), curves[:, -30:].mean()
+
+    experts = doorkey.experts()
+    mean_alone, final_alone = scores({})
+    for advice in ({"subgoal": experts["subgoal"]}, {"stage": experts["stage"]}, experts):
+        mean, final = scores(advice)
+        assert mean > mean_alone + 0.2 and final >= final_alone
+
+
+@CALIBRATING
+@pytest.mark.parametrize("size", [1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("gamma", [0.99, 1.0])
+def test_a_sparse_tasks_potential_lies_between_idling_and_a_tenth_of_the_prize(name, size, gamma):
+    belief = make_belief(name, 1)
+    for _ in range(6):
+        potentials = play(belief, 7 * RISING - 500, size * np.array(PRIZE), gamma) / size
+    assert belief.report[1, 0] > 0.99 and (np.diff(potentials) > 0).all()
+    assert 0 <= potentials[0] < 0.01 and potentials[-1] == pytest.approx(0.1)
+
+
+@CALIBRATING
+def test_advice_is_paused_when_outcomes_stop(name):
+    belief, followed = make_belief(name, 1, trial_episodes=4), []
+    play(belief, RISING, PRIZE)
+    for _ in range(15):
+        followed.append(play(belief, RISING, [0.0] * 20, terminated=False).any())
+    assert (np.flatnonzero(followed) + 1).tolist() == [1, 2, 3, 4, 7, 14, 15]
+
+
+@CALIBRATING
+def test_only_advice_that_is_followed_or_was_firmly_trusted_has_weight(name):
+    def weight_after(good_episodes, bad_episodes):
+        belief = make_belief(name, 1)
+        for values in [RISING] * good_episodes + [-RISING] * bad_episodes:
+            play(belief, values, PRIZE)
+        assert belief.coefficients.any() == (good_episodes > bad_episodes)
+        return belief.report[0, 0]
+
+    assert weight_after(0, 0) == weight_after(1, 0) == weight_after(10, 40) == 1
+    assert weight_after(0, 5) == weight_after(1, 40) == 0
+
+
+@CALIBRATING
+def test_weights_stay_even_until_there_is_evidence(name):
+    belief = make_belief(name, 4)
+    play(belief, np.ones((2, 4)), [1.0])
+    play(belief, np.arange(12).reshape(3, 4), [0.0, 0.0])
+    assert belief.report[0].tolist() == [0.25] * 4
+
+
+@CALIBRATING
+def test_a_trial_lasts_for_episodes_and_not_for_windows(name):
+    belief = make_belief(name, 1, trial_episodes=2)
+    followed = [play(belief, RISING, [0.0] * 20, window=5, terminated=False).any() for _ in range(3)]
+    assert followed == [True, True, False]
+
+
+@pytest.mark.parametrize("window", [100, 3])
+def test_fading_falls_in_a_line_over_whole_episodes(window):
+    belief = make_belief("fading", 2, prior=[1, 3], episodes=4)
+    for left in (0.75, 0.5, 0.25, 0, 0):
+        play(belief, np.zeros((11, 2)), [1.0] * 10, window=window)
+        assert belief.coefficients == pytest.approx([0.25 * left, 0.75 * left])
+
+
+@pytest.mark.parametrize("window", [100, 1])
+def test_the_bandit_is_discounted_ucb_on_whole_episodes(window):
+    belief = make_belief("bandit", 2, exploration=0.5, memory=0.5)
+    first = belief.coefficients.argmax()
+    order, arms = [first, 1 - first], []
+    for rewards in ([1.0, 3.0], [1.0, 0.0], [0.0, 2.0]):
+        arms.append(belief.coefficients.argmax())
+        play(belief, np.zeros((3, 2)), rewards, window=window)
+    # The discounted pulls are 1/4 + 1 and 1/2, the earnings 4/4 + 2 and 1/2, and returns range over 3.
+    bonus = 0.5 * 3 * np.sqrt(np.log(2.75) / np.array([1.25, 0.5]))
+    assert arms == [*order, first]
+    assert belief.bounds[order] == pytest.approx(np.array([2.4, 1.0]) + bonus)
+    assert belief.report[0, order] == pytest.approx([5 / 7, 2 / 7])
+
+
+def test_online_learns_from_n_rewards_and_then_the_pooled_potential():
+    values = np.array([[2.0, 0.0], [1.0, 3.0], [4.0, 2.0], [9.0, 9.0]])
+    belief = make_belief("online", 2, steps=2)
+    play(belief, values, [1.0, 0.0, 2.0], gamma=0.5)
+    returns, alpha = [1 + 0.25 * 3, 0.5 * 2, 2.0], [1.0, 1.0]
+    for t in (1, 2):  # the first return gives no evidence, because the variance is still 0
+        alpha = updated(alpha, stats.norm.pdf(returns[t], values[t], np.std(returns[: t + 1], ddof=1)))
+    assert belief.report[1] == pytest.approx(alpha)
+
+
+def test_weighing_gives_the_z_score_worked_by_hand():
+    weighing = make_weighing(2, np.random.default_rng(0), True, 0.5)
+    for rewards, followed in (([0.0], [1, 1]), ([2.0, 4.0], [1, 1]), ([0.5], [0, 1])):
+        weighing.followed[:], weighing.chances[:], weighing.doses[:] = followed, [0.5, 0.8], 1.0
+        for reward in rewards:
+            weighing.note_reward(reward)
+        weighing.end_episode()
+    # The outcomes are 0, 10 and 1, so the surprises are 10 and −1, with running variances of 20 and 16.2.
+    effects = np.array([0.98 * 10 / 20**0.5, -1 / 16.2**0.5])
+    z = np.array([[1, -1], [0.5, 0.5]]) @ effects / np.linalg.norm(effects)
+    gains = np.array([stats.norm(mean).expect(lb=0) for mean in z])
+    assert weighing.report[1] == pytest.approx(stats.norm.cdf(z))
+    assert weighing.report[0] == pytest.approx(gains / gains.sum())
+
+
+@pytest.mark.parametrize(("effects", "weight"), [([-2.0] * 60, 0), ([2.0] * 60, 1), ([2.0] * 60 + [None] * 20, 1)])
+def test_a_lone_adviser_on_actions_has_weight_only_if_it_helps(effects, weight):
+    rng = np.random.default_rng(0)
+    weighing = make_weighing(1, rng, True, 0.9)
+    for effect in effects:
+        if effect is None:  # its steering has faded
+            weighing.settle(0, False)
+        else:
+            weighing.toss(0, 1.0)
+        weighing.note_reward((effect or 0.0) * weighing.followed[0] + 0.3 * rng.normal())
+        weighing.end_episode()
+    assert weighing.report[0, 0] == weight
+
+
+def test_good_advice_is_still_no_worse_after_1500_episodes_of_doorkey():
+    def final(advice, **learner):
+        return doorkey.train(doorkey.DoorKey(), advice, learner, episodes=1500, runs=20).curves()[:, -30:].mean()
+
+    subgoal = {"subgoal": doorkey.experts()["subgoal"]}
+    assert final(subgoal) >= final({}) > 0.9 > final(subgoal, lr_endings=None)

@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import command_line
-from omegaconf import OmegaConf
 
 import bayes_shaping
-from bayes_shaping.commands import jobs
+from bayes_shaping.config import choices
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.results.result import Result
-from bayes_shaping.settings import choices
 
 SWEEP = ("train", "-m", "learner=q,sarsa", "expert=opt,good", "episodes=30", "runs=3", "logger=none")
 
@@ -51,7 +49,7 @@ def test_a_sweep_killed_at_20_random_moments_loses_nothing(tmp_path, cli):
         before = len(list(tmp_path.glob("broken/*/agents")))
         while job.poll() is None and len(list(tmp_path.glob("broken/*/agents"))) == before and rng.random() > 0.001:
             time.sleep(0.001)
-        time.sleep(rng.exponential(0.02))
+        time.sleep(rng.exponential(0.05))
         job.kill()
         job.communicate()
         assert kept.items() <= finished("broken").items()
@@ -115,21 +113,6 @@ def test_other_launchers_give_the_same_results(unbroken, process, launcher):
     assert tables("launched") == unbroken and Path("launched/comparison.png").exists()
 
 
-@pytest.mark.parametrize(
-    ("launcher", "share"),
-    [
-        ({}, (1, None)),
-        ({"n_jobs": -1}, (8, 1)),
-        ({"n_jobs": 2}, (2, 4)),
-        ({"cpus_per_task": None}, (8, 1)),
-        ({"cpus_per_task": 4}, (2, 4)),
-    ],
-)
-def test_launchers_do_not_oversubscribe_eight_cores(launcher, share, monkeypatch):
-    monkeypatch.setattr(jobs, "cores", lambda: 8)
-    assert jobs.share_of_machine(OmegaConf.create(launcher)) == share
-
-
 def test_plot_redraws_a_partial_sweep_and_compares_folders(unbroken, cli):
     first, second, third, _ = sorted(unbroken)
     Path("whole", first, "summary.json").unlink()
@@ -185,7 +168,9 @@ def test_several_experiments_each_keep_their_own_sweep(cli):
 def test_the_rule_for_agreement(factor, agrees):
     steps = fidelity.published("learning_curves", "gridworld", "q", "zero")["steps"].to_numpy()
     result = Result(
-        {"episode": np.arange(1, 351), "test_steps": factor * steps}, {"score": "test_steps", "episodes": 350}, {}
+        {"seed": np.zeros(350), "episode": np.arange(1, 351), "test_steps": factor * steps},
+        {"score": "test_steps", "episodes": 350},
+        {},
     )
     assert fidelity.compare_curve(result, "gridworld", "q", "zero") == (
         pytest.approx(107.8, abs=0.05),

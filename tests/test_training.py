@@ -134,8 +134,8 @@ def test_a_wrapper_that_changes_rewards_is_not_bypassed():
 
 def test_an_expert_that_changes_its_mind_is_asked_at_every_visit():
     calls = []
-    result = train("CliffWalking-v1", {"e": lambda state: calls.append(state) or len(calls)}, episodes=5, max_steps=200)
-    assert len(calls) > result.episodes.train_steps.sum()
+    result = train("CliffWalking-v1", {"e": lambda state: calls.append(state) or len(calls)}, episodes=5, max_steps=20)
+    assert len(calls) == (result.episodes.train_steps + 1).sum()
 
 
 @pytest.mark.parametrize("learner", ["q", "sarsa"])
@@ -194,12 +194,13 @@ def test_a_task_that_cannot_be_learned_says_what_to_use(task, advice):
 
 
 def test_a_task_with_no_time_limit_ends():
-    assert train(tasks.for_ever(), episodes=1).episodes.test_steps[0] == 1000
+    with pytest.warns(UserWarning, match="2 episodes were cut at 1,000 steps"):
+        assert train(tasks.for_ever(), episodes=1).episodes.test_steps[0] == 1000
 
 
-def test_the_python_call_needs_no_hydra_or_torch_and_writes_nothing(tmp_path):
+def test_the_python_call_needs_no_torch_or_wandb_and_writes_nothing(tmp_path):
     code = "import sys, bayes_shaping; bayes_shaping.train('Taxi-v4', episodes=5)"
-    code += "; print({'hydra', 'torch', 'wandb'} & set(sys.modules))"
+    code += "; print({'pandas', 'torch', 'wandb'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
     assert not list(tmp_path.iterdir())
 

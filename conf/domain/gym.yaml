@@ -7,4 +7,5 @@ name: gym
 id: null  # any Gymnasium id, or module:Id-v0
 kwargs: {}  # for gymnasium.make, as in +domain.kwargs.is_slippery=false
 gamma: 0.99
-max_steps: null  # null: the task's own limit, or 1000 if it has none
+max_steps: null  # null: the task's own limit or end
+mask: null  # obey the task's action mask; null: yes, but for Taxi, whose mask marks only useless moves

@@ -16,7 +16,7 @@ clip: 1000.0  # the largest gradient norm; 0: no clipping
 batch: 64
 epochs: 1  # gradient steps on each batch
 memory: 100000
-warm_up: 500  # steps before the first batch
+warm_up: 500  # steps before the first batch, unless a quarter of the episodes pass first
 train_every: 1  # steps between batches; 0: none during an episode
 batches_after_episode: 0
 target_every: 50  # batches between copies to the target network; 0: no target network

@@ -10,6 +10,7 @@ ties: random  # between equally good actions in training: random or first
 lr: 0.5  # the step size in episode t is max(lr_min, lr * lr_decay^t)
 lr_min: 0.02
 lr_decay: null  # null: reach lr_min at the end
+lr_endings: 3  # once an action has ended this many episodes, its step size falls as 1 / that count; null: never
 bins: 12  # for each continuous dimension; or a list, with a count for every dimension
 bounds: null  # a [low, high] pair or null for every dimension
 tilings: 1  # above 1, a tile coding

@@ -1,23 +1,26 @@
 """Training from Python, without Hydra."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from bayes_shaping.agents import SavedAgent, load_agent
 from bayes_shaping.checking import Report, check_advice
-from bayes_shaping.domains.base import Domain
+from bayes_shaping.compiler.cache import compiling
+from bayes_shaping.config import choices, choose, section
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
-from bayes_shaping.job import Job, Trainer
-from bayes_shaping.learners.base import Learner
-from bayes_shaping.posteriors.base import Posterior
-from bayes_shaping.protocol import Protocol
-from bayes_shaping.results.result import Result, collect, refuse_to_overwrite
-from bayes_shaping.settings import Choice, choices, chosen_by, defaults
+from bayes_shaping.job import Job, read_job
+from bayes_shaping.results.collecting import header_of
+from bayes_shaping.results.folder import claim, result_so_far
+from bayes_shaping.results.result import Result
+from bayes_shaping.settings import Choice
+from bayes_shaping.trainer import Trainer
 from bayes_shaping.user_code import load_function
+
+COMMAND = "bayes_shaping.train"
 
 
 def make_job(
@@ -28,29 +31,26 @@ def make_job(
     protocol: Choice = "safe",
     gamma: float | None = None,
     max_steps: int | None = None,
-    episodes: int | None = None,
+    config_dir: str | Path | None = None,
     **job: Any,
 ) -> Job:
-    """The job that train.py would compose from the same files in conf/."""
+    """The job that train.py would compose from the same files."""
     if not isinstance(task, Mapping):
-        task = {"name": task} if task in choices("domain") else {"name": "gym", "id": task}
-    given = {key: value for key, value in {"gamma": gamma, "max_steps": max_steps}.items() if value is not None}
-    domain = Domain.named("domain", {**task, **given})
-    usual = {"name": chosen_by(domain.name, "learner") or "q"}
-    changes = {"name": learner} if isinstance(learner, str) else {**usual, **(learner or {})}
-    pair = f"{domain.name}_{changes['name']}"
-    student = Learner.named("learner", {**(defaults("tuned", pair) if pair in choices("tuned") else {}), **changes})
-    return Job.read(
-        {
-            "domain": domain,
-            "learner": student,
-            "expert": read_experts(chosen_by(domain.name, "expert") if experts is None else experts),
-            "posterior": Posterior.named("posterior", posterior or chosen_by(domain.name, "posterior") or "bmc"),
-            "protocol": Protocol.named("protocol", protocol),
-            "episodes": student.episodes if episodes is None else episodes,
-            **job,
-        }
-    )
+        built_in = isinstance(task, str) and task in choices("domain", config_dir)
+        task = {"name": task} if built_in else {"name": "gym", "id": task}
+    domain = {
+        **task,
+        **{key: value for key, value in {"gamma": gamma, "max_steps": max_steps}.items() if value is not None},
+    }
+    given = {"domain": domain, "learner": learner, "posterior": posterior, "protocol": protocol}
+    changes = {
+        group: {"name": choice} if isinstance(choice, str) else dict(choice or {}) for group, choice in given.items()
+    }
+    config = choose(config_dir, **{group: keys.pop("name", None) for group, keys in changes.items()})
+    values = {group: section(config, group) | keys for group, keys in changes.items()}
+    values["expert"] = section(config, "expert") if experts is None else read_experts(experts, config_dir)
+    job = {key: value for key, value in job.items() if value is not None}
+    return read_job({"episodes": values["learner"]["episodes"], **values, **job})
 
 
 def train(
@@ -69,6 +69,7 @@ def train(
     threads: int | None = None,
     compiled: bool = True,
     output: str | Path | None = None,
+    config_dir: str | Path | None = None,
 ) -> Result:
     """Train `runs` agents, from the seeds `seed`, `seed + 1`, and so on.
 
@@ -78,23 +79,28 @@ def train(
             `{"function": f, "scale": 2}`; or a list of built-in experts' names.
         learner: A name, or a name with changes, as in `{"name": "dqn", "lr": 3e-4}`. So too
             `posterior`, `protocol` and a built-in `task`.
-        output: A folder for the results. Without one, nothing is written.
+        output: A folder for the results. Without one, nothing is written. The same call on the folder of
+            an interrupted job goes on from its checkpoint.
+        config_dir: A folder of your own YAML files, as for `--config-dir`.
     """
-    options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled, "steering": steering or {}}
-    job = make_job(task, experts, learner, posterior, protocol, gamma, max_steps, episodes, **options)
-    if output is not None:
-        refuse_to_overwrite(Path(output))
-        Path(output).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output).close()  # fail now, not after training
-    with contextlib.closing(job.domain.open(job.protocol)) as opened:
-        trainer = Trainer(job, opened)
-        try:
+    options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled, "steering": steering}
+    job = make_job(
+        task, experts, learner, posterior, protocol, gamma, max_steps, config_dir, episodes=episodes, **options
+    )
+    with contextlib.ExitStack() as cleanup:
+        folder = None if output is None else cleanup.enter_context(claim(Path(output), job))
+        if folder and folder.is_finished:
+            if folder.is_resumed:
+                return folder.finished_result()
+            raise InputError(f"{output} already holds results, which are never overwritten. Choose another folder.")
+        trainer = Trainer(job, cleanup.enter_context(contextlib.closing(job.open())))
+        if folder:
+            result = folder.train(trainer, COMMAND)
+        else:
             trainer.train()
-        finally:
-            result = collect(trainer, "bayes_shaping.train") if trainer.finished else None
-            if result and output is not None:
-                result.save(output)
-    assert result
+            result = result_so_far(trainer, header_of(trainer, COMMAND))
+    for note in result.summary["notes"]:
+        caution(note)
     return result
 
 
@@ -121,7 +127,7 @@ def check(
 def check_job(
     job: Job, bonus: str | Callable[..., Any] | None, agent: str | Path | SavedAgent | None, steps: int
 ) -> Report:
-    with contextlib.closing(job.domain.open(job.protocol)) as task:
+    with compiling(job.compiled), contextlib.closing(job.open()) as task:
         built = build_experts(job.expert, Problem(job.domain, task, job.protocol))
         player = load_agent(agent) if isinstance(agent, str | Path) else agent
         policy = player.policy(task, random=0.2, seed=0) if player else task.at_random()

@@ -25,7 +25,7 @@ class Bins:
         for j in range(self.axes.shape[1]):
             axis = self.axes[grid, j]
             position = (observation[np.uint32(axis[AXIS])] - axis[LOW]) * axis[PER_UNIT]
-            cell += int(min(max(position, 0.0), axis[LAST]) + 0.5) * int(axis[STRIDE])
+            cell += int((min(position, axis[LAST]) if position > 0 else 0.0) + 0.5) * int(axis[STRIDE])
         return cell
 
     def locate(self, observation: Array, cells: Array) -> None:

@@ -1,5 +1,6 @@
 """Checks advice before training: its range, its faults, its cost, and how well it predicts returns."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.advice.base import Advice, rating
+from bayes_shaping.boundary import LARGEST, ask, out_of_range
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.domains.base import Task, World
+from bayes_shaping.domains.finite import make_finite
 from bayes_shaping.errors import ExpertError, InputError
-from bayes_shaping.experts.base import Expert, ask
+from bayes_shaping.experts.base import Expert
 from bayes_shaping.experts.python import as_function
 from bayes_shaping.invariance import BonusReport, Solved, shaping_bonus
+from bayes_shaping.state import seeded
 
 
 @dataclass
@@ -77,6 +81,7 @@ class _Probe:
 
     def __init__(self, name: str, expert: Expert, built: Any, task: Task, world: World) -> None:
         self.expert, self.report, self.seconds, rng = expert, ExpertReport(), 0.0, np.random.default_rng(0)
+        self.name, self.task, self.world = name, task, world
         self.on_actions = isinstance(built, Advice)
         self.questions: list[Callable[..., float]]
         if self.on_actions:
@@ -89,18 +94,29 @@ class _Probe:
 
     def ask(self) -> list[float]:
         answers, report = [], self.report
-        for question in self.questions:
+        legal = set(self.task.legal_actions(self.world)) if self.on_actions else {0}
+        for action, question in enumerate(self.questions):
+            if action not in legal:
+                answers.append(math.nan)
+                continue
             start = time.perf_counter()
             try:
-                answers.append(self.expert.scale * question() + self.expert.offset)
+                if not abs(answer := self.expert.scale * question() + self.expert.offset) < LARGEST:
+                    raise out_of_range(self.name, answer, self.task.observation_of(self.world))
+                answers.append(answer)
             except ExpertError as error:
                 answers.append(math.nan)
                 report.bad, report.first_fault = report.bad + 1, report.first_fault or str(error)
             self.seconds += time.perf_counter() - start
-        report.calls += len(answers)
+        report.calls += len(legal)
         report.low, report.high = (np.fmin.reduce([report.low, *answers]), np.fmax.reduce([report.high, *answers]))
         report.microseconds = 1e6 * self.seconds / report.calls
         return answers
+
+
+def _mean_of_known(answers: list[float]) -> float:
+    known = [answer for answer in answers if not math.isnan(answer)]
+    return sum(known) / len(known) if known else math.nan
 
 
 def _correlation(x: Array, y: Array) -> float:
@@ -117,16 +133,18 @@ def check_advice(
     steps: int,
     bonus: Callable[..., Any] | None,
 ) -> Report:
-    world = task.make_world(0)
-    rated = {name: each for name, each in built.items() if getattr(each, "form", None) != "feedback"}
-    probes = {name: _Probe(name, experts[name], each, task, world) for name, each in rated.items()}
-    _against_returns(task, world, probes, policy, steps)
-    report = Report({name: probe.report for name, probe in probes.items()})
     solved = Solved.of(task)
     if solved is None and bonus is not None:
         raise InputError(
-            f"A bonus can be checked only on a finite task with a table of transitions, which {task.name} lacks."
+            f"A bonus can be checked only on a finite task whose table of transitions is the whole of it. {task.name} "
+            "cannot be solved: it has no table, or a wrapper, subclass, mask or option may change what the table says."
         )
+    world = make_finite(task.transitions, 0) if task.transitions and task.calls_python else task.make_world(0)
+    rated = {name: each for name, each in built.items() if getattr(each, "form", None) != "feedback"}
+    probes = {name: _Probe(name, experts[name], each, task, world) for name, each in rated.items()}
+    with seeded(0), contextlib.closing(world):
+        _against_returns(task, world, probes, policy, steps)
+    report = Report({name: probe.report for name, probe in probes.items()})
     if solved is None:
         return report
     for name, probe in probes.items():
@@ -157,7 +175,7 @@ def _against_returns(
             for name, probe in probes.items():
                 answers = probe.ask()
                 values[name].append(
-                    answers[moment.action] - float(np.mean(answers)) if probe.on_actions else answers[0]
+                    answers[moment.action] - _mean_of_known(answers) if probe.on_actions else answers[0]
                 )
             continue
         rewards, backward = np.diff(scores), []

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayes_shaping.boundary import ask
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.domains.base import Task, World
 from bayes_shaping.domains.finite import reachable
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import ask
 from bayes_shaping.mdp import Mdp, changed_states
 from bayes_shaping.shaping import shaping
 
@@ -61,7 +61,7 @@ class Solved:
 
     @classmethod
     def of(cls, task: Task) -> Self | None:
-        if (table := task.transitions()) is None:
+        if (table := task.transitions) is None:
             return None
         states, outcomes, start = table
         live = reachable(outcomes, start)
@@ -76,11 +76,10 @@ class Solved:
 
     def tabulate(self, world: World, question: Callable[[], list[float]]) -> Array:
         """[state, answer], from asking with the world in each live state."""
-        answers, self.task.live_observation, live_observation = {}, None, self.task.live_observation
+        answers = {}
         for state in np.flatnonzero(self.live):
             world.observation[:] = self.states[state]
             answers[state] = question()
-        self.task.live_observation = live_observation
         table = np.zeros((len(self.states), len(answers[state])))
         table[self.live] = list(answers.values())
         return table

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +10,24 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping import storage
+from bayes_shaping.boundary import LARGEST, ask, out_of_range
 from bayes_shaping.compiler.cache import compile_for
-from bayes_shaping.compiler.links import Linker, call, fetch, links
+from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import Array, part
+from bayes_shaping.config import choose, section
 from bayes_shaping.domains.base import Task
 from bayes_shaping.domains.gym import Gym
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Problem, ask
+from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.experts.python import as_function
 from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.protocol import Protocol
-from bayes_shaping.settings import Choice, chosen_by
-from bayes_shaping.shaping import Shaper, make_shaper
+from bayes_shaping.settings import Choice
+from bayes_shaping.shaping import Shaper, make_shaper, spans
+from bayes_shaping.spaces import has_fixed_size
+from bayes_shaping.state import members
 
-FORMAT_VERSION = 1
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 
 
@@ -64,37 +67,54 @@ class Stream:
     """The episodes of one copy of the task."""
 
     def __init__(self, pool: "Pool", inlet: Inlet) -> None:
-        self.inlet, self.terms, self.total = inlet, inlet.terms, 0.0
-        self.experts, self.encode = (pool.experts, pool.task.coordinates.encode if len(inlet.observation) else None)
+        self.inlet, self.terms, self.total, self.ended = inlet, inlet.terms, 0.0, False
+        self.experts, self.answers = pool.experts, inlet.answers[0]
+        self.coordinates = pool.task.coordinates if len(inlet.observation) else None
 
     @functools.cached_property
     def send(self) -> Callable[[int, float], float]:
         # Through a link, a call passes one array and not the dozens that the shaper holds.
-        link = links([(Linker(_handle, self.inlet, 0, 0.0), self.inlet)])
+        link = links(_handle, [self.inlet], 0, 0.0)
         return functools.partial(compile_for(_send, link, 0, 0.0), link)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "send"}
+        return {key: value for key, value in vars(self).items() if key not in ("send", "terms", "answers")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, terms=state["inlet"].terms, answers=state["inlet"].answers[0])
 
     def begin(self, observation: Any) -> None:
         self.consult(observation)
-        self.total = 0.0
+        self.total, self.ended = 0.0, False
         self.send(BEGIN, 0.0)
 
     def step(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> float:
-        if not math.isfinite(reward):
-            raise InputError(f"The task paid a reward of {reward}.")
+        if self.ended:  # with no reset since, so the task has reset itself, and this step is no transition
+            self.begin(observation)
+            self.terms.fill(0.0)
+            return reward
         if not terminated:
             self.consult(observation)
         self.total += reward
-        return self.send(TERMINATE if terminated else TRUNCATE if truncated else STEP, reward)
+        self.ended = terminated or truncated
+        shaped = self.send(TERMINATE if terminated else TRUNCATE if truncated else STEP, reward)
+        if not -math.inf < shaped < math.inf:
+            raise InputError("The shaped reward is not finite. Scale the rewards or the experts down.")
+        return shaped
 
     def consult(self, observation: Any) -> None:
-        answers = self.inlet.answers
+        if self.coordinates:
+            self.coordinates.encode(observation, self.inlet.observation)
         for column, (name, function, scale, offset) in enumerate(self.experts):
-            answers[0, column] = scale * ask(name, function, observation) + offset
-        if self.encode:
-            self.encode(observation, self.inlet.observation)
+            self.answers[column] = answer = scale * ask(name, function, observation) + offset
+            if not -LARGEST < answer < LARGEST:
+                raise out_of_range(name, answer, observation)
+
+
+class SavedPosterior(storage.Stored, allow_inf_nan=True):
+    posterior: str
+    experts: list[str]
+    state: dict[str, Any]
 
 
 class Pool:
@@ -107,9 +127,14 @@ class Pool:
         posterior: Choice | None,
         copies: int,
     ) -> None:
-        domain, protocol = (Gym.named("domain", {"name": "gym", "gamma": gamma}), Protocol.named("protocol", "safe"))
+        changes = {"name": posterior} if isinstance(posterior, str) else dict(posterior or {})
+        config = choose(domain="gym", posterior=changes.pop("name", None))
+        domain, protocol = (
+            Gym.read(section(config, "domain") | {"gamma": gamma}),
+            Protocol.read(section(config, "protocol")),
+        )
         self.task = Task("the wrapped task", observations, actions, domain.gamma, WINDOW)
-        self.posterior = Posterior.named("posterior", posterior or chosen_by("gym", "posterior") or "bmc")
+        self.posterior = Posterior.read(section(config, "posterior") | changes, "posterior")
         settings, rng = read_experts(experts), np.random.default_rng(0)
         self.experts = [
             (name, as_function(name, potential, self.task, rng), settings[name].scale, settings[name].offset)
@@ -118,48 +143,55 @@ class Pool:
         self.names = list(settings)
         self.belief = self.posterior.prepare(self.names, self.task)(rng)
         dimensions = self.task.coordinates.size if self.posterior.reads_observations else 0
+        size = self.task.coordinates.size if has_fixed_size(observations) else 0
         features = len(self.belief.coefficients)
         self.streams = []
         for _ in range(copies):
             shaper = make_shaper(self.belief, dimensions, domain.gamma, WINDOW, zero_terminal=True, reweight=True)
             self.streams.append(
-                Stream(self, Inlet(shaper, np.zeros(dimensions), np.zeros((1, len(settings))), np.zeros(features)))
+                Stream(self, Inlet(shaper, np.zeros(size), np.zeros((1, len(settings))), np.zeros(features)))
             )
 
     def report(self) -> dict[str, dict[str, float]]:
-        rows = zip(self.posterior.reports, self.belief.report.tolist(), strict=True)
-        return {kind: dict(zip(self.names, row, strict=True)) for kind, row in rows}
+        rows = dict(zip(self.posterior.reports, self.belief.report, strict=True))
+        rows["span"] = np.nan_to_num(spans(self.streams[0].inlet.shaper, self.posterior.reports))
+        return {kind: dict(zip(self.names, row.tolist(), strict=True)) for kind, row in rows.items()}
+
+    def _state(self) -> dict[str, Array]:
+        """The belief's variables, and its arrays of real numbers. The others follow from the settings."""
+        arrays = {name: value for name, value in members(self.belief) if isinstance(value, np.ndarray)}
+        return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
 
     def save(self, path: Path) -> None:
-        state = {name: np.asarray(value).tolist() for name, value, _ in _state(self.belief)}
-        about = {"format_version": FORMAT_VERSION, "posterior": self.posterior.name, "experts": self.names}
-        storage.write_json(path, {**about, "state": state})
+        about = {"format_version": SavedPosterior.version, "posterior": self.posterior.name, "experts": self.names}
+        storage.write_json(path, {**about, "state": {name: array.tolist() for name, array in self._state().items()}})
 
     def load(self, path: Path) -> None:
-        content = storage.read_json(path, FORMAT_VERSION)
-        if (content.get("posterior"), content.get("experts")) != (self.posterior.name, self.names):
+        saved, state = SavedPosterior.read(path), self._state()
+        if (saved.posterior, saved.experts) != (self.posterior.name, self.names):
             raise InputError(
-                f"{path} holds posterior={content.get('posterior')} for the experts {content.get('experts')}, "
+                f"{path} holds posterior={saved.posterior} for the experts {saved.experts}, "
                 f"and this wrapper has posterior={self.posterior.name} for {self.names}."
             )
+        values = {name: self._read(saved.state.get(name), name, array) for name, array in state.items()}
+        for name, value in values.items():
+            if value is None:
+                raise storage.damaged(path, f"state.{name} is missing, impossible, or for another task or settings")
+        for name, value in values.items():
+            state[name][...] = value
+
+    def _read(self, content: Any, name: str, like: Array) -> Array | None:
         try:
-            changes = [
-                (assign, np.array(content["state"][name], np.asarray(old).dtype).reshape(np.shape(old)))
-                for name, old, assign in _state(self.belief)
-            ]
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged, or is for another task: {error!r}") from error
-        for assign, value in changes:
-            assign(value)
-
-
-def _state(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any, Callable[[Any], None]]]:
-    """Each array and variable inside a part: its name, its value, and how to set it."""
-    for name, value in owner._asdict().items():
-        if isinstance(value, tuple):
-            yield from _state(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            yield prefix + name, value, functools.partial(np.copyto, value)
-        elif isinstance(value, np.void):
-            for key in value.dtype.names or ():
-                yield f"{prefix}{name}.{key}", value[key], functools.partial(value.__setitem__, key)
+            value = np.array(content, float).reshape(like.shape)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        # Compiled code uses these as indices, without checking them.
+        if name == "stripes.axes":
+            return value if np.array_equal(value, like) else None
+        if name == "chosen.boundary":
+            return value if value in range(-1, len(self.belief.boundaries)) else None  # type: ignore[attr-defined]
+        if like.dtype.kind != "f":
+            return value if 0 <= value < 2**53 and value == value.round() else None
+        if name == "report" and not (np.isfinite(value).all() and (value >= 0).all() and (value[0] <= 1 + 1e-9).all()):
+            return None
+        return value if (np.isfinite(value) if name == "coefficients" else ~np.isnan(value)).all() else None

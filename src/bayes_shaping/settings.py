@@ -1,20 +1,16 @@
 """Typed settings: each YAML file under conf/ names, in `_target_`, the class that checks its keys."""
 
 import difflib
-import functools
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from bayes_shaping.errors import InputError
-
-PACKAGE = Path(__file__).parent
-# A wheel holds conf/ inside the package; a checkout has it at the top.
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"
+from bayes_shaping.config import defaults
+from bayes_shaping.errors import InputError, brief
+from bayes_shaping.user_code import module_files, source_files
 
 Choice = str | Mapping[str, Any]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -29,9 +25,17 @@ class Settings(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True
     )
 
-    def files(self) -> list[Path]:
-        """The user's files that these settings name. A sweep runs its jobs again when one changes."""
+    def code(self) -> list[Any]:
+        """The user's functions that these settings hold, or name as `file.py:name`."""
         return []
+
+    def data_files(self) -> list[Path]:
+        return []
+
+    def files(self) -> list[Path]:
+        """The user's files on which these settings depend. A job's results are not reused once one changes."""
+        own = [path for kind in type(self).__mro__ for path in module_files(kind.__module__)]
+        return [*own, *(path for each in self.code() for path in source_files(each)), *self.data_files()]
 
     @classmethod
     def read(cls, values: Mapping[str, Any], where: str = "") -> Self:
@@ -55,28 +59,6 @@ class Settings(BaseModel):
         return cls.read({**defaults(group, str(changes.pop("name", None))), **changes}, group)
 
 
-@functools.cache
-def choices(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
-
-
-def defaults(group: str, name: str) -> dict[str, Any]:
-    return {key: value for key, value in _read_yaml(group, name).items() if key != "defaults"}
-
-
-def chosen_by(domain: str, group: str) -> Any:
-    """What a domain's file picks from another group, or None."""
-    entries = [entry for entry in _read_yaml("domain", domain).get("defaults", []) if isinstance(entry, dict)]
-    return next((entry[key] for entry in entries for key in entry if key.startswith(f"override /{group}@")), None)
-
-
-@functools.cache
-def _read_yaml(group: str, name: str) -> dict[str, Any]:
-    if name not in choices(group):
-        raise InputError(f"There is no {group} named {name!r}. Choose from: {', '.join(choices(group))}.")
-    return yaml.safe_load((CONF / group / f"{name}.yaml").read_text(encoding="utf-8"))
-
-
 def _explain(problem: Any, owner: type[Settings], where: str) -> str:
     key = ".".join([where, *map(str, problem["loc"][:1])]).strip(".")
     if problem["type"] == "extra_forbidden":
@@ -86,4 +68,4 @@ def _explain(problem: Any, owner: type[Settings], where: str) -> str:
         return f"{key} is required"
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
-    return f"{key}={problem['input']!r}: {problem['msg'][0].lower()}{problem['msg'][1:]}"
+    return f"{key}={brief(problem['input'])}: {problem['msg'][0].lower()}{problem['msg'][1:]}"

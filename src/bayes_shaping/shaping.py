@@ -1,5 +1,6 @@
 """Potential-based shaping (Ng, Harada and Russell 1999), for training and the wrappers alike."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -108,9 +109,11 @@ def make_shaper(
 ) -> Shaper:
     features = len(belief.coefficients)
     channels = 1 + features if reweight else 1
+    trajectory = make_trajectory(window, dimensions, belief.report.shape[1], gamma)
+    trajectory.values.fill(np.nan)  # for `spans`
     return Shaper(
         belief,
-        make_trajectory(window, dimensions, belief.report.shape[1], gamma),
+        trajectory,
         Signal(np.zeros(channels), np.ones(channels), np.zeros(channels), variables(version=0)),
         np.zeros(features),
         np.zeros(features),
@@ -119,3 +122,10 @@ def make_shaper(
         gamma,
         zero_terminal,
     )
+
+
+def spans(shaper: Shaper, reports: Sequence[str]) -> Array:
+    """How far each expert's term of the potential ranges over recent states. A tiny weight can still add much."""
+    belief, values = shaper.belief, shaper.trajectory.values
+    slopes = belief.report[reports.index("scale")] if "scale" in reports else belief.coefficients[: values.shape[1]]
+    return np.abs(slopes) * (np.fmax.reduce(values) - np.fmin.reduce(values))

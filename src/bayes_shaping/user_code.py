@@ -1,16 +1,23 @@
 """Finds the functions that users name in settings, as `hints.py:near` or `package.module:near`."""
 
+import ast
 import functools
 import hashlib
 import importlib
 import operator
+import site
 import sys
-from collections.abc import Callable
+import sysconfig
+from collections.abc import Callable, Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from bayes_shaping.config import PACKAGE
 from bayes_shaping.errors import InputError
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), f"{PACKAGE}/")
 
 
 def load_function(reference: str | Callable[..., Any]) -> Callable[..., Any]:
@@ -29,21 +36,45 @@ def load_function(reference: str | Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def is_users(file: str | None) -> bool:
+    """Whether code from this file is the user's own, and not installed. A notebook's has no file."""
+    return file is None or (file.endswith(".py") and not file.startswith(_INSTALLED))
+
+
 def source_files(reference: Any) -> list[Path]:
-    """The file that defines a named function, and those beside it from which it imports."""
+    """The user's files behind a function that is named as `source:name`."""
     if not isinstance(reference, str) or ":" not in reference:
         return []
-    pending, found = [_module(reference.rpartition(":")[0])], set[Path]()
-    folder = Path(getattr(pending[0], "__file__", None) or "").parent
+    return module_files(_module(reference.rpartition(":")[0]).__name__)
+
+
+def module_files(name: str) -> list[Path]:
+    """A module's file and all that it imports, as far as they are the user's own."""
+    pending, found = [getattr(sys.modules.get(name), "__file__", None)], set[Path]()
     while pending:
-        module = pending.pop()
-        path = Path(getattr(module, "__file__", None) or "")
-        if path.is_file() and path.parent == folder and path not in found:
-            found.add(path)
-            for value in vars(module).values():
-                owner = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", ""))
-                pending += [owner] if owner else []
+        file = pending.pop()
+        if file and is_users(file) and Path(file) not in found and Path(file).is_file():
+            found.add(Path(file))
+            pending += _imported_by(Path(file))
     return sorted(found)
+
+
+def _imported_by(file: Path) -> Iterator[str | None]:
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (path for alias in node.names for path in _locate(alias.name, sys.path))
+        elif isinstance(node, ast.ImportFrom):
+            folders = [str(file.parents[node.level - 1])] if node.level else sys.path
+            yield from (path for alias in node.names for path in _locate(f"{node.module or ''}.{alias.name}", folders))
+
+
+def _locate(name: str, folders: list[str]) -> Iterator[str | None]:
+    """The file of each package on the way to `name`. Nothing is imported."""
+    for word in name.strip(".").split("."):
+        if not (spec := PathFinder.find_spec(word, folders)):
+            return
+        yield spec.origin
+        folders = list(spec.submodule_search_locations or [])
 
 
 def import_from_here(module: str) -> ModuleType:

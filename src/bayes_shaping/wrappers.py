@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
+from bayes_shaping.boundary import check_spaces, read_reset, read_reward, read_step
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.pool import Pool
 from bayes_shaping.settings import Choice
@@ -62,17 +63,18 @@ class ShapedReward(_Weighing, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordC
             self, experts=experts, gamma=gamma, posterior=posterior, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
+        check_spaces(env)
         self.pool = Pool(env.observation_space, env.action_space, experts, gamma, posterior, copies=1)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = read_reset(self.env.reset(seed=seed, options=options))
         self.pool.streams[0].begin(observation)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, info = read_step(self.env.step(action))
         stream = self.pool.streams[0]
-        shaped = stream.step(observation, float(reward), bool(terminated), bool(truncated))
+        shaped = stream.step(observation, reward, terminated, truncated)
         info = {**info, "unshaped_reward": reward, "shaping_terms": stream.terms.copy()}
         if terminated or truncated:
             info["unshaped_return"] = stream.total
@@ -88,7 +90,6 @@ class VectorShapedReward(_Weighing, gym.vector.VectorWrapper):
         # Vector tasks of one class can share a metadata dictionary, so the attribute is the surer source.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self.ended = np.zeros(env.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # the task removes this key
@@ -96,16 +97,16 @@ class VectorShapedReward(_Weighing, gym.vector.VectorWrapper):
         for i, observation in enumerate(self._each(observations)):
             if chosen[i]:
                 self.pool.streams[i].begin(observation)
-        self.ended &= ~chosen
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
         streams, ended = self.pool.streams, np.logical_or(terminated, truncated)
-        shaped, terms = np.array(rewards, float), np.zeros((self.num_envs, len(streams[0].terms)))
+        rewards = np.array([read_reward(reward) for reward in rewards])
+        shaped, terms = rewards.copy(), np.zeros((self.num_envs, len(streams[0].terms)))
         totals, starts = np.zeros(self.num_envs), []
         for i, observation in enumerate(self._each(observations)):
-            if self.ended[i] and self.mode == AutoresetMode.NEXT_STEP:
+            if streams[i].ended:
                 starts.append((i, observation))  # this step was a reset, not a transition
                 continue
             if ended[i] and self.mode == AutoresetMode.SAME_STEP:
@@ -115,7 +116,7 @@ class VectorShapedReward(_Weighing, gym.vector.VectorWrapper):
             terms[i], totals[i] = streams[i].terms, streams[i].total
         for i, observation in starts:
             streams[i].begin(observation)
-        self.ended, every = ended, np.ones(self.num_envs, bool)
+        every = np.ones(self.num_envs, bool)
         infos = {
             **infos,
             "unshaped_reward": rewards,

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayes_shaping.boundary import ask
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.domains.base import Task, World
-from bayes_shaping.experts.base import Expert, Formula, ask
+from bayes_shaping.experts.base import Expert, Formula
 from bayes_shaping.settings import Share
 
 Rated = Literal["steer", "blend", "pies", "look_ahead", "look_back", "initial", "dpba", "reward", "potential"]

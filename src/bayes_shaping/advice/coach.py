@@ -17,11 +17,13 @@ from bayes_shaping.advice.base import (
 )
 from bayes_shaping.advice.memory import FAINT, Memory
 from bayes_shaping.advice.weighing import Weighing
+from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
-from bayes_shaping.compiler.parts import Array, argmax, copy, dot, fill, kernel, part
+from bayes_shaping.compiler.parts import Array, argmax_among, copy, dot, fill, kernel, part
 from bayes_shaping.learners.base import Exploring, Student
 from bayes_shaping.shaping import Signal, shaping
 
+LARGEST_RATING = 1e150  # its square is still finite
 SPREAD_MEMORY = 0.995  # for each step
 PRESS_VARIANCE = 0.06  # of a state's preferences when one action has full approval
 GUIDED_EXPLORATION = 0.5  # the largest share of random actions that advice replaces
@@ -30,6 +32,7 @@ GUIDED_EXPLORATION = 0.5  # the largest share of random actions that advice repl
 @part
 class Coach(Exploring):
     raters: Array  # links
+    complain: PythonCall
     advisers: Array  # a record each
     ratings: Array  # [adviser, action], in the current state
     preferences: Array
@@ -66,7 +69,10 @@ class Coach(Exploring):
 
     def rate(self, j: int, observation: Array, action: int) -> float:
         adviser = self.advisers[j]
-        return adviser["scale"] * call(self.raters[j], (observation, action)) + adviser["offset"]
+        rating = adviser["scale"] * call(self.raters[j], (observation, action)) + adviser["offset"]
+        if not abs(rating) < LARGEST_RATING:
+            self.complain.call(j)
+        return rating
 
     def see(self, observation: Array, learner: Student, training: bool) -> None:
         if training:
@@ -78,7 +84,7 @@ class Coach(Exploring):
             else:
                 needed = form in (LOOK_AHEAD, INITIAL) or (training and form in (LOOK_BACK, POTENTIAL))
             for action in range(len(ratings)):
-                ratings[action] = self.rate(j, observation, action) if needed else 0.0
+                ratings[action] = self.rate(j, observation, action) if needed and learner.allows(action) else 0.0
         for target in (INITIAL, LOOK_AHEAD):
             if self.total(target):
                 learner.start_from(self.scores, target == INITIAL)
@@ -101,24 +107,26 @@ class Coach(Exploring):
         for action in range(len(scores)):
             scores[action] += learner.values[action]
         if not training:
-            return argmax(scores)
-        state.spread = SPREAD_MEMORY * state.spread + _variance(scores)
+            return argmax_among(scores, learner.barred)
+        state.spread = SPREAD_MEMORY * state.spread + _variance(scores, learner.barred)
         # While Q is flat, any preference decides.
         unit, guidance = max(math.sqrt(state.spread), 1e-9), 0.0
         followed = dot(self.weighing.followed, self.weighing.followed)
         for j in range(len(self.advisers)):
             if self.weighing.followed[j]:
-                guidance = max(guidance, self.steer(j, unit, 1.0 / followed))
+                guidance = max(guidance, self.steer(j, unit, 1.0 / followed, learner.barred))
         epsilon = self.now.epsilon * (1.0 - GUIDED_EXPLORATION * guidance * (self.strength > 0))
-        return self.any_action() if self.rng.random() < epsilon else self.best_action(scores)
+        return (
+            self.any_action(learner.barred) if self.rng.random() < epsilon else self.best_action(scores, learner.barred)
+        )
 
-    def steer(self, j: int, unit: float, share: float) -> float:
+    def steer(self, j: int, unit: float, share: float, barred: Array) -> float:
         """Add an adviser's preferences to `scores`. Returns how much it has to say here, from 0 to 1."""
         adviser, preferences, pressed = self.advisers[j], self.preferences, self.advisers[j]["form"] == FEEDBACK
         copy(self.ratings[j], preferences)
-        if pressed or adviser["form"] == PIES or (adviser["form"] == BLEND and _variance(preferences) == 0):
+        if pressed or adviser["form"] == PIES or (adviser["form"] == BLEND and _variance(preferences, barred) == 0):
             self.memory.prefer(j, pressed, preferences)
-        variance = _variance(preferences)
+        variance = _variance(preferences, barred)
         # Presses fade by themselves, so their size is kept; other advice is put in units of its own spread.
         adviser["spread"] = SPREAD_MEMORY * adviser["spread"] + (PRESS_VARIANCE if pressed else variance)
         if variance == 0:
@@ -166,9 +174,11 @@ class Coach(Exploring):
 
 
 @kernel
-def _variance(values: Array) -> float:
-    """Exactly 0 if they are all equal."""
-    total = squares = 0.0
-    for value in values:
-        total, squares = total + (value - values[0]), squares + (value - values[0]) * (value - values[0])
-    return max(squares - total * total / len(values), 0.0) / len(values)
+def _variance(values: Array, barred: Array) -> float:
+    """Over the legal actions. Exactly 0 if they are all equal."""
+    count, first, total, squares = 0, 0.0, 0.0, 0.0
+    for action in range(len(values)):
+        if len(barred) == 0 or not barred[action]:
+            first, count = first if count else values[action], count + 1
+            total, squares = total + (values[action] - first), squares + (values[action] - first) ** 2
+    return max(squares - total * total / count, 0.0) / count

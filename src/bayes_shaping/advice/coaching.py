@@ -10,10 +10,11 @@ from bayes_shaping.advice.base import Advice, Form
 from bayes_shaping.advice.coach import Coach
 from bayes_shaping.advice.memory import make_memory
 from bayes_shaping.advice.weighing import make_weighing
-from bayes_shaping.compiler.links import Linker, fetch, links
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import fetch, links
 from bayes_shaping.compiler.parts import Array, variables
 from bayes_shaping.domains.base import Task, World
-from bayes_shaping.errors import InputError
+from bayes_shaping.errors import ExpertError, InputError
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.settings import Count, Positive, Settings
@@ -41,7 +42,7 @@ class Coaching:
     ) -> None:
         self.task, self.built, self.names = task, built, list(built)
         self.calls_python = any(advice.calls_python for advice in built.values())
-        self.advisers, self.linkers = np.zeros(len(built), _ADVISER), dict[str, Linker]()
+        self.advisers = np.zeros(len(built), _ADVISER)
         for adviser, (name, advice) in zip(self.advisers, built.items(), strict=True):
             _check_pair(name, advice.form, learner, task)
             adviser["form"] = get_args(Form).index(advice.form)
@@ -59,13 +60,16 @@ class Coaching:
     def coach(
         self, explorer: Any, world: World, rng: np.random.Generator, steering: Steering, episodes: int, weighs: bool
     ) -> Coach:
-        raters = {name: advice.make(world, rng) for name, advice in self.built.items()}
-        for name in raters.keys() - self.linkers.keys():
-            self.linkers[name] = Linker(_rate, raters[name], np.zeros(0), 0)
+        raters = [advice.make(world, rng) for advice in self.built.values()]
+
+        def complain(j: int) -> None:
+            raise ExpertError(f"Expert {self.names[j]!r} gave a rating that, with its scale and offset, is too large.")
+
         shape = len(raters), len(self.task.actions)
         return Coach(
             **explorer._asdict(),
-            raters=links([(self.linkers[name], rater) for name, rater in raters.items()]),
+            raters=links(_rate, raters, np.zeros(0), 0),
+            complain=PythonCall(complain),
             advisers=self.advisers.copy(),
             ratings=np.zeros(shape),
             preferences=np.zeros(shape[1]),

@@ -1,10 +1,6 @@
 """Reads and writes demonstrations: CSV files and Minari datasets."""
 
-import csv
-import io
-import itertools
 import re
-from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import polars as pl
 
-from bayes_shaping import limits, storage
+from bayes_shaping import limits
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.domains.base import Moment, Task
 from bayes_shaping.errors import InputError
-from bayes_shaping.spaces import pieces
-
-HEADER_WITHIN = 50  # lines
+from bayes_shaping.spaces import Coordinates, pieces
+from bayes_shaping.tables import read_table, write_table
 
 
 @dataclass(frozen=True)
@@ -49,10 +43,7 @@ def record(moments: Iterator[Moment], path: Path, task: Task) -> int:
         if rows:
             names = ["episode", *(f"obs_{axis}" for axis in range(len(whole))), "action"]
             columns = zip(names, np.transpose(rows), [True, *whole, True], strict=True)
-            with storage.replacing(path) as file:
-                pl.DataFrame({name: x.astype(np.int64) if is_whole else x for name, x, is_whole in columns}).write_csv(
-                    file
-                )
+            write_table(path, {name: x.astype(np.int64) if is_whole else x for name, x, is_whole in columns})
     return len(rows)
 
 
@@ -76,7 +67,7 @@ def read_steps(source: str | Path, task: Task) -> Steps:
     if not len(table):
         raise InputError(f"{source} holds no demonstrated steps.")
     space, observations, actions = task.coordinates, table[:, 1:-1], table[:, -1] - _first_action(task)
-    unfit = ~np.isfinite(observations) | (space.categorical & ~_among(observations, space.low, space.high))
+    unfit = ~np.isfinite(observations) | (space.whole & ~_among(observations, space.low, space.high))
     for row, axis in np.argwhere(unfit)[:1]:
         raise InputError(
             f"{source}, {place(row)}: obs_{axis} is {observations[row, axis]:g}, which {space.space} cannot hold."
@@ -91,77 +82,11 @@ def _among(values: Array, low: Any, high: Any) -> Array:
 
 
 def _read_csv(path: Path, task: Task) -> tuple[Array, Any]:
-    try:
-        text = io.StringIO(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    skipped, separator, header = _find_header(path, text)
-    wanted = ["episode", *(f"obs_{axis}" for axis in range(task.coordinates.size)), "action"]
-    given = sum(re.fullmatch(r"obs_\d+", name) is not None for name in header)
-    where = f"{path}, row {skipped}"
-    if given > task.coordinates.size:
-        raise InputError(
-            f"{where}: there are {given} obs_ columns, and the task has {task.coordinates.size} dimensions."
-        )
-    for name in wanted:
-        if header.count(name) != 1:
-            raise InputError(f"{where}: there is {'more than one' if name in header else 'no'} column {name}.")
-    columns, numbers, rows, episodes = (
-        [header.index(name) for name in wanted],
-        array("d"),
-        array("q"),
-        dict[str, int](),
-    )
-    for row, cells in _rows(path, text, separator, skipped):
-        if any(map(str.strip, cells[len(header) :])) or len(cells) <= max(columns):
-            raise InputError(f"{path}, row {row}: there are {len(cells)} cells, under {len(header)} columns.")
-        try:
-            values = [float(cells[column]) for column in columns[1:]]
-        except ValueError:
-            if [_plain(cell) for cell in cells] == header:
-                continue  # files that were joined repeat their header
-            values = [_number(cells[c], f"{path}, row {row}: {header[c]}", separator) for c in columns[1:]]
-        numbers.append(episodes.setdefault(cells[columns[0]].strip(), len(episodes)))
-        numbers.extend(values)
-        rows.append(row)
-    if not rows:
-        raise InputError(f"{where}: there are no demonstrated steps under the header.")
-    return np.frombuffer(numbers).reshape(-1, len(wanted)), lambda i: f"row {rows[i]}"
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"^obs[ _-]*(\d+)$", r"obs_\1", name.strip(' "\t\xa0\ufeff').lower())
-
-
-def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
-    """The header is the first line that names two of the columns; a title may stand above it."""
-    for row, line in enumerate(itertools.islice(text, HEADER_WITHIN), 1):
-        for separator in ",;\t|":
-            header = [_plain(name) for name in next(csv.reader([line[:100_000]], delimiter=separator), [])]
-            if sum(re.fullmatch(r"episode|action|obs_\d+", name) is not None for name in header) > 1:
-                return row, separator, header
-    if not text.getvalue().strip():
-        raise InputError(f"{path} is empty: row 1 should be the header episode, obs_0, …, action.")
-    raise InputError(f"{path}: none of its first {HEADER_WITHIN} rows is the header episode, obs_0, …, action.")
-
-
-def _rows(path: Path, text: io.StringIO, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        yield from ((skipped + reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
-    except csv.Error as error:
-        raise InputError(f"{path}, row {skipped + reader.line_num}: {error}.") from error
-
-
-def _number(cell: str, where: str, separator: str) -> float:
-    """A number as a spreadsheet may write it: with a decimal comma, or a typographic minus."""
-    cell = cell.strip()
-    if separator != ";" and re.fullmatch(r"[-−]?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"{where} is {cell}, whose comma could mark decimals or thousands. Write it without one.")
-    try:
-        return float(cell.replace("−", "-").replace(",", "."))
-    except ValueError:
-        raise InputError(f"{where} is {cell!r:.40}, which is not a number.") from None
+    size = task.coordinates.size
+    table = read_table(path, ["episode", *(f"obs_{axis}" for axis in range(size)), "action"], label="episode")
+    if (given := sum(re.fullmatch(r"obs_\d+", name) is not None for name in table.header)) > size:
+        raise InputError(f"{path}: there are {given} obs_ columns, and the task has {size} dimensions.")
+    return table.numbers, lambda i: f"row {table.rows[i]}"
 
 
 def _minari() -> Any:
@@ -184,14 +109,17 @@ def _read_minari(name: str, task: Task) -> tuple[Array, Any]:
     try:
         dataset = _minari().load_dataset(name, download=False)
         limits.check_size(name, 8 * dataset.total_steps * (coordinates.size + 2), "Use fewer episodes.")
-        if gym.spaces.flatdim(dataset.observation_space) != gym.spaces.flatdim(task.observation_space):
+        theirs = Coordinates.of(dataset.observation_space)
+        if theirs.size != coordinates.size or not np.allclose(theirs.ranges[:, :2], coordinates.ranges[:, :2]):
             raise InputError(f"{name} observes {dataset.observation_space}, and the task {task.observation_space}.")
+        if dataset.action_space != task.action_space:
+            raise InputError(f"{name} has the actions {dataset.action_space}, and the task {task.action_space}.")
         if not isinstance(dataset.action_space, gym.spaces.Discrete):
             raise InputError(f"{name} has the actions {dataset.action_space}; only Discrete ones can be read.")
         for episode in dataset.iterate_episodes():
             steps = len(episode.actions)
             observations = np.hstack(
-                [np.reshape(x, (len(x), -1))[:steps] for x in pieces(episode.observations, coordinates.keys)]
+                [np.reshape(x, (len(x), -1))[:steps] for x in pieces(episode.observations, iter(coordinates.keys))]
             )
             rows.append(np.column_stack([np.full(steps, episode.id), observations, episode.actions]))
             places += [(episode.id, step) for step in range(steps)]

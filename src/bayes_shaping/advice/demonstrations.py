@@ -10,7 +10,7 @@ import numpy as np
 from bayes_shaping.advice.base import ActionExpert, Advice, AnyAction, Rater
 from bayes_shaping.advice.datasets import Steps, dataset_files, read_steps
 from bayes_shaping.advice.inverse import infer_reward
-from bayes_shaping.compiler.links import Linker, call, fetch, links
+from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.domains.base import Task
 from bayes_shaping.experts.base import Formula, Problem
@@ -48,9 +48,9 @@ def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     spans = 1.0 if isinstance(task.observation_space, gym.spaces.Discrete) else np.where(high > low, high - low, 1)
     factors, shown = np.ones(len(low)) / (spans * width), np.unique(steps.actions)
     trees = [make_neighbours(steps.observations[steps.actions == action] * factors) for action in shown]
-    tree_of, linker = np.full(len(task.actions), -1), Linker(_distance, trees[0], factors)
+    tree_of = np.full(len(task.actions), -1)
     tree_of[shown] = range(len(shown))
-    return Similarity(links([(linker, tree) for tree in trees]), tree_of, factors, np.zeros(len(low)))
+    return Similarity(links(_distance, trees, factors), tree_of, factors, np.zeros(len(low)))
 
 
 @part
@@ -100,5 +100,5 @@ class Demonstrations(ActionExpert):
         reward = infer_reward(steps, task)
         return reward if self.method == "sis" else self.advise(AnyAction(reward), "pies")
 
-    def files(self) -> list[Path]:
+    def data_files(self) -> list[Path]:
         return dataset_files(self.demonstrations)

@@ -1,14 +1,13 @@
 """A user's own function of an observation and an action."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from pydantic import AliasChoices, Field
 
 from bayes_shaping.advice.base import ActionExpert, Advice, python_rater
 from bayes_shaping.experts.base import Problem
-from bayes_shaping.user_code import load_function, source_files
+from bayes_shaping.user_code import load_function
 
 
 class Rating(ActionExpert):
@@ -24,5 +23,5 @@ class Rating(ActionExpert):
             self.gamma,
         )
 
-    def files(self) -> list[Path]:
-        return source_files(self.function)
+    def code(self) -> list[Any]:
+        return [self.function]

@@ -16,8 +16,11 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Problem
 from bayes_shaping.settings import NonNegative, Positive
 
-FORMAT_VERSION = 1
 _FIELDS = ("step", "value", "nearest", "farthest")
+
+
+class LogHeader(storage.Stored):
+    half_life: Positive
 
 
 class Pressing(Expert):
@@ -54,8 +57,13 @@ class Log:
     """A line of JSON for each press, on disk before the press has any effect."""
 
     def __init__(self, path: Path, about: dict[str, Any]) -> None:
-        self.file = path.open("x", encoding="utf-8")
-        self._write({"format_version": FORMAT_VERSION, **about})
+        """A log that is already there is continued, and `earlier` holds its presses."""
+        self.earlier = read_log(path)[1] if path.exists() else np.zeros((0, 4))
+        whole_lines = path.read_bytes().rfind(b"\n") + 1 if path.exists() else 0
+        self.file = path.open("a", encoding="utf-8")
+        self.file.truncate(whole_lines)
+        if not whole_lines:
+            self._write({"format_version": LogHeader.version, **about})
 
     def add(self, step: int, value: float, nearest: int, farthest: int) -> None:
         self._write(dict(zip(_FIELDS, (step, value, nearest, farthest), strict=True)))
@@ -69,27 +77,26 @@ class Log:
         self.file.close()
 
 
-def read_log(path: Path) -> tuple[dict[str, Any], Array]:
+def read_log(path: Path) -> tuple[LogHeader, Array]:
     limits.check_file(path, limit=limits.DEMONSTRATION_BYTES)
-    lines, rows, about = path.read_bytes().splitlines(keepends=True), [[-1.0] * 4], None
-    for number, line in enumerate(lines, 1):
+    first, *lines = path.read_bytes().splitlines(keepends=True) or [b""]
+    about, rows = LogHeader.parse(first, path), [[-1.0] * 4]
+    for number, line in enumerate(lines, 2):
         try:
             content = json.loads(line) if line.strip() else None
-        except ValueError as error:
-            if about and not line.endswith(b"\n"):
+        except (ValueError, RecursionError) as error:
+            if not line.endswith(b"\n"):
                 break  # a crash cut the last press short, before it took effect
-            raise InputError(f"{path}, line {number} is damaged: {error}") from error
-        if about is None:
-            about = storage.check_version(content, FORMAT_VERSION, path)
-        elif content is not None:
+            raise storage.damaged(f"{path}, line {number}", error) from error
+        if content is not None:
             rows.append(_press(content, rows[-1][0], f"{path}, line {number}"))
-    return storage.check_version(about, FORMAT_VERSION, path), np.array(rows[1:], float).reshape(-1, 4)
+    return about, np.array(rows[1:], float).reshape(-1, 4)
 
 
 def _press(content: Any, earliest: float, where: str) -> list[float]:
     try:
         step, value, nearest, farthest = (float(content[name]) for name in _FIELDS)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{where} is not a press: {error!r}") from error
     if not (
         step.is_integer()
@@ -108,8 +115,7 @@ class Replayed(Expert):
 
     def build(self, problem: Problem) -> Advice:
         about, rows = read_log(Path(self.presses))
-        half_life = Pressing.read({"half_life": about.get("half_life")}, str(self.presses)).half_life
-        return Advice("feedback", lambda world, rng: Presses(rows, variables(step=0, row=0)), half_life=half_life)
+        return Advice("feedback", lambda world, rng: Presses(rows, variables(step=0, row=0)), half_life=about.half_life)
 
-    def files(self) -> list[Path]:
+    def data_files(self) -> list[Path]:
         return [Path(self.presses)]

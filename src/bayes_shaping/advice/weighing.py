@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, kernel, normalise, part, variables
+from bayes_shaping.compiler.parts import Array, kernel, part, variables
+from bayes_shaping.posteriors.base import FIRM_TRUST
 
 MEMORY = 0.98  # of each episode's evidence, because an agent can outgrow its advice
 BASELINE_RATE = 0.2
 BENEFIT_OF_THE_DOUBT = 0.5  # added to z when the coin is tossed
 LEAST_CHANCE, MOST_Z = 0.05, 6.0
+HARMFUL_Z = -3.0  # below this, earlier trust was luck: outgrown advice is only useless
 WEIGHT, TRUST = range(2)
 
 
@@ -31,6 +33,7 @@ class Weighing:
     doses: Array  # how strongly each steered; an episode is evidence in proportion
     gains: Array
     variances: Array
+    proven: Array  # whether each has been followed with firm trust
     report: Array  # [WEIGHT or TRUST, expert]
     rng: np.random.Generator
     learns: bool
@@ -62,6 +65,7 @@ class Weighing:
         now.variance += BASELINE_RATE * (surprise * surprise - now.variance)
         now.outcome, now.discount, now.started = 0.0, 1.0, True
         advantage = surprise / math.sqrt(now.variance) if 0 < now.variance < math.inf else 0.0
+        total = 0.0
         for j in range(len(self.gains)):
             chance = self.chances[j]
             if 0 < chance < 1:
@@ -70,13 +74,25 @@ class Weighing:
                 self.variances[j] = keep * keep * self.variances[j] + chance * (1 - chance) * effect * effect
             z = self.z(j)
             self.report[TRUST, j] = _normal_probability(z)
+            if self.followed[j] and self.report[TRUST, j] >= FIRM_TRUST:
+                self.proven[j] = 1.0
+            elif z < HARMFUL_Z:
+                self.proven[j] = 0.0
             # The expected gain, counting a loss as 0.
-            self.report[WEIGHT, j] = z * self.report[TRUST, j] + math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
-        normalise(self.report[WEIGHT], self.report[WEIGHT])
+            gain = z * self.report[TRUST, j] + math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+            self.report[WEIGHT, j] = gain if self.deserves_weight(j) else 0.0
+            total += self.report[WEIGHT, j]
+        if total > 0:
+            for j in range(len(self.gains)):
+                self.report[WEIGHT, j] /= total
+
+    def deserves_weight(self, j: int) -> bool:
+        """Whether an expert is untested, once earned firm trust, or is still in use and more likely good than bad."""
+        return self.variances[j] == 0 or self.proven[j] > 0 or (self.chances[j] > 0 and self.z(j) >= 0)
 
 
 def make_weighing(experts: int, rng: np.random.Generator, learns: bool, gamma: float) -> Weighing:
     now = variables(outcome=0.0, discount=1.0, baseline=0.0, variance=0.0, started=False)
-    followed, chances, doses, gains, variances = np.zeros((5, experts))
+    followed, chances, doses, gains, variances, proven = np.zeros((6, experts))
     report = np.outer([1 / experts, 0.5], np.ones(experts))
-    return Weighing(followed, chances, doses, gains, variances, report, rng, learns, gamma, now)
+    return Weighing(followed, chances, doses, gains, variances, proven, report, rng, learns, gamma, now)

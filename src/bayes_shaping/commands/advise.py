@@ -6,14 +6,15 @@ import shlex
 from pathlib import Path
 
 from bayes_shaping.advice.presses import Log, Pressing
-from bayes_shaping.commands.config import compose, read_job, section
-from bayes_shaping.commands.jobs import announce, finish, shown, train_and_write
+from bayes_shaping.commands.config import compose, read_job
+from bayes_shaping.commands.jobs import announce, shown, train_in_view
+from bayes_shaping.config import section
 from bayes_shaping.errors import InputError
-from bayes_shaping.job import Trainer
 from bayes_shaping.live.coaching import KEYS, Person, Session
 from bayes_shaping.live.window import Window
-from bayes_shaping.results.result import refuse_to_overwrite
+from bayes_shaping.results.folder import claim
 from bayes_shaping.results.tracking import Logger
+from bayes_shaping.trainer import Trainer
 
 YOU, PRESSES = "you", "presses.jsonl"
 
@@ -41,19 +42,23 @@ def main(arguments: list[str]) -> None:
     )
     if job.runs != 1 or YOU in job.expert:
         raise InputError(f"advise coaches one run, and adds you as the expert {YOU!r}.")
-    refuse_to_overwrite(directory)
     kept = [override for override in overrides if not override.startswith("hydra.")]
     replay = shlex.join(["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"])
     with contextlib.ExitStack() as stack:
+        pressing = {**job.expert, YOU: Person(**dict(manner), session=None)}
+        folder = stack.enter_context(claim(directory, job.model_copy(update={"expert": pressing})))
+        if folder.is_finished or ((directory / PRESSES).exists() and not folder.is_resumed):
+            raise InputError(f"{directory} already holds results, which are never overwritten. Choose another folder.")
         window = stack.enter_context(contextlib.closing(Window(f"Coaching {job.domain.title()}", KEYS)))
         window.notice("Getting ready. The first time takes half a minute.")
-        task = stack.enter_context(contextlib.closing(job.domain.open(job.protocol, visible=True)))
+        task = stack.enter_context(contextlib.closing(job.open(visible=True)))
         session = Session(window, manner.delay)
         job = job.model_copy(update={"expert": {**job.expert, YOU: Person(**dict(manner), session=session)}})
         session.trainer = Trainer(job, task)
-        directory.mkdir(parents=True, exist_ok=True)
         about = {"half_life": manner.half_life, "replay": replay}
         session.log = stack.enter_context(contextlib.closing(Log(directory / PRESSES, about)))
         print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
-        result = train_and_write(session.trainer, shlex.join(["bayes-shaping", "advise", *arguments]), directory, True)
-    announce(result, directory, finish(result, directory, logger, None, 1))
+        tracker = stack.enter_context(logger.track(directory, None))
+        command = shlex.join(["bayes-shaping", "advise", *arguments])
+        result = train_in_view(session.trainer, folder, tracker, command, keep_bar=True)
+        announce(result, directory, tracker.finish(result))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from bayes_shaping import storage
+from bayes_shaping.config import usual_experts
 from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.fidelity import LEARNERS
 from bayes_shaping.experiments.paper import DOMAINS, HEADINGS
-from bayes_shaping.results.tracking import panel_of, wants_online
-from bayes_shaping.settings import chosen_by
+from bayes_shaping.results.tracking import first_line, panel_of, wants_online
 
 
 def build(entity: str, project: str) -> Any:
@@ -36,11 +36,7 @@ def build(entity: str, project: str) -> Any:
     }
     sections["Figure 3"] = [
         panel(
-            domain,
-            learner,
-            [f"weight_{name}" for name in chosen_by(domain, "expert")],
-            "Posterior weight",
-            "${metricName}",
+            domain, learner, [f"weight_{name}" for name in usual_experts(domain)], "Posterior weight", "${metricName}"
         )
         for domain in DOMAINS.values()
         for learner in LEARNERS
@@ -52,7 +48,8 @@ def build(entity: str, project: str) -> Any:
         sections=[
             workspaces.Section(name=name, panels=list(panels), is_open=True) for name, panels in sections.items()
         ],
-        runset_settings=workspaces.RunsetSettings(filters="Config('protocol.name') == 'paper'"),
+        # W&B stores a nested config as {"protocol": {"value": {...}}}, and a filter's key is sent as it is written.
+        runset_settings=workspaces.RunsetSettings(filters="Config('protocol.value.name') == 'paper'"),
     )
 
 
@@ -73,5 +70,7 @@ def main(arguments: list[str]) -> None:
 
     try:
         print(build(options.entity or str(wandb.Api().default_entity), options.project).save().url)
-    except wandb.Error as error:
-        raise InputError(f"W&B refused the workspace: {error}") from error
+    except InputError:
+        raise
+    except Exception as error:  # the errors of wandb and wandb_workspaces share no base class
+        raise InputError(f"W&B refused the workspace: {first_line(error)}") from error

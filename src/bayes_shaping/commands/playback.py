@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Callable
 
 from bayes_shaping.agents import SavedAgent, load_agent
-from bayes_shaping.commands.config import compose, section
+from bayes_shaping.commands.config import compose
+from bayes_shaping.config import choices, defaults, section
 from bayes_shaping.domains.base import Domain, Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
-from bayes_shaping.settings import defaults
 
 
 def parser_for(command: str, description: str, episodes: int) -> argparse.ArgumentParser:
@@ -48,6 +48,8 @@ def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domai
 
 def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
     saved = dict(agent.about["domain"])
+    if saved.get("name") not in choices("domain"):
+        raise InputError("The agent's domain is not one of those in conf/. Name its task with domain=.")
     given = section(compose([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
     changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
     if ":" in str(saved.get("id")) and "id" not in changed:

@@ -7,7 +7,7 @@ from bayes_shaping.commands.jobs import shown
 from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment, Finding
 from bayes_shaping.experiments.manifest import manifests, report
-from bayes_shaping.results.result import CURVES, SUMMARY, load
+from bayes_shaping.results.result import CURVES, job_folders, load
 
 
 def main(arguments: list[str]) -> None:
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, help="the folder for the pictures; by default the first DIR")
     options = parser.parse_args(arguments)
-    jobs = {folder: sorted(path.parent for path in folder.rglob(SUMMARY)) for folder in options.folders}
+    jobs = {folder: job_folders(folder) for folder in options.folders}
     if empty := [folder for folder, found in jobs.items() if not found]:
         raise InputError(f"There are no results in {empty[0]}.")
     first, everything = (options.folders[0], list(dict.fromkeys(job for found in jobs.values() for job in found)))

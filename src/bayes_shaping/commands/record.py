@@ -58,8 +58,9 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
             if started := started or bool(down):
                 if "" in keys:
                     return sum(keys[key][0] for key in ["", *down])
-                if down:
+                if down and keys[down[0]][0] in task.legal_actions(world):
                     return keys[down[0]][0]
+                tapped = []
 
     with contextlib.closing(window), contextlib.suppress(EOFError):
         for moment in task.roll(choose, seed, episodes):

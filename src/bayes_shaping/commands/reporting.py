@@ -3,13 +3,16 @@
 import contextlib
 import os
 import re
+import signal
 import sys
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
-from bayes_shaping.errors import InputError
+from bayes_shaping.errors import Caution, InputError
 
 EXPECTED = (InputError, OSError, MemoryError, HydraException, OmegaConfBaseException)
 
@@ -28,14 +31,48 @@ def explain(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
+class Terminated(KeyboardInterrupt):
+    pass
+
+
+@contextlib.contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    def interrupt(number: int, frame: Any) -> None:
+        raise Terminated
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextlib.contextmanager
+def short_warnings() -> Iterator[None]:
+    usual = warnings.showwarning
+
+    def show(message: Any, category: Any, *where: Any) -> None:
+        if category is Caution:
+            print(f"Note: {message}", file=sys.stderr)
+        else:
+            usual(message, category, *where)
+
+    warnings.showwarning = show  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
+
+
 @contextlib.contextmanager
 def short_errors() -> Iterator[None]:
     """Set BAYES_SHAPING_TRACEBACK=1 to see where an error came from."""
     try:
-        yield
-    except KeyboardInterrupt:
+        with short_warnings(), _terminating_like_ctrl_c():
+            yield
+    except KeyboardInterrupt as interruption:
         print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT))
     except EXPECTED as error:
         if os.environ.get("BAYES_SHAPING_TRACEBACK"):
             raise

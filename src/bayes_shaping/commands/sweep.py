@@ -8,9 +8,11 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from bayes_shaping.commands.config import read_job, section
-from bayes_shaping.commands.jobs import share_of_machine, shown
+from bayes_shaping.commands.config import read_job
+from bayes_shaping.commands.jobs import shown
+from bayes_shaping.commands.launchers import Died, launch
 from bayes_shaping.commands.reporting import explain
+from bayes_shaping.config import section
 from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
@@ -56,21 +58,21 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
 
 
 def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
-    launcher = sweeper.config.hydra.launcher
-    # submitit's local mode starts every job that it is given at once.
-    # Elsewhere, batches bound the memory of the configs that Hydra keeps, but a cluster wants one array.
-    at_once = {"LocalLauncher": share_of_machine(launcher)[0], "SlurmLauncher": len(jobs)}.get(
-        launcher._target_.rpartition(".")[2], 64
-    )
-    size, failures, logged = sweeper.max_batch_size or at_once, [], []
     print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
-    for first in range(0, len(jobs), size):
-        batch = jobs[first : first + size]
-        returns = sweeper.launcher.launch([overrides for _, overrides in batch], initial_job_idx=first)
-        for (name, _), returned in zip(batch, returns, strict=True):
-            outcome = returned.return_value
-            failures += [(name, outcome.error)] if outcome.error else []
-            logged += [outcome.logged] if outcome.logged else []
+    outcomes = launch(sweeper.launcher, [overrides for _, overrides in jobs], sweeper.max_batch_size)
+    failures, logged, reused = [], [], 0
+    for (name, _), outcome in zip(jobs, outcomes, strict=True):
+        if isinstance(outcome, Died):
+            failures.append((name, outcome.cause))
+            continue
+        failures += [(name, outcome.error)] if outcome.error else []
+        logged += [outcome.logged] if outcome.logged else []
+        reused += outcome.reused
+    if reused:
+        print(
+            f"Reused {reused} of {len(jobs)} jobs, whose settings and code are unchanged. "
+            "Data files that your code reads were not checked."
+        )
     runs = f"wandb sync {shlex.quote(shown(directory))}/*/wandb/offline-run-*"
     for line in dict.fromkeys(
         re.sub(r"/runs/\w+$", "", re.sub("wandb sync .*", lambda _: runs, line)) for line in logged

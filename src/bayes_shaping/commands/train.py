@@ -11,8 +11,8 @@ from omegaconf import DictConfig
 
 from bayes_shaping.commands.config import tidy
 from bayes_shaping.commands.reporting import short_errors
+from bayes_shaping.config import CONF
 from bayes_shaping.errors import InputError
-from bayes_shaping.settings import CONF
 
 COMMAND = "BAYES_SHAPING_COMMAND"  # launchers pass the environment on to their jobs
 
@@ -28,7 +28,6 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     os.environ[COMMAND] = shlex.join(program + arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and short_errors words them
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")  # the cores may belong to other jobs
     atexit.register(gc.freeze)  # collecting numba's and matplotlib's objects at exit takes a fifth of a second
     with short_errors():
         failures = []

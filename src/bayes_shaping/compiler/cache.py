@@ -1,13 +1,12 @@
-"""Compiles a function for the types of its arguments, and keeps the result on disk."""
+"""Compiles a function for the types of its arguments, and keeps the package's own code on disk."""
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import pickle
 import re
-import sys
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -18,21 +17,36 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
-from bayes_shaping.compiler.parts import OPTIONS
+from bayes_shaping.compiler.parts import OPTIONS, is_ours
 from bayes_shaping.compiler.pipelines import ShortLoops
 
-_IMPORT = re.compile(r"^from ([\w.]+) import (.*)|^import ([\w.]+)", re.MULTILINE)
-_compiling = threading.Lock()
+_enabled = contextvars.ContextVar("compiled", default=True)
+_one_at_a_time = threading.Lock()
+
+
+@contextlib.contextmanager
+def compiling(enabled: bool) -> Iterator[None]:
+    """Unless `enabled`, all that is set up inside runs as plain Python."""
+    token = _enabled.set(enabled)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+def compiles() -> bool:
+    return _enabled.get() and not numba.config.DISABLE_JIT
 
 
 def compile_for(function: Callable[..., Any], *arguments: Any, short_loops: bool = False) -> Callable[..., Any]:
     """`function` as machine code that releases the GIL. Call it only with arguments of these types."""
-    signature = tuple(numba.typeof(argument) for argument in arguments)
-    return compile_signature(function, signature, short_loops).entry_point
+    if not compiles():
+        return function
+    return compile_signature(function, tuple(map(numba.typeof, arguments)), short_loops).entry_point
 
 
 def compile_signature(function: Any, signature: tuple[Any, ...], short_loops: bool = False) -> Any:
-    with _compiling:
+    with _one_at_a_time:
         return _compile(function, signature, short_loops)
 
 
@@ -40,13 +54,16 @@ def compile_signature(function: Any, signature: tuple[Any, ...], short_loops: bo
 def _compile(function: Any, signature: tuple[Any, ...], short_loops: bool) -> Any:
     # numba's own key misses edits to callees in other files, and its index of signatures is not safe
     # between processes. A name for each signature and state of the sources cures both.
-    modules = {function.__module__, *_modules_of(signature)}
-    key = hashlib.sha256(repr((signature, short_loops)).encode() + source_digest(modules)).hexdigest()[:20]
+    key = repr(
+        (function.__module__, signature, short_loops, numba.config.BOUNDSCHECK, int(numba.config.OPT), _AS_IMPORTED)
+    )
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ = f"{function.__name__}_{key}"
+    twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
     dispatcher = numba.njit(nogil=True, pipeline_class=ShortLoops if short_loops else Compiler, **OPTIONS)(twin)
-    with contextlib.suppress(RuntimeError):  # raised when no folder is writable
-        dispatcher._cache = _OptionalCache(twin)
+    # What a user's code depends on cannot be known, and a file that was edited may or may not have been imported.
+    if all(map(is_ours, [function, *_classes_in(signature)])) and _kernel_digest() == _AS_IMPORTED:
+        with contextlib.suppress(RuntimeError):  # raised when no folder is writable
+            dispatcher._cache = _OptionalCache(twin)
     dispatcher.compile(signature)
     return dispatcher.overloads[signature]
 
@@ -65,42 +82,23 @@ class _OptionalCache(FunctionCache):
             super().save_overload(signature, data)
 
 
-def source_digest(modules: set[str]) -> bytes:
-    """A hash of these modules' files, and of the files that they import from this package or from beside them."""
-    sources: dict[str, str] = {}
-    while pending := modules - sources.keys():
-        for name in pending:
-            sources[name] = _source(name)
-            modules = modules | _imports(name)
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).digest()
+def kernel_sources() -> dict[Path, bytes]:
+    """The files that can hold compiled code: those that use the compiler, and the limits that they read."""
+    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
+    return {path: text for path, text in sources.items() if re.search(rb"shaping\.compiler|numba|\nLARGEST", text)}
 
 
-def _file(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return Path(file) if file else None
+def _kernel_digest() -> str:
+    return hashlib.sha256(b"".join(kernel_sources().values())).hexdigest()
 
 
-@functools.cache
-def _source(module: str) -> str:
-    file = _file(module)
-    return file.read_text(encoding="utf-8") if file else uuid.uuid4().hex  # a notebook's code is never reused
+_AS_IMPORTED = _kernel_digest()
 
 
-@functools.cache
-def _imports(module: str) -> set[str]:
-    names = set()
-    for package, members, plain in _IMPORT.findall(_source(module)):
-        names |= {package or plain, *(f"{package}.{member}" for member in re.findall(r"\w+", members))}
-    folder = (_file(module) or Path()).parent
-    return {
-        name for name in names if (file := _file(name)) and (name.startswith("bayes_shaping.") or file.parent == folder)
-    }
-
-
-def _modules_of(kinds: Any) -> Iterator[str]:
+def _classes_in(kinds: Any) -> Iterator[type]:
     for kind in kinds:
         kind = getattr(kind, "pointee", kind)
         if isinstance(kind, numba.types.BaseNamedTuple):
-            yield kind.instance_class.__module__
+            yield kind.instance_class
         if isinstance(kind, numba.types.BaseTuple):
-            yield from _modules_of(kind)
+            yield from _classes_in(kind)

@@ -9,10 +9,13 @@ from numba.extending import NativeValue, intrinsic, models, overload_method, reg
 
 
 class PythonCall:
-    """A Python function of one integer, for a part to hold. Its exceptions pass through the loop."""
+    """A Python function of one integer, for a part to hold. Its exceptions pass through the loop.
 
-    def __init__(self, function: Callable[[int], Any]) -> None:
-        self.call = function
+    `owner` is the object behind the function, if a checkpoint must keep it, by `state()` and `restore(state)`.
+    """
+
+    def __init__(self, function: Callable[[int], Any], owner: Any = None) -> None:
+        self.call, self.owner = function, owner
 
 
 class _PythonCallType(types.Opaque):

@@ -13,45 +13,71 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
-from bayes_shaping.compiler.cache import compile_signature
-from bayes_shaping.compiler.parts import Array
-
-
-class Linker:
-    """Links parts of one type to `entry(pointer, *arguments) -> float`, which can `fetch` the part."""
-
-    def __init__(self, entry: Callable[..., float], part: Any, *arguments: Any) -> None:
-        kind, context = numba.typeof(part), cpu_target.target_context
-        result = compile_signature(entry, (_Pointer(kind), *map(numba.typeof, arguments)))
-        self.address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-        self.words = context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1
-        self.write = compile_signature(_write, (kind, types.int64)).entry_point
+from bayes_shaping.compiler.cache import compile_signature, compiles
+from bayes_shaping.compiler.parts import OPTIONS, Array
 
 
-class _Links(np.ndarray):
+class Links(np.ndarray):
+    """Rows of a function's address and its part's. The array keeps the parts alive."""
+
     parts: list[Any]
     storage: list[Array]
 
 
-def links(linked: Sequence[tuple[Linker, Any]]) -> Array:
-    """A row for each part, to pass to `call`. The array keeps the parts alive, in its attribute `parts`."""
-    rows = np.zeros((len(linked), 2), np.int64).view(_Links)
-    rows.parts = [part for _, part in linked]
-    rows.storage = [np.zeros(linker.words, np.int64) for linker, _ in linked]
-    for i, (linker, part) in enumerate(linked):
-        rows[i] = linker.address, rows.storage[i].ctypes.data
-        linker.write(part, rows.storage[i].ctypes.data)
+class PlainLinks(list[tuple[Callable[..., float], Any]]):
+    """The same, where nothing is compiled."""
+
+    @property
+    def parts(self) -> list[Any]:
+        return [part for _, part in self]
+
+
+def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any) -> Any:
+    """A row for each part, on which `call` runs `entry(pointer, *arguments)`. The entry can `fetch` its part."""
+    if not compiles():
+        return PlainLinks((entry, part) for part in parts)
+    rows, kinds = np.zeros((len(parts), 2), np.int64).view(Links), tuple(map(numba.typeof, arguments))
+    rows.parts, rows.storage = list(parts), []
+    for i, part in enumerate(parts):
+        address, words, write = _linker(entry, numba.typeof(part), kinds)
+        rows.storage.append(np.zeros(words, np.int64))
+        rows[i] = address, rows.storage[i].ctypes.data
+        write(part, rows.storage[i].ctypes.data)
     return rows
 
 
-def call(link: Array, arguments: tuple[Any, ...]) -> float:
-    """Run a linked part's entry. The arguments must have the types that its Linker was given."""
+@functools.cache
+def _linker(entry: Callable[..., float], kind: Any, arguments: tuple[Any, ...]) -> tuple[int, int, Any]:
+    result, context = compile_signature(entry, (_Pointer(kind), *arguments)), cpu_target.target_context
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    words = context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1
+    return address, words, compile_signature(_write, (kind, types.int64)).entry_point
+
+
+def call(link: Any, arguments: tuple[Any, ...]) -> float:
+    """Run a linked part's entry. The arguments must have the types that `links` was given."""
+    if isinstance(link, tuple):
+        return link[0](link[1], *arguments)
     return _caller(tuple(map(numba.typeof, arguments)))(np.asarray(link), arguments)
 
 
-@overload(call, strict=False, jit_options={"_nrt": False, "forceinline": True})
+def fetch(pointer: Any) -> Any:
+    return pointer
+
+
+@type_callable(fetch)
+def _type_of_fetched(context: Any) -> Any:
+    return lambda pointer: pointer.pointee
+
+
+@lower_builtin(fetch, types.Integer)
+def _compiled_fetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(builder.inttoptr(values[0], context.get_value_type(signature.return_type).as_pointer()))
+
+
+@overload(call, strict=False, jit_options={**OPTIONS, "forceinline": True})
 def _compiled_call(link: Any, arguments: Any) -> Any:
     return lambda link, arguments: _jump(link[0], link[1], arguments)
 
@@ -76,14 +102,6 @@ class _Pointer(types.Integer):
 
 
 register_model(_Pointer)(models.IntegerModel)
-
-
-@intrinsic
-def fetch(typing: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], context.get_value_type(pointer.pointee).as_pointer()))
-
-    return pointer.pointee(pointer), emit
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """Functions and objects that behave the same compiled or not."""
 
-from collections import namedtuple
+from collections import Counter, namedtuple
 from collections.abc import Callable
 from inspect import get_annotations, isfunction
 from typing import Any, TypeVar, cast, dataclass_transform
@@ -21,11 +21,16 @@ Class = TypeVar("Class", bound=type)
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {**OPTIONS, "forceinline": True, "pipeline_class": InlineOnly}
 _methods: dict[Callable[..., Any], type] = {}
+_definitions = Counter[str]()
+
+
+def is_ours(code: Any) -> bool:
+    return code.__module__.partition(".")[0] == "bayes_shaping"
 
 
 def kernel(function: Function) -> Function:
     """Let compiled code call `function`. From Python it stays an ordinary function."""
-    return register_jitable(**_INLINED)(function)
+    return register_jitable(**_INLINED, boundscheck=not is_ours(function))(function)
 
 
 @dataclass_transform(frozen_default=True)
@@ -44,10 +49,13 @@ def part(cls: Class) -> Class:
     for name in dir(cls):
         if isfunction(method := getattr(cls, name)) and method not in _methods:
             _register_method(method)
-    storage = namedtuple(cls.__name__, fields)  # type: ignore[misc]
+    # numba takes an empty tuple for no `self` at all.
+    storage = namedtuple(cls.__name__, fields or ["unused"], defaults=None if fields else [0])  # type: ignore[misc]
     made = type(cls.__qualname__, (cls, storage), {"__module__": cls.__module__, "__doc__": cls.__doc__})
-    # numba tells named tuples apart by name alone.
-    made.__name__ = f"{cls.__module__}.{cls.__name__}".replace(".", "_")
+    # numba tells named tuples apart by name alone, and a notebook may define one again.
+    name = f"{cls.__module__}.{cls.__name__}".replace(".", "_")
+    _definitions[name] += 1
+    made.__name__ = f"{name}_{_definitions[name]}"
     return cast(Class, made)
 
 
@@ -117,6 +125,18 @@ def argmax(values: Array) -> int:
         if values[i] == highest:
             return i
     return 0
+
+
+@kernel
+def argmax_among(values: Array, barred: Array) -> int:
+    """`argmax`, without the indices that are barred. An empty `barred` bars none."""
+    if len(barred) == 0:
+        return argmax(values)
+    best = 0
+    for i in range(1, len(values)):
+        if barred[best] or (values[i] > values[best] and not barred[i]):
+            best = i
+    return best
 
 
 @kernel

@@ -1,8 +1,8 @@
 """What the loop needs from a domain."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Count, Settings, Share, Whole
 from bayes_shaping.spaces import Coordinates, list_actions
+from bayes_shaping.state import seeded
 
 ENORMOUS = 1e9
 RANDOM_STEPS = 1000
@@ -33,6 +34,16 @@ class World(Fields):
         """Act, and return the reward, `terminated` and `truncated`. The loop keeps the time limit."""
         raise NotImplementedError
 
+    def bar(self, barred: Array) -> None:
+        """Mark the actions that the task's mask forbids in this state."""
+
+    def native(self, coordinates: Coordinates) -> Any:
+        """The current observation, exactly as the task gives it."""
+        return coordinates.decode(self.observation)
+
+    def close(self) -> None:
+        pass
+
 
 class Moment(NamedTuple):
     world: World
@@ -43,46 +54,75 @@ class Moment(NamedTuple):
     terminated: bool
 
 
-def _unavailable(*arguments: Any) -> Any:
-    raise InputError("A wrapper cannot play its task by itself, as this expert or posterior needs.")
+class Transitions(NamedTuple):
+    states: Array  # rows of coordinates
+    outcomes: Array  # as in domains/finite.py
+    start: Array  # the chance of starting in each state
 
 
-@dataclass
 class Task:
-    """A domain, opened for training."""
+    """A domain, opened for training. This base knows only its spaces, as a wrapper does."""
 
-    name: str
-    observation_space: gym.Space[Any]
-    action_space: gym.Space[Any]
-    gamma: float
-    max_steps: int
-    make_world: Callable[[int], World] = _unavailable  # from a seed
-    make_env: Callable[..., gym.Env[Any, Any]] = _unavailable  # the same task in Gymnasium, from a render_mode
-    states: Array | None = None  # a finite task's observations, as rows of coordinates
-    live_observation: Callable[[], Any] | None = None  # set where the world is a Python environment
-    # A finite task's states, its outcomes as in domains/finite.py, and the chance of starting in each state.
-    transitions: Callable[[], tuple[Array, Array, Array] | None] = lambda: None
-    picture: Callable[[Any, float], Array] = _unavailable  # of a world, part of the way through its step
+    states: Array | None = None  # a compiled finite task's observations, as rows of coordinates
+    calls_python = False
+    masked = False  # whether its worlds may bar actions
+    is_capped = False  # whether `max_steps` is our own cap, on a task that set no limit
     steps_per_second: float = 30
-    close: Callable[[], None] = lambda: None
+
+    def __init__(
+        self, name: str, observation_space: gym.Space[Any], action_space: gym.Space[Any], gamma: float, max_steps: int
+    ) -> None:
+        self.name, self.gamma, self.max_steps = name, gamma, max_steps
+        self.observation_space, self.action_space = observation_space, action_space
+
+    def make_world(self, seed: int) -> World:
+        raise InputError("A wrapper cannot play its task by itself, as this expert or posterior needs.")
+
+    def make_worlds(self, seed: int, more_follow: bool) -> tuple[World, World]:
+        """A run's worlds for training and for tests, which may be the same one."""
+        world = self.make_world(seed)
+        return world, world
+
+    def picture(self, world: Any, progress: float) -> Array:
+        """The world as an RGB image, part of the way through its step."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+    @cached_property
+    def transitions(self) -> Transitions | None:
+        """The whole of a finite task, if it is known."""
+        return None
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates(self.observation_space)
+        return Coordinates.of(self.observation_space)
 
     @cached_property
     def actions(self) -> list[Any]:
         return list_actions(self.action_space)
 
+    def no_barred_actions(self) -> Array:
+        """An array for `World.bar` to fill. It is empty if the task can have no mask."""
+        return np.zeros(len(self.actions) if self.masked else 0, bool)
+
+    def legal_actions(self, world: World) -> Array:
+        barred = np.zeros(len(self.actions), bool)
+        world.bar(barred)
+        return np.flatnonzero(~barred)
+
     def observation_of(self, world: World) -> Any:
-        """The world's current observation, exactly as the task gives it."""
-        return self.live_observation() if self.live_observation else self.coordinates.decode(world.observation)
+        return world.native(self.coordinates)
 
     def roll(
         self, policy: Callable[[World], int], seed: int = 0, episodes: int | None = None, world: World | None = None
     ) -> Iterator[Moment]:
         """Play without learning, and pause in every state: to watch, record or sample the task."""
-        world = world or self.make_world(seed)
+        if world is None:
+            with seeded(seed), contextlib.closing(self.make_world(seed)) as world:
+                yield from self.roll(policy, seed, episodes, world)
+            return
         for episode in itertools.islice(itertools.count(), episodes):
             world.reset()
             score, step, terminated, truncated = 0.0, 0, False, False
@@ -94,24 +134,31 @@ class Task:
             yield Moment(world, episode, step, score, None, terminated)
 
     def at_random(self) -> Callable[[World], int]:
-        rng, actions = np.random.default_rng(0), len(self.actions)
-        return lambda world: int(rng.random() * actions)
+        rng = np.random.default_rng(0)
+
+        def choose(world: World) -> int:
+            legal = self.legal_actions(world) if self.masked else range(len(self.actions))
+            return int(legal[int(rng.random() * len(legal))])
+
+        return choose
 
     @cached_property
     def random_observations(self) -> Array:
-        """Coordinates seen in random play, the same for every run."""
+        """Coordinates seen in random play, the same for every run. An infinite one is given as the largest seen."""
         steps = min(RANDOM_STEPS, limits.ARRAY_BYTES // (64 * self.coordinates.size))
-        return np.array(
+        seen = np.array(
             [moment.world.observation.copy() for moment in itertools.islice(self.roll(self.at_random()), steps)]
         )
+        finite = np.ma.masked_invalid(seen)
+        return np.clip(seen, finite.min(axis=0).filled(0), finite.max(axis=0).filled(0))
 
     def bounds(
         self, given: list[Range | None] | None = None, key: str | None = None, axes: Iterable[int] | None = None
     ) -> tuple[Array, Array]:
         """A finite range for each coordinate, or for each of `axes`.
 
-        It is the given one, or else the declared one. Where that is so wide that it would leave all states
-        in one bin, it is the range seen in random play. If that shows none, the error names the setting
+        It is the given one, or else the declared one. Where that would leave most states in one bin,
+        it is the range seen in random play. If that shows none, the error names the setting
         `key`; with no key, the range is ±1 around the one value seen.
         """
         space = self.coordinates
@@ -123,8 +170,9 @@ class Task:
             if pair is not None and pair[0] >= pair[1]:
                 raise InputError(f"{key}: each pair must be [low,high], with low below high.")
             if pair is None and not (space.categorical[axis] or (space.whole[axis] and declared < 1000)):
-                seen = self.random_observations[:, axis] if self.make_world is not _unavailable else np.zeros(1)
-                if np.ptp(seen) > 0 and (20 * np.ptp(seen) < declared or declared >= ENORMOUS):
+                seen = self.random_observations[:, axis] if type(self) is not Task else np.zeros(1)
+                strays = np.mean((seen < low[axis]) | (seen > high[axis])) > 0.5
+                if np.ptp(seen) > 0 and (20 * np.ptp(seen) < declared or declared >= ENORMOUS or strays):
                     pair = seen.min(), seen.max()
                 elif declared >= ENORMOUS and key:
                     raise InputError(
@@ -150,6 +198,6 @@ class Domain(Settings):
     def title(self) -> str:
         return self.name
 
-    def open(self, protocol: Protocol, visible: bool = False) -> Task:
-        """`visible` asks for a task whose `picture` works."""
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
+        """`visible` asks for a task whose `picture` works. `watched` says that an expert may look at it directly."""
         raise NotImplementedError

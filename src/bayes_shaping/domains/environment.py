@@ -1,16 +1,19 @@
 """A built-in domain as a Gymnasium environment, driven by the same world as training."""
 
+import functools
+import math
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array
-from bayes_shaping.domains.base import Domain, Task, World
+from bayes_shaping.compiler.parts import Array, is_ours, part
+from bayes_shaping.domains.base import Domain, Task, Transitions, World
 from bayes_shaping.domains.finite import outcomes_by_stepping
+from bayes_shaping.errors import InputError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Count
-from bayes_shaping.spaces import list_actions
+from bayes_shaping.spaces import first_fault
 
 
 class BuiltIn(Domain):
@@ -34,27 +37,53 @@ class BuiltIn(Domain):
         """The world as an RGB image. A domain may show it `progress` of the way through its last step."""
         raise NotImplementedError(f"The domain {self.name} has no picture.")
 
-    def open(self, protocol: Protocol, visible: bool = False) -> Task:
-        states, (observations, actions) = self.states(), self.spaces()
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
+        return BuiltInTask(self, protocol)
 
-        def make_world(seed: int) -> World:
-            return self.world(np.random.default_rng(seed), protocol)
 
-        return Task(
-            self.name,
-            observations,
-            actions,
-            self.gamma,
-            self.max_steps,
-            make_world=make_world,
-            make_env=lambda render_mode=None: gym.wrappers.TimeLimit(BuiltInEnv(self, render_mode), self.max_steps),
-            states=states,
-            transitions=lambda: (
-                None if states is None else outcomes_by_stepping(make_world(0), states, len(list_actions(actions)))
-            ),
-            picture=self.draw,
-            steps_per_second=self.frames_per_second,
-        )
+@part
+class Checked(World):
+    """A user's compiled world. The package's own are known to keep to their spaces."""
+
+    inner: World
+    ranges: Array
+
+    def reset(self) -> None:
+        self.inner.reset()
+        self.check(0.0)
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        reward, terminated, truncated = self.inner.step(action)
+        self.check(reward)
+        return reward, terminated, truncated
+
+    def check(self, reward: float) -> None:
+        if first_fault(self.observation, self.ranges) >= 0:
+            raise InputError("The domain gave an observation that is NaN, or outside its space.")
+        if not math.isfinite(reward):
+            raise InputError("The domain paid a reward that is not a finite number.")
+
+
+class BuiltInTask(Task):
+    def __init__(self, domain: BuiltIn, protocol: Protocol) -> None:
+        super().__init__(domain.name, *domain.spaces(), domain.gamma, domain.max_steps)
+        self.domain, self.protocol = domain, protocol
+        self.states, self.steps_per_second = domain.states(), domain.frames_per_second
+
+    def make_world(self, seed: int) -> World:
+        world = self.domain.world(np.random.default_rng(seed), self.protocol)
+        if is_ours(world):
+            return world
+        if np.shape(world.observation) != (self.coordinates.size,):
+            raise self.coordinates.misfit(world.observation, "it has another shape")
+        return Checked(world.observation, world, self.coordinates.ranges)
+
+    def picture(self, world: Any, progress: float) -> Array:
+        return self.domain.draw(world.inner if isinstance(world, Checked) else world, progress)
+
+    @functools.cached_property
+    def transitions(self) -> Transitions | None:
+        return None if self.states is None else outcomes_by_stepping(self.make_world(0), self.states, len(self.actions))
 
 
 class BuiltInEnv(gym.Env[Any, Any]):

@@ -1,144 +1,228 @@
 """Any Gymnasium task."""
 
-import math
-from collections.abc import Iterator
-from pathlib import Path
+import contextlib
+import copy
+import functools
+import itertools
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.toy_text import TaxiEnv
 
-from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.parts import Array, part
-from bayes_shaping.domains.base import Domain, Task, World
-from bayes_shaping.domains.finite import PROBABILITY, SUCCESSOR, Finite, follows_its_table, outcomes_of, reachable
-from bayes_shaping.errors import InputError
+from bayes_shaping import boundary
+from bayes_shaping.compiler.parts import Array
+from bayes_shaping.domains import finite
+from bayes_shaping.domains.base import Domain, Task, Transitions, World
+from bayes_shaping.domains.hosted import Host
+from bayes_shaping.domains.snapshots import copy_of, layers
+from bayes_shaping.errors import InputError, brief, caution
 from bayes_shaping.protocol import Protocol
-from bayes_shaping.user_code import import_from_here, source_files
+from bayes_shaping.state import seeded
+from bayes_shaping.user_code import import_from_here
 
-RESET = -1
-DEFAULT_MAX_STEPS = 1000
-
-
-@part
-class Hosted(World):
-    """A Python environment, which the compiled loop calls back."""
-
-    advance: PythonCall  # takes an action or RESET, and fills `observation` and `outcome`
-    outcome: Array
-
-    def reset(self) -> None:
-        self.advance.call(RESET)
-
-    def step(self, action: int) -> tuple[float, bool, bool]:
-        self.advance.call(action)
-        if not math.isfinite(self.outcome[0]):
-            raise InputError("The task paid a reward that is not a finite number.")
-        for value in self.observation:
-            if math.isnan(value):
-                raise InputError("The task gave an observation that holds NaN.")
-        return self.outcome[0], self.outcome[1] != 0, self.outcome[2] != 0
-
-
-class _Host:
-    """Serves one run at a time from one environment, which is seeded at the start of each run."""
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self.observation = env, None
-        self.drawn: Any = None
-
-    def picture(self) -> Array:
-        try:
-            self.drawn = self.env.render() if self.drawn is None else self.drawn
-        except gym.error.DependencyNotInstalled as error:
-            raise InputError(f"The task cannot be drawn: {error}. For pygame: pip install '.[window]'") from error
-        return self.drawn
-
-    def world(self, task: Task, seed: int) -> Hosted:
-        vector, outcome, seeds = np.zeros(task.coordinates.size), np.zeros(3), iter([seed])
-        step, actions, encode = self.env.step, task.actions, task.coordinates.encode
-
-        def advance(action: int) -> None:
-            if action == RESET:
-                self.observation, _ = self.env.reset(seed=next(seeds, None))
-            else:
-                self.observation, outcome[0], outcome[1], outcome[2], _ = step(actions[action])
-            encode(self.observation, vector)
-            self.drawn = None
-
-        return Hosted(vector, PythonCall(advance), outcome)
+ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
+LONGEST_CLOCK = 50_000
+TRIAL_STEPS = 200
+TEST_SEEDS = 2**31  # added to a run's seed, for its test episodes
 
 
 class Gym(Domain):
     id: Any  # an id; from Python, also an environment or a function that makes one
     kwargs: dict[str, Any]
+    mask: bool | None = None
 
     def title(self) -> str:
         return self.id if isinstance(self.id, str) else self.name
 
-    def files(self) -> list[Path]:
-        return source_files(self.id)
+    def code(self) -> list[Any]:
+        module = isinstance(self.id, str) and self.id.rpartition(":")[0]
+        return [f"{module}:"] if module else []
 
     def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
         if self.id is None:
             raise InputError("domain=gym needs a task, as in domain.id=Taxi-v4.")
-        if not isinstance(self.id, str):
-            env = self.id() if callable(self.id) else self.id
-            if not isinstance(env, gym.Env):
-                raise InputError(f"The task must be a Gymnasium id, one environment or a factory, not {env!r}.")
-            return env
-        options = {**self.kwargs, **({"render_mode": render_mode} if render_mode else {})}
         try:
-            if ":" in self.id:
-                import_from_here(self.id.partition(":")[0])
-            return gym.make(self.id, max_episode_steps=self.max_steps, **options)
-        except (gym.error.Error, ImportError, TypeError) as error:
+            if isinstance(self.id, str):
+                if ":" in self.id:
+                    import_from_here(self.id.partition(":")[0])
+                options: Any = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+                env = gym.make(self.id, max_episode_steps=self.max_steps, **options)
+            else:
+                env = self.id() if callable(self.id) else self.id
+        except (gym.error.Error, ImportError) as error:
             raise InputError(f"domain.id={self.id}: {error}") from error
+        except Exception as error:
+            raise boundary.task_failed("Making the task", error) from error
+        if not isinstance(env, gym.Env):
+            raise InputError(
+                f"The task must be a Gymnasium id, one gymnasium.Env or a function that makes one, not {brief(env)}. "
+                "The package shimmy converts a task for the old Gym."
+            )
+        boundary.check_spaces(env)
+        return env
 
-    def open(self, protocol: Protocol, visible: bool = False) -> Task:
-        env: Any = self.make_env("rgb_array" if visible else None)
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
+        return GymTask(self, visible, watched)
+
+
+class GymTask(Task):
+    """Each run trains on a new environment and tests on another, where more than one can be made.
+
+    Where only one can, the first run uses it for both, and later runs use copies of it as it was.
+    """
+
+    def __init__(self, domain: Gym, visible: bool, watched: bool) -> None:
+        self.domain, self.render_mode = domain, "rgb_array" if visible else None
+        with seeded(0):
+            self.env = env = domain.make_env(self.render_mode)
         if visible and "rgb_array" not in env.metadata.get("render_modes", []):
-            raise InputError(f"{self.title()} cannot be shown: it has no render mode rgb_array.")
-        host = _Host(env)
-        task: Task = Task(
-            env.spec.id if env.spec else type(env.unwrapped).__name__,
-            env.observation_space,
-            env.action_space,
-            self.gamma,
-            min([*_time_limits(env), *filter(None, [self.max_steps])], default=DEFAULT_MAX_STEPS),
-            make_world=lambda seed: host.world(task, seed),
-            make_env=self.make_env,
-            picture=lambda world, progress: host.picture(),
-            steps_per_second=env.metadata.get("render_fps", 30),
-            close=(lambda: None) if env is self.id else env.close,
-        )
-        task.transitions = lambda: _transitions(env)
-        if follows_its_table(env) and not visible and (table := task.transitions()):
-            states, outcomes, start = table
-            task.make_world = lambda seed: Finite(np.zeros(1), outcomes, start, np.random.default_rng(seed))
-            possible = outcomes[live := reachable(outcomes, start)].reshape(-1, 4)
-            live[possible[possible[:, PROBABILITY] > 0, SUCCESSOR].astype(int)] = True
-            task.states = states[live]
+            raise InputError(f"{domain.title()} cannot be shown: it has no render mode rgb_array.")
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        super().__init__(name, env.observation_space, env.action_space, domain.gamma, LONGEST_CLOCK)
+        self.steps_per_second = env.metadata.get("render_fps", 30)
+        self.masked = not isinstance(env.unwrapped, TaxiEnv) if domain.mask is None else domain.mask
+        # An expert that is not pure may be reading the user's own environment, which must then really be played.
+        self.watched = watched and not isinstance(domain.id, str)
+        self.is_tabled = finite.follows_its_table(env) and not (visible or self.watched or self._masks_taxi())
+        self.is_tabled = self.is_tabled and self.transitions is not None
+        self.calls_python = not self.is_tabled
+        self.masked = self.masked and self.calls_python
+        self.is_single, self.repeats = self._try_twice()
+        self.max_steps = self._time_limit()
+        if self.is_tabled and self.transitions:
+            self.states = finite.visited_states(self.transitions)
+        self._runs, self._pristine = 0, None
+
+    def _masks_taxi(self) -> bool:
+        return self.masked and isinstance(self.env.unwrapped, TaxiEnv)
+
+    def _try_twice(self) -> tuple[bool, bool]:
+        """Whether only one environment can be made, and whether the same seed gives the same episodes."""
+        other = None
+        with contextlib.suppress(InputError), seeded(0):
+            other = self.domain.make_env(self.render_mode) if self.env.render_mode != "human" else None
+        is_single = other is None or other.unwrapped is self.env.unwrapped
+        if self.is_tabled:
+            repeats = is_single or finite.same_tables(self.env, other)
+        elif is_single:
+            spare = copy_of(self.env.unwrapped) if self.env.render_mode != "human" else None
+            same_spaces = self.env.unwrapped.action_space is self.env.action_space
+            repeats = spare is None or not same_spaces or self._trial(spare, bare=True) == self._trial(spare, bare=True)
         else:
-            task.live_observation = lambda: host.observation
-        return task
+            repeats = self._trial(self.env) == self._trial(other)
+        if other and not is_single:
+            other.close()
+        if not repeats:
+            caution(
+                f"{self.name} gave different episodes from the same seed, so its runs cannot be repeated. It has "
+                "a random layout, a generator or a memory that reset(seed=) does not set."
+            )
+            self.is_tabled, self.calls_python = False, True
+        return is_single, repeats
 
-
-def _transitions(env: Any) -> tuple[Array, Array, Array] | None:
-    core, spaces = env.unwrapped, (env.observation_space, env.action_space)
-    if not (
-        hasattr(core, "P") and all(isinstance(space, gym.spaces.Discrete) and space.start == 0 for space in spaces)
-    ):
+    def _trial(self, env: Any, bare: bool = False) -> list[Any] | None:
+        """What a short stretch of random play shows."""
+        task = Task(self.name, env.observation_space, env.action_space, 1.0, TRIAL_STEPS) if bare else self
+        task.masked = self.masked
+        with seeded(0), contextlib.suppress(*[InputError] * bare):
+            moments = task.roll(task.at_random(), world=Host(env, task, 0, False).world())
+            return [(m.world.observation.tobytes(), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
         return None
-    outcomes = outcomes_of(core.P)
-    start = getattr(core, "initial_state_distrib", None)
-    if start is None:
-        start = np.bincount([env.reset(seed=seed)[0] for seed in range(1000)], minlength=len(outcomes)) / 1000
-    return np.arange(len(outcomes), dtype=float)[:, None], outcomes, np.array(start, float)
+
+    def _time_limit(self) -> int:
+        wanted = self.domain.max_steps
+        limits = [layer._max_episode_steps for layer in layers(self.env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        if wanted and limits and wanted > min(limits):
+            raise InputError(
+                f"max_steps={wanted} is beyond the task's own TimeLimit of {min(limits)}. "
+                f"Make the task with gymnasium.make(…, max_episode_steps={wanted})."
+            )
+        if wanted or limits:
+            return wanted or min(limits)
+        self.is_capped = True
+        if finite.follows_its_table(self.env):
+            return ENDLESS_CAP
+        # One action, again and again, is what an untrained agent does in its tests.
+        spare = (self.is_single and copy_of(self.env)) or self.env
+        with seeded(0):
+            world = Host(spare, self, 0, False).world()
+            moments = self.roll(lambda world: int(self.legal_actions(world)[0]), episodes=1, world=world)
+            steps = max(moment.step for moment in moments)
+        return ENDLESS_CAP if steps == LONGEST_CLOCK else max(LEAST_CAP, 2 * steps)
+
+    @functools.cached_property
+    def transitions(self) -> Transitions | None:
+        if finite.follows_its_table(self.env):
+            return None if self._masks_taxi() or self.watched else finite.read_table(self.env)
+        if self.watched or not finite.declares_a_table(self.env) or not (table := finite.read_table(self.env)):
+            return None
+        return table if finite.agrees_with_play(table, self) else None
+
+    def make_world(self, seed: int) -> World:
+        if self.is_tabled and self.transitions:
+            return finite.make_finite(self.transitions, seed)
+        if self.is_single or not self.repeats:
+            return Host(self.env, self, seed, owned=False).world()
+        return Host(self.domain.make_env(self.render_mode), self, seed, owned=True).world()
+
+    def make_worlds(self, seed: int, more_follow: bool) -> tuple[World, World]:
+        if self.is_tabled:
+            world = self.make_world(seed)
+            return world, world if self.is_single else self.make_world(TEST_SEEDS + seed)
+        # The one for training is made last, in case the user's factory keeps it for an expert to read.
+        owned = not self.is_single
+        with seeded(seed):
+            tester = self.domain.make_env() if owned and self.repeats else None
+        with seeded(seed):
+            trainer = self.domain.make_env(self.render_mode) if owned else self._single_for_run(more_follow)
+        hosts = [Host(trainer, self, seed, owned)]
+        if tester:
+            _share_normalisers(trainer, tester)
+            hosts.append(Host(tester, self, TEST_SEEDS + seed, owned))
+        for host in hosts:
+            host.watch_for_changes()
+        return hosts[0].world(), hosts[-1].world()
+
+    def _single_for_run(self, more_follow: bool) -> Any:
+        self._runs += 1
+        if self._runs == 1:
+            self._pristine = copy_of(self.env) if more_follow and not self.watched else None
+            return self.env
+        if self._runs == 2:
+            spare = self._pristine and copy_of(self.env)
+            if not (spare and self._trial(spare) == self._trial(self.env)):
+                self._pristine = None
+                caution(f"The runs share one {self.name}, and whatever it remembers. Pass a function that makes one.")
+        return copy_of(self._pristine) if self._pristine else self.env
+
+    def picture(self, world: Any, progress: float) -> Array:
+        return world.advance.owner.picture()
+
+    def close(self) -> None:
+        if self.env is not self.domain.id:
+            self.env.close()
 
 
-def _time_limits(env: Any) -> Iterator[int]:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            yield env._max_episode_steps
-        env = env.env
+def _share_normalisers(trainer: Any, tester: Any) -> None:
+    """Tests must see what the agent learned from, and teach the normalisers nothing."""
+    for source, target in zip(layers(trainer), layers(tester), strict=False):
+        if isinstance(target, gym.wrappers.NormalizeObservation | gym.wrappers.NormalizeReward):
+            target.update_running_mean = False
+            for name in vars(source).keys() & {"obs_rms", "return_rms"}:
+                setattr(target, name, _Following(source, name))
+
+
+class _Following:
+    """Another wrapper's running statistics, even after a checkpoint has replaced them."""
+
+    def __init__(self, wrapper: Any, name: str) -> None:
+        self.statistics = lambda: getattr(wrapper, name)
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.statistics().mean)
+
+    @property
+    def var(self) -> Array:
+        return np.asarray(self.statistics().var)

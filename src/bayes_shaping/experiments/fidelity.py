@@ -2,15 +2,15 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from bayes_shaping import storage
+from bayes_shaping.config import PACKAGE
 from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result
-from bayes_shaping.settings import PACKAGE
 
 Cells = dict[tuple[str, str], dict[str, Result]]  # by domain and learner, then by expert
 ALL = "all five"
@@ -30,12 +30,14 @@ schedule, target networks and the leak were ruled out by `-m experiment=replay`.
 
 
 @functools.cache
-def _table(name: str) -> pl.DataFrame:
-    return pl.read_csv(PACKAGE / "data" / "published" / f"{name}.csv", infer_schema_length=None)
+def _table(name: str) -> Any:
+    import pandas as pd
+
+    return pd.read_csv(PACKAGE / "data" / "published" / f"{name}.csv").groupby(["domain", "learner", "expert"])
 
 
-def published(name: str, domain: str, learner: str, expert: str) -> pl.DataFrame:
-    return _table(name).filter(domain=domain, learner=learner, expert="bmc" if expert == ALL else expert)
+def published(name: str, domain: str, learner: str, expert: str) -> Any:
+    return _table(name).get_group((domain, learner, "bmc" if expert == ALL else expert))
 
 
 def compare_curve(result: Result, domain: str, learner: str, expert: str) -> tuple[float, float, bool]:

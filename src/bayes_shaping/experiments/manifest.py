@@ -3,19 +3,28 @@
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping import storage
-from bayes_shaping.errors import InputError
-from bayes_shaping.experiments.base import Experiment, Finding
-from bayes_shaping.results.result import SUMMARY, read_summary
-from bayes_shaping.settings import choices, defaults
+from pydantic import BaseModel
 
-FORMAT_VERSION = 1
+from bayes_shaping import storage
+from bayes_shaping.config import choices, defaults
+from bayes_shaping.experiments.base import Experiment, Finding
+from bayes_shaping.results.result import fingerprint_of, job_folders
+
+
+class _Entry(BaseModel):
+    fingerprint: str
+    labels: dict[str, str]
+
+
+class Manifest(storage.Stored):
+    experiment: dict[str, Any]
+    jobs: list[_Entry]
 
 
 def write_manifest(directory: Path, experiment: dict[str, Any], jobs: list[dict[str, Any]]) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     path = directory / f"sweep-{experiment['name']}.json"
-    storage.write_json(path, {"format_version": FORMAT_VERSION, "experiment": experiment, "jobs": jobs})
+    storage.write_json(path, {"format_version": Manifest.version, "experiment": experiment, "jobs": jobs})
     return path
 
 
@@ -25,16 +34,11 @@ def manifests(directory: Path) -> list[Path]:
 
 def report(manifest: Path, out: Path | None = None) -> list[Path]:
     """Draw the sweep's jobs that have results."""
-    content = storage.read_json(manifest, FORMAT_VERSION)
-    try:
-        wanted = [(job["fingerprint"], dict(job["labels"])) for job in content["jobs"]]
-        settings = {key: value for key, value in content["experiment"].items() if key != "_target_"}
-        name = settings["name"]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{manifest} is damaged: {error!r}") from error
+    content = Manifest.read(manifest)
+    settings = {key: value for key, value in content.experiment.items() if key != "_target_"}
     # The class comes from conf/, never from the file: reading results must not run code that they name.
-    known = name in choices("experiment")
-    values = {**defaults("experiment", name)["experiment"], **settings} if known else {"name": "comparison"}
-    folders = {read_summary(path.parent)["fingerprint"]: path.parent for path in manifest.parent.rglob(SUMMARY)}
-    findings = [Finding(labels, folders[key]) for key, labels in wanted if key in folders]
+    known = settings.get("name") in choices("experiment")
+    values = {**defaults("experiment", settings["name"]), **settings} if known else {"name": "comparison"}
+    folders = {fingerprint_of(folder): folder for folder in job_folders(manifest.parent)}
+    findings = [Finding(job.labels, folders[job.fingerprint]) for job in content.jobs if job.fingerprint in folders]
     return Experiment.read(values, "experiment").report(findings, out or manifest.parent) if findings else []

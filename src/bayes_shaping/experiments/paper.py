@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
+from bayes_shaping.config import usual_experts
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.base import Condition, Experiment, Finding
 from bayes_shaping.experiments.fidelity import ALL, LEARNERS, WEIGHT_EPISODES, Cells
 from bayes_shaping.results import plots
-from bayes_shaping.settings import Count, chosen_by
+from bayes_shaping.settings import Count
 
 DOMAINS = {1: "gridworld", 2: "cartpole"}
 HEADINGS = {"gridworld": ("Gridworld", "Steps to goal"), "cartpole": ("CartPole", "Steps balanced")}
@@ -20,7 +21,7 @@ class Figures(Experiment):
     def conditions(self, directory: Path) -> list[Condition]:
         conditions = []
         for number, domain in DOMAINS.items():
-            alone = chosen_by(domain, "expert") if number in self.figures else []
+            alone = usual_experts(domain) if number in self.figures else []
             if alone or 3 in self.figures:
                 conditions.append(Condition({}, [f"domain={domain}"]))
             conditions += [Condition({}, [f"domain={domain}", f"expert={name}"]) for name in alone]
@@ -60,7 +61,7 @@ def cells_of(findings: list[Finding]) -> Cells:
     cells: Cells = {(domain, learner): {} for domain in DOMAINS.values() for learner in LEARNERS}
     for finding in findings:
         experts, cell = finding.result.summary["experts"], (finding.label("domain"), finding.label("learner"))
-        five = chosen_by(cell[0], "expert") if cell in cells else []
+        five = usual_experts(cell[0]) if cell in cells else []
         if five and (experts == five or (len(experts) == 1 and experts[0] in five)):
             cells[cell][ALL if experts == five else experts[0]] = finding.result
     return {cell: results for cell, results in cells.items() if results}

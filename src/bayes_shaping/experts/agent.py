@@ -9,7 +9,7 @@ from bayes_shaping.agents import SavedAgent, agent_file, load_agent
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Potential, Problem
-from bayes_shaping.user_code import load_function, source_files
+from bayes_shaping.user_code import load_function
 
 
 class Agent(Expert):
@@ -30,7 +30,7 @@ class Agent(Expert):
         agent = self.load(problem.task)
         state_map = load_function(self.state_map or (lambda observation: observation))
         if self.action_map is None:
-            return agent.model if self.state_map is None else lambda observation: agent.value(state_map(observation))
+            return agent.model if self.state_map is None else _Mapped(agent, state_map)
         action_map = load_function(self.action_map)
 
         def q(observation: Any, action: Any) -> float:
@@ -38,9 +38,16 @@ class Agent(Expert):
 
         return Advice("steer", lambda world, rng: python_rater(problem.name, q, problem.task, world), True)
 
-    def files(self) -> list[Path]:
-        return (
-            source_files(self.state_map)
-            + source_files(self.action_map)
-            + ([] if isinstance(self.agent, SavedAgent) else [agent_file(self.agent)])
-        )
+    def code(self) -> list[Any]:
+        return [each for each in (self.state_map, self.action_map) if each]
+
+    def data_files(self) -> list[Path]:
+        return [] if isinstance(self.agent, SavedAgent) else [agent_file(self.agent)]
+
+
+class _Mapped:
+    def __init__(self, agent: SavedAgent, state_map: Callable[[Any], Any]) -> None:
+        self.agent, self.users_code = agent, state_map
+
+    def __call__(self, observation: Any) -> float:
+        return self.agent.value(self.users_code(observation))

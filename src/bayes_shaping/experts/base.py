@@ -1,16 +1,11 @@
 """What the loop needs from an expert."""
 
-import math
-import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from bayes_shaping.compiler.parts import Array, Fields
 from bayes_shaping.domains.base import Domain, Task
-from bayes_shaping.errors import ExpertError
 from bayes_shaping.protocol import Protocol
 from bayes_shaping.settings import Settings
 
@@ -60,27 +55,3 @@ class Expert(Settings):
     def build(self, problem: Problem) -> Any:
         """A `Potential`, or `Advice` about actions."""
         raise NotImplementedError
-
-
-def ask(name: str, function: Callable[..., Any], *question: Any) -> float:
-    """A Python expert's answer, which must be one finite number."""
-    try:
-        answer = function(*question)
-    except Exception as error:
-        raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at(question)}") from error
-    try:
-        value = float(answer.item() if hasattr(answer, "item") and not isinstance(answer, float) else answer + 0)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise ExpertError(
-            f"Expert {name!r} must return one finite number, but returned {reprlib.repr(answer)} {_at(question)}"
-        )
-    return value
-
-
-def _at(question: tuple[Any, ...]) -> str:
-    with np.printoptions(threshold=30, legacy="1.25"):
-        return "at " + " and ".join(
-            f"{k} {v!r:.300}" for k, v in zip(("observation", "action"), question, strict=False)
-        )

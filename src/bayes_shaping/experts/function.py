@@ -3,13 +3,12 @@
 import copy
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from bayes_shaping.experts.base import Expert, Potential, Problem
-from bayes_shaping.user_code import load_function, source_files
+from bayes_shaping.user_code import load_function
 
 
 class Function(Expert):
@@ -22,20 +21,27 @@ class Function(Expert):
             return ModuleValue(function, problem.task.observation_space)
         return function
 
-    def files(self) -> list[Path]:
-        return source_files(self.function)
+    def code(self) -> list[Any]:
+        return [self.function]
 
 
 class ModuleValue:
     """A module's largest output for a batch of one flattened observation, so that Q-networks work too."""
 
     def __init__(self, module: Any, space: gym.Space[Any]) -> None:
-        self.module, self.space = copy.deepcopy(module).eval().requires_grad_(False), space
+        self.users_code, self.space = copy.deepcopy(module).eval().requires_grad_(False), space
+        # Stable-Baselines3's networks flatten for themselves.
+        self.takes_observations = hasattr(module, "features_extractor") and hasattr(module, "observation_space")
 
     def __call__(self, observation: Any) -> Any:
         import torch
 
-        like = next(self.module.parameters(), torch.zeros(0))
-        is_box = isinstance(self.space, gym.spaces.Box)  # images keep their shape
-        array = observation if is_box else gym.spaces.flatten(self.space, observation)
-        return self.module(torch.tensor(array, dtype=like.dtype, device=like.device)[None]).max()
+        like = next(self.users_code.parameters(), torch.zeros(0))
+
+        def batch(array: Any) -> Any:
+            return torch.tensor(array, dtype=like.dtype, device=like.device)[None]
+
+        if self.takes_observations and isinstance(observation, dict):
+            return self.users_code({key: batch(value) for key, value in observation.items()}).max()
+        as_it_is = self.takes_observations or isinstance(self.space, gym.spaces.Box)  # images keep their shape
+        return self.users_code(batch(observation if as_it_is else gym.spaces.flatten(self.space, observation))).max()

@@ -8,10 +8,10 @@ from typing import Any
 from bayes_shaping import limits
 from bayes_shaping.advice.base import Advice, AnyAction, python_rater
 from bayes_shaping.agents import SavedAgent
+from bayes_shaping.config import choose, section
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Formula, Problem
-from bayes_shaping.settings import defaults
 
 # The key that says what kind of advice a user's own expert is.
 KINDS = {
@@ -25,13 +25,13 @@ KINDS = {
 Experts = Mapping[str, Any] | Sequence[str] | str | None
 
 
-def read_experts(given: Experts) -> dict[str, Expert]:
+def read_experts(given: Experts, config_dir: str | Path | None = None) -> dict[str, Expert]:
     """Names of built-in experts, or a mapping from names to functions, saved agents or settings."""
     if not isinstance(given, Mapping):
         names = [given] if isinstance(given, str) else list(given or [])
         if not all(isinstance(name, str) for name in names):
             raise InputError("Give each expert a name, as in experts={'upright': function}.")
-        given = {key: values for name in names for key, values in defaults("expert", name).items()}
+        given = section(choose(config_dir, expert=names), "expert") if names else {}
     if len(given) > limits.EXPERTS:
         raise InputError(f"There are {len(given):,} experts, and the limit is {limits.EXPERTS:,}.")
     return {name: _read(name, value) for name, value in given.items()}

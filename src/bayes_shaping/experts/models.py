@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bayes_shaping import storage
 from bayes_shaping.bins import AXIS, LAST, STRIDE, Bins
 from bayes_shaping.compiler.parts import Array, argmax, copy, fill, part
 from bayes_shaping.errors import InputError
@@ -60,16 +61,21 @@ class NetworkModel(Model):
         return type(self)(*scratch, self.inputs, self.states, self.potential)
 
 
-def make_model(arrays: dict[str, Array], actions: int) -> Model:
-    if any(name.startswith("module_") for name in arrays):
+def is_users_module(arrays: dict[str, Array]) -> bool:
+    return any(name.startswith("module_") for name in arrays)
+
+
+def make_model(arrays: dict[str, Array], actions: int, source: str) -> Model:
+    if is_users_module(arrays):
         raise InputError(
             "This agent is a torch module of your own. Load its arrays named module_* with load_state_dict, "
             "and use the module itself."
         )
     try:
-        return (_table if "q" in arrays else _network)(arrays, actions)
+        with np.errstate(all="ignore"):
+            return (_table if "q" in arrays else _network)(arrays, actions)
     except (KeyError, ValueError, IndexError, TypeError) as error:
-        raise InputError(f"The saved agent is damaged: {error!r}") from error
+        raise storage.damaged(source, f"it has no array {error}" if type(error) is KeyError else error) from error
 
 
 def _require(*conditions: object) -> None:
@@ -81,6 +87,9 @@ def _require(*conditions: object) -> None:
 def _table(arrays: dict[str, Array], actions: int) -> Model:
     axes, q, potential = (np.array(arrays[name], float, order="C") for name in ("axes", "q", "potential"))
     starts = np.array(arrays["starts"], np.int64)
+    _require(
+        starts.ndim == potential.ndim == 1, np.isfinite(q).all(), not np.isinf(potential).any(), axes.shape[2:] == (5,)
+    )
     _require(axes.ndim == 3, np.isfinite(axes).all(), q.shape == (len(potential), actions), starts.min() >= 0)
     _require(axes[..., [AXIS, LAST, STRIDE]].min() >= 0, axes[..., AXIS].max() < len(arrays["low"]))
     _require(
@@ -88,7 +97,7 @@ def _table(arrays: dict[str, Array], actions: int) -> Model:
         (starts[:-1] + (np.ceil(axes[..., LAST]) * axes[..., STRIDE]).sum(1) < len(q)).all(),
     )
     # It knows nothing of the cells that it never visited; they get its lowest value.
-    lowest = np.nanmin(q.max(axis=1) + potential)
+    lowest = np.nanmin(q.max(axis=1) + potential) if np.isfinite(potential).any() else 0.0
     return TableModel(np.zeros(actions), Bins(axes, starts), q, np.where(np.isnan(potential), lowest, potential))
 
 
@@ -104,10 +113,12 @@ def _network(arrays: dict[str, Array], actions: int) -> Model:
         arrays["factor"].astype(float),
         not arrays["one_hot"].any(),
     )
+    _require(layers, all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers), np.isfinite(arrays["leak"]))
     widths = [slots[-1]] + [layer.shape[1] for layer in layers]
     _require([len(layer) - 1 for layer in layers] + [actions] == widths, slots[0] == 0, np.diff(slots).min() > 0)
     _require(inputs.one_hot.shape == inputs.centre.shape == inputs.factor.shape == slots[1:].shape == (size,))
     states, potential = arrays["states"].astype(float), arrays["potential"].astype(float)
+    _require(potential.ndim == 1, np.isfinite(potential).all(), np.isfinite(states).all())
     _require(states.shape == (len(potential), size), np.isfinite([inputs.centre, inputs.factor]).all())
     neighbours = make_neighbours(states if np.ptp(potential) > 0 else states[:1])
     network = make_perceptron(layers, float(arrays["leak"]))

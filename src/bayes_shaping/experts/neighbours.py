@@ -50,6 +50,8 @@ class Neighbours:
 
 
 def make_neighbours(points: Array) -> Neighbours:
+    if len(points) == 1:  # which spares the time to import scikit-learn
+        return Neighbours(points.copy(), np.zeros(1, np.int64), np.array([[0, 1]]), np.stack([points, points], axis=1))
     from sklearn.neighbors import KDTree
 
     distinct, firsts = np.unique(points, axis=0, return_index=True)

@@ -1,7 +1,6 @@
 """Asks all of a job's potentials about a state, each in the fastest way that gives the same answer."""
 
 import contextlib
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,13 +8,15 @@ import numpy as np
 
 from bayes_shaping import limits
 from bayes_shaping.bins import STRIDE, Bins, make_bins, no_bins
+from bayes_shaping.boundary import LARGEST, ask, out_of_range
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import Linker, call, fetch, links
-from bayes_shaping.compiler.parts import Array, copy, part
+from bayes_shaping.compiler.links import call, fetch, links
+from bayes_shaping.compiler.parts import Array, copy, is_ours, part
 from bayes_shaping.domains.base import Task, World
 from bayes_shaping.errors import ExpertError
-from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, ask
+from bayes_shaping.experts.base import Expert, Formula, Noise, Potential
+from bayes_shaping.purity import digest, is_pure
 
 
 @part
@@ -32,6 +33,7 @@ class Panel:
     rng: np.random.Generator
     ask_python: PythonCall  # fills its columns of a row of `answers`
     has_python: bool
+    untabled: Array  # the columns whose answers have not been checked beforehand
     complain: PythonCall
 
     def ask(self, observation: Array) -> None:
@@ -40,8 +42,6 @@ class Panel:
         for i in range(len(self.formulas)):
             column, value = self.formula_columns[i], call(self.formulas[i], (observation,))
             first[column] = self.scale[column] * value + self.offset[column]
-            if not math.isfinite(first[column]):
-                self.complain.call(column)
         for row in range(len(self.answers)):
             if row > 0:
                 copy(first, self.answers[row])
@@ -50,6 +50,9 @@ class Panel:
                 self.answers[row, column] = self.scale[column] * value + self.offset[column]
             if self.has_python:
                 self.ask_python.call(row)
+            for column in self.untabled:
+                if not abs(self.answers[row, column]) < LARGEST:
+                    self.complain.call(column)
 
 
 def _value(pointer: Any, observation: Array) -> float:
@@ -64,41 +67,48 @@ def _values(formula: Formula, states: Array, out: Array) -> None:
 class Potentials:
     """The work on a job's potentials that all its runs share."""
 
-    def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential]) -> None:
+    def __init__(
+        self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential], watched: bool
+    ) -> None:
         self.task, self.names = task, list(built)
         self.scale = np.array([experts[name].scale for name in built], float)
         self.offset = np.array([experts[name].offset for name in built], float)
         self.bins, self.cells, self.table = _empty_table(task, len(built))
         self.python: list[tuple[int, str, Callable[[Any], Any], float, float]] = []
-        self.formulas: dict[int, tuple[Linker, Formula]] = {}
-        noise = {}
+        self.formulas: dict[int, Formula] = {}
+        noise, self.untabled = {}, np.ones(len(built), bool)
+        # One expert that is not pure may change what another reads.
+        functions = [each for each in built.values() if callable(each)]
+        self.all_pure = task.states is not None and not watched and all(map(is_pure, functions))
         for column, (name, potential) in enumerate(built.items()):
             scale, offset = experts[name].scale, experts[name].offset
             if isinstance(potential, Noise):
                 noise[column] = potential.limit
-            elif (values := self._tabulate(name, potential)) is not None:
-                self.table[self.cells, column] = scale * values + offset
+            elif (values := self._tabulate(name, potential, scale, offset)) is not None:
+                self.table[self.cells, column], self.untabled[column] = values, False
             elif isinstance(potential, Formula):
-                self.formulas[column] = Linker(_value, potential, np.zeros(0)), potential
+                self.formulas[column] = potential
             else:
                 self.python.append((column, name, potential, scale, offset))
         self.noisy, self.noise_limits = np.array(list(noise), np.int64), np.array(list(noise.values()), float)
 
-    def _tabulate(self, name: str, potential: Formula | Callable[[Any], Any]) -> Array | None:
-        """Its answer in every state, unless it fails in one or changes its mind when asked again."""
-        if len(self.table) == 1 or self.task.states is None:
+    def _tabulate(self, name: str, potential: Any, scale: float, offset: float) -> Array | None:
+        """Its scaled answer in every state, if those are surely what it would say when they are visited."""
+        states, decode = self.task.states, self.task.coordinates.decode
+        if len(self.table) == 1 or states is None:
             return None
-        states = self.task.states
+        values = np.full(len(states), np.nan)
         if isinstance(potential, Formula):
-            values = np.zeros(len(states))
+            if not is_ours(potential):  # it may count its calls, or draw random numbers
+                return None
             compile_for(_values, potential, states, values)(potential, states, values)
-            return values if np.isfinite(values).all() else None
-        decode = self.task.coordinates.decode
-        with contextlib.suppress(ExpertError):
-            values = np.array([ask(name, potential, decode(state)) for state in states])
-            again = np.array([ask(name, potential, decode(state)) for state in states[::-1]])
-            return values if (values == again[::-1]).all() else None
-        return None
+        elif self.all_pure:
+            with contextlib.suppress(ExpertError):
+                before, answers = digest(potential), [ask(name, potential, decode(state)) for state in states]
+                values[:] = answers if digest(potential) == before else np.nan
+        with np.errstate(over="ignore"):
+            values = scale * values + offset
+        return values if (np.abs(values) < LARGEST).all() else None
 
     def panel(self, world: World, rng: np.random.Generator, asks: int) -> Panel:
         answers = np.zeros((asks, len(self.names)))
@@ -110,9 +120,9 @@ class Potentials:
                 answers[row, column] = scale * ask(name, function, observation) + offset
 
         def complain(column: int) -> None:
-            ask(self.names[column], lambda _: answers[0, column], observation_of(world))
+            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), observation_of(world))
 
-        formulas = links([(linker, formula.for_run()) for linker, formula in self.formulas.values()])
+        formulas = links(_value, [formula.for_run() for formula in self.formulas.values()], np.zeros(0))
         return Panel(
             *(
                 answers,
@@ -123,7 +133,15 @@ class Potentials:
                 formulas,
                 np.array(list(self.formulas), np.int64),
             ),
-            *(self.noisy, self.noise_limits, rng, PythonCall(ask_python), bool(python), PythonCall(complain)),
+            *(
+                self.noisy,
+                self.noise_limits,
+                rng,
+                PythonCall(ask_python),
+                bool(python),
+                np.flatnonzero(self.untabled),
+                PythonCall(complain),
+            ),
         )
 
 

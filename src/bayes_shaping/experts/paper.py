@@ -6,13 +6,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from bayes_shaping.compiler.parts import Array, copy, part
+from bayes_shaping.config import PACKAGE
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.domains.cartpole import CartPole
 from bayes_shaping.domains.gridworld import Gridworld
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Formula, Problem
 from bayes_shaping.experts.perceptron import Perceptron, make_perceptron
-from bayes_shaping.settings import PACKAGE
 
 NET_FILE = PACKAGE / "data" / "cartpole_net.json"
 Kind = TypeVar("Kind", bound=Domain)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from bayes_shaping.bins import Bins
-from bayes_shaping.compiler.parts import Array, Fields, argmax, draw, part, variables
+from bayes_shaping.compiler.parts import Array, Fields, argmax_among, draw, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Count, Settings, Share
@@ -21,6 +21,10 @@ class Student(Fields):
     on_policy: bool  # whether the next action must be chosen before the update
     gamma: float
     values: Array
+    barred: Array  # the actions that the task forbids in the current state; empty if it has no mask
+
+    def allows(self, action: int) -> bool:
+        return len(self.barred) == 0 or not self.barred[action]
 
     def begin(self, episode: int) -> None:
         """Start a training episode."""
@@ -85,9 +89,13 @@ class Exploring(Fields):
 
     def choose(self, learner: Student, signal: Signal, training: bool) -> int:
         if training and self.rng.random() < self.now.epsilon:
-            return self.any_action()
+            return self.any_action(learner.barred)
         learner.evaluate(signal)
-        return self.best_action(learner.values) if training else argmax(learner.values)
+        return (
+            self.best_action(learner.values, learner.barred)
+            if training
+            else argmax_among(learner.values, learner.barred)
+        )
 
     def chooses_first(self) -> bool:
         """Whether the next action must be chosen before the learner's update."""
@@ -105,14 +113,20 @@ class Exploring(Fields):
     def finish(self, report: Array) -> None:
         pass
 
-    def any_action(self) -> int:
-        return draw(self.rng, self.actions)
+    def any_action(self, barred: Array) -> int:
+        legal = self.actions
+        for is_barred in barred:
+            legal -= is_barred
+        action = draw(self.rng, legal)
+        for earlier in range(len(barred)):
+            action += barred[earlier] and earlier <= action
+        return action
 
-    def best_action(self, values: Array) -> int:
-        best, ties = argmax(values), 1
+    def best_action(self, values: Array, barred: Array) -> int:
+        best, ties = argmax_among(values, barred), 1
         if self.random_ties:
             for action in range(best + 1, len(values)):
-                if values[action] == values[best]:
+                if values[action] == values[best] and not (len(barred) and barred[action]):
                     ties += 1
                     best = action if draw(self.rng, ties) == 0 else best
         return best

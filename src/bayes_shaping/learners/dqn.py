@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from bayes_shaping import limits
-from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
+from bayes_shaping.compiler.cache import compiles
+from bayes_shaping.compiler.parts import Array, argmax_among, copy, dot, part, variables
 from bayes_shaping.domains.base import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners import fused
 from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
 from bayes_shaping.learners.network import (
@@ -22,12 +23,13 @@ from bayes_shaping.learners.network import (
     FIT,
     Network,
 )
-from bayes_shaping.learners.replay import Inputs, Replay, make_inputs, make_replay
+from bayes_shaping.learners.replay import FLOAT32_ROOM, Inputs, Replay, make_inputs, make_replay
 from bayes_shaping.settings import Count, NonNegative, Share, Whole
 from bayes_shaping.shaping import Signal
-from bayes_shaping.user_code import load_function, source_files
+from bayes_shaping.user_code import load_function
 
 ADAM_EPSILON = 1e-7
+WARM_UP_SHARE = 0.25  # of the episodes, at most
 SAVED_STATES = 2000
 
 
@@ -51,10 +53,12 @@ class DeepQ(Student):
     rate: Schedule
     states: Array  # previous and current, compressed
     leak: float
+    warm_up_episodes: float
     now: Any
 
     def begin(self, episode: int) -> None:
         self.network.lr[0] = self.rate.at(episode)
+        self.now.episode = episode
 
     def observe(self, observation: Array) -> None:
         copy(self.states[1], self.states[0])
@@ -67,7 +71,7 @@ class DeepQ(Student):
             self.values[action] = self.network.outputs[0, action]
 
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
-        self.replay.add(self.states, action, signal, terminated)
+        self.replay.add(self.states, action, signal, terminated, self.barred)
         if self.cadence.train_every > 0 and self.replay.now.added % self.cadence.train_every == 0:
             self.train(signal.mix)
 
@@ -77,7 +81,8 @@ class DeepQ(Student):
 
     def train(self, mix: Array) -> None:
         network, replay, cadence = self.network, self.replay, self.cadence
-        if replay.used() < cadence.batch or replay.now.added < cadence.warm_up:
+        warming_up = replay.now.added < cadence.warm_up and self.now.episode < self.warm_up_episodes
+        if replay.used() < cadence.batch or warming_up:
             return
         replay.shuffle(cadence.batch)
         rows, block = replay.order[: cadence.batch], len(network.targets)
@@ -91,9 +96,17 @@ class DeepQ(Student):
         network.run(EVALUATE_BOTH if chosen == block else EVALUATE_STATES)
         for i in range(len(rows)):
             row, target = rows[i], dot(replay.rewards[rows[i]], mix)
+            if not abs(target) < FLOAT32_ROOM:
+                raise InputError(
+                    "A shaped reward is over 1e15, too large for a network. Scale the rewards or the experts down."
+                )
             if replay.continues[row]:
-                best = argmax(network.outputs[chosen + i, : len(self.values)])
+                best = argmax_among(network.outputs[chosen + i, : len(self.values)], replay.barred[row])
                 target += self.gamma * np.float64(network.outputs[valued + i, best])
+            if not abs(target + network.outputs[i, 0]) < 1000 * FLOAT32_ROOM:
+                raise InputError(
+                    "The network diverged. Lower learner.lr or learner.l2, or scale the observations down."
+                )
             for action in range(len(self.values)):
                 network.targets[i, action] = network.outputs[i, action]
             network.targets[i, replay.actions[row]] = target
@@ -147,11 +160,11 @@ class Dqn(Learner):
             raise ValueError("with train_every=0 and batches_after_episode=0 it would never train")
         return self
 
-    def files(self) -> list[Path]:
-        return source_files(self.network)
+    def code(self) -> list[Any]:
+        return [self.network] if self.network else []
 
     def uses_torch(self) -> bool:
-        return self.backend == "torch" or self.device != "cpu" or self.network is not None
+        return self.backend == "torch" or self.device != "cpu" or self.network is not None or not compiles()
 
     def make_network(self, inputs: int, actions: int, rng: np.random.Generator) -> Network:
         widths = [inputs, *self.hidden, actions]
@@ -176,15 +189,17 @@ class Dqn(Learner):
             lambda rng: DeepQ(
                 on_policy=False,
                 gamma=self.discount(task),
-                replay=make_replay(memory, dimensions, channels, rng),
+                replay=make_replay(memory, dimensions, channels, len(task.no_barred_actions()), rng),
                 network=self.make_network(int(inputs.slots[-1]), actions, rng),
                 inputs=inputs,
                 cadence=cadence,
                 rate=self.rate(episodes),
                 states=np.zeros((2, dimensions), np.float32),
                 values=np.zeros(actions),
+                barred=task.no_barred_actions(),
+                warm_up_episodes=WARM_UP_SHARE * episodes,
                 leak=self.leak,
-                now=variables(batches=0),
+                now=variables(batches=0, episode=0),
             ),
             calls_python=self.uses_torch(),
         )

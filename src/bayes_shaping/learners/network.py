@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayes_shaping.compiler.links import Linker, call, fetch, links
+from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import Array, part
 
 # The rows of `inputs` are in two blocks: states, then their successors. `outputs` has a third block.
@@ -35,7 +35,7 @@ def _perform(pointer: Any, operation: int) -> float:
 
 
 def make_network(inputs: Array, outputs: Array, targets: Array, lr: Array, engine: Any) -> Network:
-    return Network(inputs, outputs, targets, lr, links([(Linker(_perform, engine, 0), engine)]))
+    return Network(inputs, outputs, targets, lr, links(_perform, [engine], 0))
 
 
 def block_of(batch: int) -> int:

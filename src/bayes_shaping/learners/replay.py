@@ -7,7 +7,10 @@ import numpy as np
 from bayes_shaping import limits
 from bayes_shaping.compiler.parts import Array, copy, draw, part, variables
 from bayes_shaping.domains.base import ENORMOUS, Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.shaping import Signal
+
+FLOAT32_ROOM = 1e15  # beyond it, the squares of gradients overflow
 
 
 @part
@@ -26,6 +29,8 @@ class Inputs:
             value = (observation[axis] - self.centre[axis]) * self.factor[axis]
             if self.one_hot[axis]:
                 value = min(max(self.slots[axis] + value, self.slots[axis]), self.slots[axis + 1] - 1)
+            if not abs(value) < FLOAT32_ROOM:
+                raise InputError("An observation is infinite, or too large for a network. Clip it in a wrapper.")
             out[axis] = value
 
     def expand(self, compressed: Array, out: Array) -> None:
@@ -68,16 +73,18 @@ class Replay:
     states: Array  # [row, before or after, coordinate], compressed
     actions: Array
     continues: Array
+    barred: Array  # in the state after
     rewards: Array
     levels: Array  # kept for saved agents
     order: Array  # a permutation of the rows in use
     rng: np.random.Generator
     now: Any
 
-    def add(self, states: Array, action: int, signal: Signal, terminated: bool) -> None:
+    def add(self, states: Array, action: int, signal: Signal, terminated: bool, barred: Array) -> None:
         row = self.now.added % len(self.actions)
         copy(states[0], self.states[row, 0])
         copy(states[1], self.states[row, 1])
+        copy(barred, self.barred[row])
         copy(signal.rewards, self.rewards[row])
         copy(signal.levels, self.levels[row])
         self.actions[row], self.continues[row] = action, not terminated
@@ -94,12 +101,15 @@ class Replay:
             order[i], order[j] = order[j], order[i]
 
 
-def make_replay(size: int, dimensions: int, channels: int, rng: np.random.Generator) -> Replay:
-    limits.check_size("The replay memory", size * (dimensions + 2 * channels + 2), "Lower learner.memory.")
+def make_replay(size: int, dimensions: int, channels: int, maskable: int, rng: np.random.Generator) -> Replay:
+    limits.check_size(
+        "The replay memory", size * (dimensions + 2 * channels + 2 + maskable // 8), "Lower learner.memory."
+    )
     return Replay(
         np.zeros((size, 2, dimensions), np.float32),
         np.zeros(size, np.uint16),
         np.zeros(size, bool),
+        np.zeros((size, maskable), bool),
         np.zeros((size, channels)),
         np.zeros((size, channels)),
         np.arange(size, dtype=np.uint32),

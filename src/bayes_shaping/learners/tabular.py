@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bayes_shaping import limits
 from bayes_shaping.bins import Bins, count_cells, make_bins
-from bayes_shaping.compiler.parts import Array, argmax, copy, dot, part, variables
+from bayes_shaping.compiler.parts import Array, argmax_among, copy, dot, part, variables
 from bayes_shaping.domains.base import Task
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
@@ -72,7 +72,7 @@ class Table(Student):
         if terminated or self.on_policy:
             return max(next_action, 0)
         self.evaluate(signal)
-        return argmax(self.values)
+        return argmax_among(self.values, self.barred)
 
     def measure_errors(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         """errors = r + γQ(s′, a′) − Q(s, a)."""
@@ -117,14 +117,28 @@ class Table(Student):
 
 @part
 class OneStep(Table):
+    """Where an action has often ended the episode, its step size falls as 1 / those endings.
+
+    Otherwise one unlucky last reward drops it below an idle action, whose value then wears off very slowly.
+    """
+
+    endings: Array  # [cell, action]; empty to keep to the schedule
+    settling: float  # the step size times the endings, at most
+
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         self.measure_errors(action, signal, terminated, next_action)
         for grid in range(len(self.grids)):
-            self.correct(self.previous[grid], action, self.now.lr, signal.mix)
+            cell, lr = self.previous[grid], self.now.lr
+            if len(self.endings):
+                if lr * self.endings[cell, action] > self.settling:
+                    lr = max(self.settling / self.endings[cell, action], self.rate.floor / len(self.grids))
+                self.endings[cell, action] += terminated
+            self.correct(cell, action, lr, signal.mix)
 
 
 class Tabular(Learner):
     on_policy: bool
+    lr_endings: Count | None = None
     bins: Count | list[Count]
     bounds: list[tuple[float, float] | None] | None
     tilings: Annotated[int, Field(ge=1, le=MOST_GRIDS)]
@@ -172,6 +186,7 @@ class Tabular(Learner):
                 previous=np.zeros(grids, np.int64),
                 current=np.zeros(grids, np.int64),
                 values=np.zeros(actions),
+                barred=task.no_barred_actions(),
                 errors=np.zeros(channels),
                 rate=rate,
                 now=variables(lr=0.0),
@@ -179,4 +194,5 @@ class Tabular(Learner):
         )
 
     def student(self, **table: Any) -> Student:
-        return OneStep(**table)
+        endings = np.zeros(table["mixed"].shape if self.lr_endings else (0, 0))
+        return OneStep(**table, endings=endings, settling=self.lr * (self.lr_endings or 0) / len(table["grids"]))

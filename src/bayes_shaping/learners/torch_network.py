@@ -1,7 +1,7 @@
 """DQN's network as any torch module, on any device."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Array, part
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners import network
+from bayes_shaping.state import seeded
 
 
 @part
@@ -23,6 +24,28 @@ class Torch:
 
     def export(self) -> dict[str, Array]:
         return self.arrays.call(0)
+
+
+class Trainable:
+    """An optimiser and its modules, for a checkpoint."""
+
+    def __init__(self, optimiser: torch.optim.Optimizer, *modules: torch.nn.Module) -> None:
+        self.optimiser, self.modules = optimiser, torch.nn.ModuleList(modules)
+
+    def state(self) -> dict[str, Array]:
+        tensors = {f"module {name}": tensor for name, tensor in self.modules.state_dict().items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{index} {name}": tensor for name, tensor in moments.items()}
+        return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        for key, array in state.items():
+            group, _, name = key.partition(" ")
+            groups.setdefault(group, {})[name] = torch.tensor(array)
+        self.modules.load_state_dict(groups.pop("module"))
+        moments = {int(index): tensors for index, tensors in groups.items()}
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
 
 
 class Perceptron(torch.nn.Sequential):
@@ -39,9 +62,9 @@ def perceptron(weights: list[Array], leak: float) -> torch.nn.Module:
 
 
 def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
-    torch.manual_seed(seed)
     try:
-        module = copy.deepcopy(factory) if isinstance(factory, torch.nn.Module) else factory(inputs, actions)
+        with seeded(seed):
+            module = copy.deepcopy(factory) if isinstance(factory, torch.nn.Module) else factory(inputs, actions)
         shape = tuple(module.cpu().eval()(torch.zeros(2, inputs)).shape)
     except Exception as error:
         raise InputError(f"learner.network failed on {inputs} inputs with {type(error).__name__}: {error}") from error
@@ -95,7 +118,7 @@ def make_torch(
             with torch.no_grad():
                 outputs[:rows] = module(inputs[:rows].to(device))
 
-    engine = Torch(PythonCall(perform), PythonCall(lambda _: _arrays(module)))
+    engine = Torch(PythonCall(perform, Trainable(adam, module, target)), PythonCall(lambda _: _arrays(module)))
     return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), lr, engine)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, argmax, part, variables
+from bayes_shaping.compiler.parts import Array, argmax_among, copy, part, variables
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.tabular import Table, Tabular
 from bayes_shaping.settings import Share
@@ -17,14 +17,16 @@ FAINT = 1e-3  # a trace below this is dropped
 class Traced(Table):
     traces: Array  # [cell, action]
     active: Array  # the cell and action of each trace above 0
+    barred_before: Array
     decay: float  # λ
     live: Any
 
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         if not self.on_policy:
             self.evaluate_at(self.previous, signal)
-            if self.values[action] < self.values[argmax(self.values)]:
+            if self.values[action] < self.values[argmax_among(self.values, self.barred_before)]:
                 self.finish(signal.mix)  # what follows an exploratory action says nothing of earlier ones
+        copy(self.barred, self.barred_before)
         self.measure_errors(action, signal, terminated, next_action)
         for grid in range(len(self.grids)):
             cell = self.previous[grid]
@@ -54,4 +56,11 @@ class Traces(Tabular):
     def student(self, **table: Any) -> Student:
         shape = table["mixed"].shape
         active = np.zeros((shape[0] * shape[1], 2), np.int32)
-        return Traced(**table, traces=np.zeros(shape), active=active, decay=self.trace_decay, live=variables(traces=0))
+        return Traced(
+            **table,
+            traces=np.zeros(shape),
+            active=active,
+            barred_before=table["barred"].copy(),
+            decay=self.trace_decay,
+            live=variables(traces=0),
+        )

@@ -10,8 +10,8 @@ from bayes_shaping.advice.base import Advice, AskPython, Rater
 from bayes_shaping.advice.presses import Log, Pressing, lags
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.experts.base import Problem
-from bayes_shaping.job import Trainer
 from bayes_shaping.live.window import CLOSE, FRAMES_PER_SECOND, PRESS_SECONDS, Status, Window
+from bayes_shaping.trainer import Trainer
 
 KEYS = [
     ("↑", "good"),
@@ -30,14 +30,23 @@ class Session:
 
     def __init__(self, window: Window, delay: tuple[float, float]) -> None:
         self.window, self.delay = window, delay
-        self.step, self.speed, self.paused, self.closed, self.alone_until = (0, SPEEDS.index(1), False, False, 0)
+        self.step, self.speed, self.paused, self.closed, self.alone_until = (-1, SPEEDS.index(1), False, False, 0)
         self.presses: list[tuple[float, float]] = []
         self.lags, self.total, self.drawn = (1, 1), 0.0, 0.0
 
+    @property
+    def run(self) -> Any:
+        return self.trainer.running[self.trainer.job.seed][0]
+
     def take_step(self) -> float:
         """Show the step that has just been taken. Returns the sum of the presses made meanwhile."""
-        self.total = 0.0
-        if self.is_alone() and not self.closed and time.monotonic() > self.drawn + 1 / FRAMES_PER_SECOND:
+        if self.step < 0:  # a session that goes on from a checkpoint does not start at 0
+            self.step = int(self.run.scores[: self.run.progress.episodes, 2].sum())
+        earlier, self.total = self.log.earlier, 0.0
+        if len(earlier) and self.step <= earlier[-1, 0]:
+            for _, value, nearest, farthest in earlier[earlier[:, 0] == self.step]:
+                self.total, self.lags = self.total + value, (int(nearest), int(farthest))
+        elif self.is_alone() and not self.closed and time.monotonic() > self.drawn + 1 / FRAMES_PER_SECOND:
             self.frame(1.0)
         elif not self.is_alone():
             for progress in self.window.frames_of_step(self.pace()):
@@ -50,13 +59,13 @@ class Session:
         return self.total
 
     def is_alone(self) -> bool:
-        return self.closed or self.trainer.first_run.progress.episodes < self.alone_until
+        return self.closed or self.run.progress.episodes < self.alone_until
 
     def pace(self) -> float:
         return self.trainer.task.steps_per_second * SPEEDS[self.speed]
 
     def frame(self, progress: float) -> None:
-        picture = self.trainer.task.picture(self.trainer.first_run.world, progress)
+        picture = self.trainer.task.picture(self.run.world, progress)
         self.drawn = time.monotonic()
         self.window.show(picture, self.status(), wait=not self.is_alone())
         for key in list(self.window.pressed()):
@@ -74,7 +83,7 @@ class Session:
         elif key == "space":
             self.paused = not self.paused and not self.is_alone()
         elif key in ("return", "enter"):
-            further = int(self.trainer.first_run.progress.episodes) + max(1, self.trainer.job.episodes // 10)
+            further = int(self.run.progress.episodes) + max(1, self.trainer.job.episodes // 10)
             self.alone_until, self.paused = 0 if self.is_alone() else further, False
         elif key == CLOSE and not self.closed:
             self.closed, self.paused = True, False
@@ -82,7 +91,7 @@ class Session:
 
     def status(self) -> Status:
         trainer, now = self.trainer, time.monotonic()
-        run: Any = trainer.first_run
+        run = self.run
         done, kinds = int(run.progress.episodes), trainer.job.posterior.reports
         recent = run.scores[max(done - 10, 0) : done, 0]
         facts = {
@@ -92,8 +101,8 @@ class Session:
             "Speed": "full" if self.is_alone() else f"{SPEEDS[self.speed]:g}×",
             "Presses": f"{len(self.presses):,}",
         }
-        trust = dict(zip(trainer.coaching.names, run.policy.weighing.report[1], strict=True))
-        trust |= zip(trainer.potentials.names, run.shaper.belief.report[int("trust" in kinds)], strict=True)
+        trust = dict(zip(trainer.maker.coaching.names, run.policy.weighing.report[1], strict=True))
+        trust |= zip(trainer.maker.potentials.names, run.shaper.belief.report[int("trust" in kinds)], strict=True)
         mode = "Training alone" if self.is_alone() else "Paused" if self.paused else "Coaching"
         return Status(mode, facts, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS])
 

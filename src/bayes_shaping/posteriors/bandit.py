@@ -23,9 +23,9 @@ class Arms(Belief):
     now: Any
 
     def update(self, trajectory: Trajectory) -> None:
-        arm, now, earned, pulls = argmax(self.coefficients), self.now, 0.0, 0.0
-        for t in range(trajectory.now.length):
-            earned += trajectory.rewards[t]
+        if not trajectory.now.ended:
+            return
+        arm, now, earned, pulls = argmax(self.coefficients), self.now, trajectory.now.earned, 0.0
         now.least, now.most = min(now.least, earned), max(now.most, earned)
         for k in range(len(self.pulls)):
             self.pulls[k] = self.memory * self.pulls[k] + (k == arm)

@@ -11,6 +11,7 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.settings import Positive, Settings
 
 WINDOW = 2000  # an episode longer than this gives its evidence in pieces
+FIRM_TRUST = 0.9  # advice that was followed with this much trust keeps its weight once it is outgrown
 
 
 @part
@@ -24,11 +25,11 @@ class Trajectory:
     values: Array  # Φᵢ(sₜ)
     rewards: Array  # unshaped
     returns: Array  # d, filled by `close`
-    now: Any
+    now: Any  # `earned` sums the episode's rewards over all its windows
     gamma: float
 
     def clear(self) -> None:
-        self.now.length = 0
+        self.now.length, self.now.earned = 0, 0.0
 
     def visit(self, observation: Array, values: Array) -> None:
         t = self.now.length
@@ -39,6 +40,7 @@ class Trajectory:
     def pay(self, reward: float) -> None:
         self.rewards[self.now.length] = reward
         self.now.length += 1
+        self.now.earned += reward
 
     def is_full(self) -> bool:
         return self.now.length == len(self.rewards)
@@ -46,18 +48,33 @@ class Trajectory:
     def close(self, terminated: bool, ended: bool) -> None:
         """`ended` is False for a window that its episode outlasts."""
         self.now.terminated, self.now.ended = terminated, ended
-        self.discount(0.0)
+        self.discount(0.0, self.gamma)
 
-    def discount(self, future: float) -> None:
+    def discount(self, future: float, gamma: float) -> None:
         """Fill `returns`, given the return from the last state."""
         for t in range(self.now.length - 1, -1, -1):
-            future = self.rewards[t] + self.gamma * future
+            future = self.rewards[t] + gamma * future
             self.returns[t] = future
+
+    def usual_reward(self) -> float:
+        """What most steps pay, leaving out the last. Where no one reward is that common, the largest."""
+        steps, candidate, lead = max(self.now.length - 1, 1), 0.0, 0
+        for t in range(steps):  # Boyer and Moore's majority vote
+            if lead == 0:
+                candidate = self.rewards[t]
+            lead += 1 if self.rewards[t] == candidate else -1
+        votes, largest = 0, candidate
+        for t in range(steps):
+            votes += self.rewards[t] == candidate
+            largest = max(largest, self.rewards[t])
+        return candidate if 2 * votes > steps else largest
 
     def carry_over(self) -> None:
         """Start the next window at the state where this one ended."""
         last = self.now.length
-        self.clear()
+        self.now.length = 0
+        if self.now.ended:
+            self.now.earned = 0.0
         self.visit(self.observations[last], self.values[last])
 
 
@@ -67,7 +84,7 @@ def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) ->
         np.zeros((window + 1, experts)),
         np.zeros(window),
         np.zeros(window),
-        variables(length=0, terminated=False, ended=False),
+        variables(length=0, earned=0.0, terminated=False, ended=False),
         gamma,
     )
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, fill, normalise, part, variables
+from bayes_shaping.compiler.parts import Array, copy, dot, fill, kernel, part, variables
 from bayes_shaping.domains.base import Task
-from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Trajectory
+from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
 from bayes_shaping.settings import Positive, Whole
 
@@ -15,15 +15,27 @@ WEIGHT, TRUST, SCALE = range(3)
 EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
 FELT = 1e-4
 GRADED = 0.8  # the share of steps at which a finely graded reward changes
+STAND_IN_GAMMA = 0.99  # for the evidence only, where γ is 1 and most steps pay nothing
+TRIAL_SHARE = 0.25  # of each doubling of the episodes without an outcome, in which advice is tried again
+SPARSE_STEPS = 12.0  # a task is sparse if its best return is worth more than this many usual steps
+SPARSE_HEIGHT = 0.1  # the potential's top on a sparse task, as a share of the best return
+
+
+@kernel
+def idle_value(usual: float, gamma: float) -> float:
+    """The return from taking usual steps for ever."""
+    if usual == 0:
+        return 0.0
+    return usual / (1.0 - gamma) if gamma < 1 else math.copysign(math.inf, usual)
 
 
 class Calibrating(Belief):
     regression: Regression
-    weights: Array  # today's; the report keeps those last followed, which say more once advice is outgrown
+    weights: Array  # the last that were followed with firm trust, which say more once advice is outgrown
     spread: float
     step: float
     trial_episodes: int
-    now: Any
+    now: Any  # `episodes` counts those since the last outcome; `followed` is whether `weights` holds any
 
     def changes(self) -> bool:
         return True
@@ -37,61 +49,109 @@ class Calibrating(Belief):
             out[k] = values[k] - self.regression.origin[k]
         out[len(values)] = 1.0
 
-    def read(self, trajectory: Trajectory) -> None:
-        """Take in an episode.
+    def read(self, trajectory: Trajectory) -> float:
+        """Take in an episode, or a window of one. Returns its usual reward.
 
         Until the task has shown an outcome, returns cannot tell good advice from its negation. An
         episode is then read as steady progress, which favours the experts that rise along it.
         """
-        now, length, rewards = self.now, trajectory.now.length, trajectory.rewards
+        now, length, rewards, gamma = self.now, trajectory.now.length, trajectory.rewards, trajectory.gamma
+        usual = trajectory.usual_reward()
         least, most, total, changes = rewards[0], rewards[0], rewards[0], 0
         for t in range(1, length):
             least, most, total = min(least, rewards[t]), max(most, rewards[t]), total + rewards[t]
             changes += rewards[t] != rewards[t - 1]
         # Where rewards are finely graded, or every step pays and the cut is felt from far off, returns that
         # stop at the cut would measure only the clock.
-        misleads = changes > GRADED * length or (least > 0 and trajectory.gamma ** float(length) > FELT)
-        if misleads and trajectory.gamma < 1 and not trajectory.now.terminated:
-            trajectory.discount(total / length / (1.0 - trajectory.gamma))
-        if not now.informed and (least < most or (trajectory.now.terminated and most != 0)):
+        misleads = changes > GRADED * length or (least > 0 and gamma ** float(length) > FELT)
+        if misleads and gamma < 1 and not trajectory.now.terminated:
+            trajectory.discount(total / length / (1.0 - gamma), gamma)
+        # Undiscounted, a reward at the end gives every step the same return, and so no slope to fit.
+        if gamma == 1 and usual == 0:
+            trajectory.discount(0.0, STAND_IN_GAMMA)
+        outcome = least < most or (trajectory.now.terminated and most != 0)
+        if outcome and not now.informed:
             self.regression.restart()
-            now.informed, now.best = True, -math.inf
+            now.informed, now.best, now.episodes = True, -math.inf, 0
         for t in range(length):
             if not now.informed and most == 0:
                 rewards[t], trajectory.returns[t] = 1.0 / length, (t + 1.0) / length
             now.best = max(now.best, trajectory.returns[t])
-        now.episodes += 1
+        # An outcome reached during a pause says nothing for the advice, so it does not end the pause.
+        if now.informed and ((outcome and self.may_follow()) or not self.is_sparse(usual, gamma)):
+            now.episodes = 0
+        elif trajectory.now.ended:
+            now.episodes += 1
         now.survives = now.survives and least > 0
         self.regression.add(EVERYWHERE, trajectory)
+        return usual
 
     def may_follow(self) -> bool:
-        """Advice that no outcome has tested is followed at first, then late in each doubling of the episodes."""
-        if self.now.informed or self.now.episodes <= self.trial_episodes:
-            return True
-        return self.trial_episodes > 0 and math.log2(self.now.episodes / self.trial_episodes) % 1.0 > 0.75
+        """Advice that no outcome is testing is followed at first, then late in each doubling of the episodes.
 
-    def ceiling(self) -> float:
-        """The potential's highest value: one typical reward from the best return.
-
-        It is below, so that ending an episode is never charged for, unless every step pays.
+        Without the pauses, wrong advice that one lucky episode favoured could prevent all further evidence.
         """
-        margin = self.regression.typical_reward()
-        return self.now.best + (margin if self.now.survives else -margin)
+        if self.trial_episodes == 0:
+            return self.now.informed
+        if self.now.episodes <= self.trial_episodes:
+            return True
+        return math.log2(self.now.episodes / self.trial_episodes) % 1.0 > 1.0 - TRIAL_SHARE
 
-    def fit_everywhere(self, trajectory: Trajectory, out: Array) -> None:
+    def is_sparse(self, usual: float, gamma: float) -> bool:
+        """Whether a usual step pays or costs little beside what the best return gains over idling."""
+        return usual == 0 or self.now.best - max(idle_value(usual, gamma), 0.0) > SPARSE_STEPS * abs(usual)
+
+    def place(self, lowest: float, highest: float, usual: float, gamma: float) -> tuple[float, float]:
+        """A factor and then a shift, which turn a fit with this range into the potential."""
+        margin = self.regression.typical_reward()
+        if not self.is_sparse(usual, gamma):
+            # The top is just below the best return, so that ending is never charged for, unless every step pays.
+            return 1.0, self.now.best + (margin if self.now.survives else -margin) - highest
+        # A potential acts as the first guess at Q (Wiewiora 2003). Above the true values, an action that does
+        # nothing looks best until its small cost has worn the excess away. Below the value of idling, it looks
+        # best for good. So the top is kept low, and the fit is shrunk until its bottom is no lower than idling.
+        idle = idle_value(usual, gamma)
+        base = max(idle, 0.0)
+        height = SPARSE_HEIGHT * max(self.now.best - base, margin)
+        span = min(max(highest - lowest, height), base + height - idle)
+        factor = span / (highest - lowest) if highest > lowest else 0.0
+        return factor, base + height - factor * highest
+
+    def fit_everywhere(self, trajectory: Trajectory, usual: float, out: Array) -> None:
         """Fill `out` with the coefficients of one region's features."""
-        weights, regression = self.weights, self.regression
+        regression, weights, n = self.regression, self.report[WEIGHT], len(self.weights)
         fill(out, 0.0)
         # At first a mistake costs little, and waiting costs most.
         needed = EVEN_ODDS if regression.totals[EVERYWHERE, SAMPLES] > MOST_SAMPLES else LONG_ODDS
         if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) >= needed and self.may_follow():
-            highest = regression.scale(EVERYWHERE, trajectory, weights, self.spread, self.step, out[: len(weights)])
-            out[len(weights)] = self.ceiling() - highest
+            highest = regression.scale(EVERYWHERE, trajectory, weights, self.spread, self.step, out[:n])
+            lowest = regression.lowest(EVERYWHERE, trajectory, out[:n], highest)
+            factor, out[n] = self.place(lowest, highest, usual, trajectory.gamma)
+            for k in range(n):
+                out[k] *= factor
+        else:
+            fill(weights, 0.0)
+        if not math.isfinite(dot(out, out)):  # the experts' units are too far from the rewards' to convert
+            fill(out, 0.0)
+            fill(weights, 0.0)
+        copy(out[:n], self.report[SCALE])
+
+    def report_weights(self) -> None:
+        """Keep the weights in use that are firmly trusted. If none is in use, report those last kept."""
+        weights, trust, in_use, firm = self.report[WEIGHT], self.report[TRUST], False, False
+        for k in range(len(weights)):
+            in_use = in_use or weights[k] > 0
+            firm = firm or (weights[k] > 0 and trust[k] >= FIRM_TRUST)
+        if firm and self.now.informed:
             self.now.followed = True
-            copy(weights, self.report[WEIGHT])
-        elif not self.now.followed:
-            normalise(self.report[TRUST], self.report[WEIGHT])
-        copy(out[: len(weights)], self.report[SCALE])
+            for k in range(len(weights)):
+                self.weights[k] = weights[k] if trust[k] >= FIRM_TRUST else 0.0
+        if in_use:
+            return
+        if self.now.followed:
+            copy(self.weights, weights)
+        elif self.regression.totals[EVERYWHERE, SAMPLES] == 0:
+            fill(weights, 1.0 / len(weights))
 
 
 @part
@@ -100,8 +160,10 @@ class Calibration(Calibrating):
         self.centre(values, out)
 
     def update(self, trajectory: Trajectory) -> None:
-        self.read(trajectory)
-        self.fit_everywhere(trajectory, self.coefficients)
+        usual = self.read(trajectory)
+        if trajectory.now.length > 1:  # one step shows neither a slope nor what is usual
+            self.fit_everywhere(trajectory, usual, self.coefficients)
+            self.report_weights()
 
 
 class Calibrated(Posterior):

@@ -19,6 +19,8 @@ class Fade(Belief):
         return True
 
     def update(self, trajectory: Trajectory) -> None:
+        if not trajectory.now.ended:
+            return
         self.now.episodes += 1
         for k in range(len(self.coefficients)):
             self.coefficients[k] = self.report[0, k] * max(0.0, 1.0 - self.now.episodes / self.episodes)

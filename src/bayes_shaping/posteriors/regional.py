@@ -18,6 +18,7 @@ from bayes_shaping.settings import Share
 
 MOST_AXES = 32
 LOYALTY = 3.0  # the boundary in use needs only a third of the gain, so that it does not flicker
+SPARSE_CAUTION = 2.0  # times the gain on a sparse task, where a few lucky episodes can suggest a boundary
 
 
 @part
@@ -50,20 +51,24 @@ class Regions(Calibrating):
 
     def update(self, trajectory: Trajectory) -> None:
         self.select(-1, 0, trajectory)
-        self.read(trajectory)
-        self.fit_everywhere(trajectory, self.sides[0, SCALE])
+        usual = self.read(trajectory)
+        if trajectory.now.length < 2:  # one step shows neither a slope nor what is usual
+            return
+        self.fit_everywhere(trajectory, usual, self.sides[0, SCALE])
         copy(self.sides[0, SCALE], self.sides[1, SCALE])
-        best, most = -1, self.gain
+        best, most = -1, self.gain * (SPARSE_CAUTION if self.is_sparse(usual, trajectory.gamma) else 1.0)
+        may_split = self.now.informed and self.may_follow()
         for boundary in range(len(self.boundaries)):
             for side in range(2):
                 self.regression.add(self.select(boundary, side, trajectory), trajectory)
             self.note_crossings(boundary, trajectory)
             gain = self.gain_from(boundary) * (LOYALTY if boundary == self.chosen.boundary else 1.0)
-            if gain > most and self.now.informed:
+            if gain > most and may_split:
                 best, most = boundary, gain
         self.chosen.boundary = best
         if best >= 0:
-            self.fit_sides(best, trajectory)
+            self.fit_sides(best, trajectory, usual)
+        self.report_weights()
         grid, width = self.boundaries[best, 0] if best >= 0 else 0, self.sides.shape[2]
         fill(self.coefficients, 0.0)
         for stripe in range(self.stripes.starts[grid], self.stripes.starts[grid + 1]):
@@ -74,7 +79,9 @@ class Regions(Calibrating):
         """`inside` must mark the steps above the boundary."""
         above, experts = self.regression.inside, len(self.regression.origin)
         for t in range(trajectory.now.length - 1):
-            for end in range(t, t + 2 if above[t] != above[t + 1] else t):
+            if above[t] == above[t + 1]:
+                continue
+            for end in range(t, t + 2):
                 sums = self.crossings[boundary, int(above[end])]
                 for k in range(experts):
                     sums[k] += trajectory.values[end, k] - self.regression.origin[k]
@@ -98,20 +105,27 @@ class Regions(Calibrating):
             best_shared = max(best_shared, under + over)
         return best_below + best_above - best_shared
 
-    def fit_sides(self, boundary: int, trajectory: Trajectory) -> None:
-        regression, n, highest, mass = self.regression, len(self.regression.origin), -math.inf, 0.0
+    def fit_sides(self, boundary: int, trajectory: Trajectory, usual: float) -> None:
+        regression, n = self.regression, len(self.regression.origin)
+        lowest, highest, mass = math.inf, -math.inf, 0.0
         for side in range(2):
             slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
             fill(fit[SCALE], 0.0)
             if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]) >= LONG_ODDS:
                 top = regression.scale(slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n])
+            else:
+                fill(fit[WEIGHT], 0.0)
             # The two sides are levelled so that, at the boundary, the potential changes as returns do.
             sums = self.crossings[boundary, side]
             fit[SCALE, n] = (sums[n + 1] - dot(fit[SCALE, :n], sums)) / max(sums[n], 1.0)
+            lowest = min(lowest, regression.lowest(slot, trajectory, fit[SCALE, :n], top) + fit[SCALE, n])
             highest, mass = max(highest, top + fit[SCALE, n]), mass + regression.totals[slot, MASS]
         share = regression.totals[1 + 2 * boundary, MASS] / mass
+        factor, shift = self.place(lowest, highest, usual, trajectory.gamma)
         for side in range(2):
-            self.sides[side, SCALE, n] += self.ceiling() - highest
+            for k in range(n + 1):
+                self.sides[side, SCALE, k] *= factor
+            self.sides[side, SCALE, n] += shift
         for k in range(n):
             for row in (WEIGHT, SCALE):
                 self.report[row, k] = share * self.sides[0, row, k] + (1 - share) * self.sides[1, row, k]

@@ -12,6 +12,7 @@ SAMPLES_AN_EPISODE, MOST_SAMPLES = 4.0, 20.0  # the steps of an episode are far 
 LONG_EPISODE = 64  # a longer one counts for no more
 MEMORY = 0.97  # of each episode's sums, because returns change as the policy does
 NEGLIGIBLE = 0.02  # of the largest weight
+EVEN_RANGE = math.sqrt(12.0)  # of evenly spread values, in standard deviations
 
 EVERYWHERE = 0  # the first slot
 # For each expert: sums of squares, of products with the return and of squared steps; its highest value.
@@ -51,7 +52,7 @@ class Regression:
         for t in range(trajectory.now.length):
             y = returns[t] - returns[first] - mean
             squares += y * y if self.inside[t] else 0.0
-        if not 1e-18 * returns[first] * returns[first] < squares < 1e300:
+        if not max(1e-18 * returns[first] * returns[first], 1e-300) < squares < 1e300:
             return  # returns that do not vary say nothing of slopes
         # Episodes whose returns vary widely count for more, but less than in proportion.
         weight = min(1.0, LONG_EPISODE / count) / math.sqrt(math.sqrt(squares / count))
@@ -131,6 +132,21 @@ class Regression:
             out[k] *= factor
             highest += out[k] * sums[HIGHEST, k] if weights[k] > 0 else 0.0
         return highest
+
+    def lowest(self, slot: int, trajectory: Trajectory, slopes: Array, highest: float) -> float:
+        """The lowest value of the experts' sum: in this episode, or lower if earlier ones spread further."""
+        deviation = 0.0
+        for k in range(len(slopes)):
+            if slopes[k] > 0:
+                deviation += slopes[k] * math.sqrt(self.sums[slot, XX, k] / self.totals[slot, MASS])
+        lowest = highest - EVEN_RANGE * deviation
+        for t in range(trajectory.now.length):
+            if self.inside[t]:
+                value = 0.0
+                for k in range(len(slopes)):
+                    value += slopes[k] * (trajectory.values[t, k] - self.origin[k])
+                lowest = min(lowest, value)
+        return lowest
 
     def coherence(self, slot: int, trajectory: Trajectory, slopes: Array) -> float:
         """The size of the sum's steps, as a share of what it would be if all the experts moved together."""

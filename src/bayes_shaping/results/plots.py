@@ -161,6 +161,7 @@ def draw_weights(
 def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted where") -> None:
     """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
     maps, names = result.summary["regions"], result.summary["experts"]
+    names = [name for name in names if f"scale_{name}" in result.columns]  # the potentials
     ranges, used = maps[0]["ranges"], [each.get("dimension") for each in maps]
     across, up = [*sorted(ranges, key=used.count, reverse=True), None][:2]
     spans = {across: ranges[across], up: ranges.get(up, [0, 1])}
@@ -196,7 +197,7 @@ def job_figure(result: "Result", on_screen: bool) -> Figure:
         draw_weights(each, result, kind=kind)
     if "regions" in summary:
         draw_regions(axes[-1], result)
-    footnote(figure, band_note(summary["runs"]) + ("" if summary["complete"] else " The job did not finish."))
+    footnote(figure, band_note(len(curve["test"])) + ("" if summary["complete"] else " The job did not finish."))
     return figure
 
 

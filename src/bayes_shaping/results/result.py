@@ -1,33 +1,28 @@
 """A job's results, in memory and on disk."""
 
-import csv
+import contextlib
 import functools
-import importlib.metadata
-import itertools
-import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import filelock
 import numpy as np
-import polars as pl
 
-from bayes_shaping import limits, storage
-from bayes_shaping.agents import SavedAgent, describe, load_agent
+from bayes_shaping import checkpoints, limits, storage
+from bayes_shaping.agents import SavedAgent, load_agent
 from bayes_shaping.compiler.parts import Array
 from bayes_shaping.errors import InputError
-from bayes_shaping.job import FinishedRun, Trainer
-from bayes_shaping.training import SCORES
+from bayes_shaping.results.collecting import WHOLE, collect
+from bayes_shaping.results.summary import Summary
+from bayes_shaping.tables import read_table, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
 EPISODES, SUMMARY, CURVES, AGENTS = "episodes.csv", "summary.json", "curves.png", "agents"
-_WHOLE = ("seed", "episode", "train_steps", "test_steps")
-_NEEDED = ("complete", "condition", "settings", "score", "episodes", "rows", "experts", "final", "fingerprint")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,19 +44,31 @@ class Result:
         return {name: self.summary["final"][f"weight_{name}"] for name in self.summary["experts"]}
 
     @property
+    def trust(self) -> dict[str, float]:
+        """Each expert's final trust, averaged over the runs, where the posterior reports one."""
+        final = self.summary["final"]
+        return {name: final[f"trust_{name}"] for name in self.summary["experts"] if f"trust_{name}" in final}
+
+    @property
     def agent(self) -> SavedAgent:
         """The agent of the first seed."""
         return self.agents[min(self.agents)]
 
     def curves(self, column: str | None = None) -> Array:
-        """[run, episode] of a column, by default the score. A run that stopped early keeps its last value."""
+        """[run, episode] of a column, by default the score. A run that stopped early keeps its last value.
+
+        Runs that are still to be finished are left out. If all are, the curves end where the shortest does.
+        """
         return self.columns[column or self.summary["score"]][self._rows]
 
     @functools.cached_property
     def _rows(self) -> Array:
         firsts = np.flatnonzero(self.columns["episode"] == 1)
         lasts = np.append(firsts[1:], len(self.columns["episode"])) - 1
-        return np.minimum(firsts[:, None] + np.arange(self.summary["episodes"]), lasts[:, None])
+        finished = ~np.isin(self.columns["seed"][firsts], self.summary.get("unfinished", []))
+        if not finished.any():
+            return firsts[:, None] + np.arange((lasts - firsts).min() + 1)
+        return np.minimum(firsts[finished, None] + np.arange(self.summary["episodes"]), lasts[finished, None])
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """The learning curve and the weights. With no `path`, a pyplot figure, which `plt.show()` shows."""
@@ -75,119 +82,109 @@ class Result:
     def save(self, directory: str | Path) -> None:
         """Write the files of a job into a folder that holds none."""
         directory = Path(directory)
-        refuse_to_overwrite(directory)
-        self.write(directory)
-        self.plot(directory / CURVES)
+        with locked(directory):
+            if any((directory / name).exists() for name in (SUMMARY, EPISODES, checkpoints.FOLDER)):
+                raise InputError(
+                    f"{directory} already holds results, which are never overwritten. Choose another folder."
+                )
+            self.write(directory)
+            self.plot(directory / CURVES)
 
     def write(self, directory: Path) -> None:
         """summary.json comes last, so results count only once they are all there."""
         (directory / AGENTS).mkdir(parents=True, exist_ok=True)
         (directory / SUMMARY).unlink(missing_ok=True)
-        self.write_episodes(directory / EPISODES)
+        write_table(directory / EPISODES, self.columns)
         for seed, agent in self.agents.items():
             agent.save(directory / AGENTS / f"seed_{seed}.npz")
         storage.write_json(directory / SUMMARY, self.summary)
-
-    def write_episodes(self, path: Path) -> None:
-        with storage.replacing(path) as file:
-            pl.DataFrame(self.columns).write_csv(file)  # over ten times as fast as pandas
 
     def __repr__(self) -> str:
         return f"<Result of {self.summary['runs']} runs: {self.summary['condition']}, weights {self.weights}>"
 
 
-def refuse_to_overwrite(directory: Path) -> None:
-    if (directory / SUMMARY).exists() or (directory / EPISODES).exists():
-        raise InputError(f"{directory} already holds results, which are never overwritten. Choose another folder.")
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """One writer at a time owns a folder."""
+    directory.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(directory / ".lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise InputError(f"Another command is writing to {directory}.") from None
 
 
-def collect(trainer: Trainer, command: str, fingerprint: str = "") -> Result:
-    """The runs that a trainer has finished."""
-    job, runs = trainer.job, [run for _, run in sorted(trainer.finished.items())]
-    lengths = [len(run.scores) for run in runs]
-    columns = {
-        "seed": np.repeat([run.seed for run in runs], lengths),
-        "episode": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-        **dict(zip(SCORES, np.concatenate([run.scores.T for run in runs], axis=1), strict=True)),
-        **_beliefs(trainer, runs),
-    }
-    columns |= {name: columns[name].astype(np.int64) for name in _WHOLE}
-    lasts = np.cumsum(lengths) - 1
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "complete": len(runs) == job.runs,
-        "command": command,
-        "versions": _versions(),
-        "condition": {**job.describe(), "domain": trainer.task.name},
-        "runs": len(runs),
-        "episodes": job.episodes,
-        "rows": sum(lengths),
-        "env_steps": int(columns["train_steps"].sum() + columns["test_steps"].sum()),
-        "gradient_steps": sum(run.gradient_steps for run in runs),
-        "train_seconds": trainer.seconds,
-        "score": job.domain.score,
-        "experts": list(job.expert),
-        "final": {name: _finite(columns[name][lasts].mean()) for name in list(columns)[2:]},
-        "fingerprint": fingerprint,
-        "settings": job.settings(),
-    }
-    if runs[0].regions:
-        summary["regions"] = [run.regions for run in runs]
-    make_agent = describe(trainer.task, summary["settings"]["domain"])  # type: ignore[index]
-    return Result(columns, summary, {run.seed: make_agent(run.seed, run.agent) for run in runs})
+def job_folders(root: Path) -> list[Path]:
+    """The folders under `root` that hold any episodes, of finished jobs or not."""
+    going_on = [
+        path.parents[1]
+        for kind in ("unfinished", "finished_*")
+        for path in root.rglob(f"{checkpoints.FOLDER}/{kind}.npz")
+    ]
+    return sorted({*going_on, *(path.parent for path in root.rglob(SUMMARY))})
 
 
-def _beliefs(trainer: Trainer, runs: list[FinishedRun]) -> dict[str, Array]:
-    """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
-    kinds, potentials, advisers = (trainer.job.posterior.reports, trainer.potentials.names, trainer.coaching.names)
-    states = dict(zip(kinds, np.concatenate([run.reports.transpose(1, 2, 0) for run in runs], axis=2), strict=True))
-    weights, trust = np.concatenate([run.advice_reports.transpose(1, 2, 0) for run in runs], axis=2)
-    if potentials and advisers:
-        share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
-        states["weight"], weights = states["weight"] * (1 - share), weights * share
-    found = {(kind, name): row for kind in kinds for name, row in zip(potentials, states[kind], strict=True)}
-    for kind, rows in {"weight": weights, "trust": trust}.items():
-        found |= {(kind, name): row for name, row in zip(advisers, rows, strict=True)}
-    wanted = itertools.product(dict.fromkeys([*kinds, "trust"]), trainer.job.expert)
-    return {f"{kind}_{name}": found[kind, name] for kind, name in wanted if (kind, name) in found}
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
-@functools.cache
-def _versions() -> dict[str, str]:
-    names = ("bayes-shaping", "numpy", "numba", "gymnasium", "torch", "hydra-core")
-    return {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in names}}
+def fingerprint_of(directory: Path) -> str:
+    header = checkpoints.Checkpoints(directory).header()
+    return (header["summary"] if header else read_summary(directory))["fingerprint"]
 
 
 def read_summary(directory: Path) -> dict[str, Any]:
     if not (directory / SUMMARY).is_file():
         raise InputError(f"There are no results in {directory}: it has no {SUMMARY}.")
-    summary = storage.read_json(directory / SUMMARY, FORMAT_VERSION)
-    if missing := [key for key in _NEEDED if key not in summary]:
-        raise InputError(f"{directory / SUMMARY} is damaged: it has no {missing[0]}.")
-    return summary
+    return Summary.read(directory / SUMMARY).content()
 
 
 def load(directory: str | Path) -> Result:
-    """Open the results of one job."""
+    """Open the results of one job, even one that is still training."""
     directory = Path(directory)
-    summary, path = read_summary(directory), directory / EPISODES
-    limits.check_file(path)
-    content = path.read_bytes()
-    schema = {name: pl.Int64 if name in _WHOLE else pl.Float64 for name in ("seed", "episode", *summary["final"])}
-    if next(csv.reader([content.partition(b"\n")[0].decode(errors="replace")[: 2**20]]), []) != list(schema):
-        raise InputError(f"{path} is damaged: its header is not that of {SUMMARY}.")
-    try:
-        table = pl.read_csv(content, has_header=False, skip_lines=1, schema=schema)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
-    if len(table) != summary["rows"] or any(table.null_count().row(0)) or not content.endswith(b"\n"):
-        raise InputError(f"{path} is damaged: it should have {summary['rows']:,} whole rows.")
-    columns = {column.name: column.to_numpy() for column in table}
+    kept = checkpoints.Checkpoints(directory)
+    with contextlib.suppress(FileNotFoundError):  # the job ended meanwhile
+        if (header := kept.header()) and not _is_complete(directory):
+            records, seconds = kept.records()
+            if records:
+                return Result(*collect(header, records, seconds))
+    summary = read_summary(directory)
+    columns = _read_episodes(directory / EPISODES, summary)
     return Result(columns, summary, _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist()))
+
+
+def _is_complete(directory: Path) -> bool:
+    return (directory / SUMMARY).is_file() and read_summary(directory)["complete"]
+
+
+def _read_episodes(path: Path, summary: dict[str, Any]) -> dict[str, Array]:
+    limits.check_file(path)
+    names, final = ["seed", "episode", *summary["final"]], summary["final"]
+    table = read_table(path, names)
+    order = np.lexsort((table.numbers[:, 1], table.numbers[:, 0]))  # a spreadsheet may have sorted it
+    in_order = (np.diff(order) > 0).all()
+    columns = dict(
+        zip(names, np.ascontiguousarray(table.numbers.T if in_order else table.numbers[order].T), strict=True)
+    )
+    for name, column in columns.items():
+        unfit = ~np.isfinite(column) | (name in WHOLE and column != np.round(column))
+        if unfit.any() and final.get(name, 0) is not None:
+            raise storage.damaged(path, f"row {table.rows[order[unfit.argmax()]]} has no proper {name}")
+    _, firsts, lengths = np.unique(columns["seed"], return_index=True, return_counts=True)
+    numbered = np.array_equal(columns["episode"], np.arange(len(order)) - np.repeat(firsts, lengths) + 1)
+    if not (numbered and (len(order), len(firsts)) == (summary["rows"], summary["runs"])) or _is_cut(
+        path, columns, summary
+    ):
+        raise storage.damaged(path, f"it should have {summary['rows']:,} whole rows, one for each seed and episode")
+    if lengths.max() > summary["episodes"] or 8 * len(firsts) * summary["episodes"] > limits.ARRAY_BYTES:
+        raise storage.damaged(path.with_name(SUMMARY), f"episodes does not fit {EPISODES}")
+    return columns | {name: columns[name].astype(np.int64) for name in WHOLE}
+
+
+def _is_cut(path: Path, columns: dict[str, Array], summary: dict[str, Any]) -> bool:
+    """Some editors write no last newline. The last number is then checked against the summary."""
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        if file.read() in b"\r\n":
+            return False
+    name, lasts = list(columns)[-1], np.append(np.diff(columns["seed"]) != 0, True)
+    return bool(columns[name][lasts].mean() != summary["final"][name])
 
 
 @dataclass

@@ -1,38 +1,67 @@
-"""Sends a job's finished results to Weights & Biases."""
+"""Sends a job's results to Weights & Biases: its curves while it trains, and the rest when it ends."""
 
 import contextlib
+import functools
+import math
 import os
+import secrets
 import shlex
+import shutil
+import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from bayes_shaping import storage
+from bayes_shaping.compiler.parts import Array
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
 from bayes_shaping.settings import Settings
+
+Row = dict[str, float]
 
 # W&B asks for under 100,000 points a metric and about 1,000 calls a minute.
 MOST_POINTS = {"offline": 10_000, "online": 1_000}
 CALLS_A_MINUTE = 1_000
 MOST_METRICS = 1_000
+LIVE_SEEDS, POINTS_A_SEED = 10, 50  # half a minute's calls, which leaves the other half for the means
 # Results are all that is sent: no code, console output, git state or details of the machine.
 _PRIVATE: dict[str, Any] = {
     **dict.fromkeys(["x_disable_stats", "x_disable_meta", "x_disable_machine_info"], True),
     **dict.fromkeys(["disable_git", "disable_code", "silent"], True),
-    **{"save_code": False, "x_save_requirements": False, "console": "off", "init_timeout": 30},
+    **{"save_code": False, "x_save_requirements": False, "console": "off", "host": ""},
 }
-_recent_calls: list[float] = []
+_BOUNDED: dict[str, Any] = {"init_timeout": 30, "finish_timeout": 20, "finish_timeout_raises": True}
+_recent_calls: deque[float] = deque(maxlen=CALLS_A_MINUTE)  # of all this process's jobs
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read when wandb is imported
+
+
+class Tracker:
+    """Follows one job. This one, for `logger=none`, does nothing."""
+
+    def update(self, get_result: Callable[[], Result]) -> None:
+        """Show the episodes so far. It may be called from any thread, and never raises."""
+
+    def finish(self, result: Result) -> str | None:
+        """Log the rest. Returns a line for the user."""
+        return None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """Close an unfinished job's run as failed."""
 
 
 class Logger(Settings):
     name: str
 
-    def log(self, result: Result, directory: Path, group: str | None, processes: int = 1) -> str | None:
-        """Returns a line for the user. `processes` is how many jobs may be logging at once."""
-        return None
+    def track(self, directory: Path, group: str | None) -> Tracker:
+        return Tracker()
 
 
 class Wandb(Logger):
@@ -40,18 +69,8 @@ class Wandb(Logger):
     entity: str | None
     mode: Literal["auto", "online", "offline"]
 
-    def log(self, result: Result, directory: Path, group: str | None, processes: int = 1) -> str | None:
-        if (marker := directory / "wandb" / "logged").exists():
-            return None
-        problem = ""
-        for mode in self.modes():
-            try:
-                line = self.send(result, directory, group, mode, CALLS_A_MINUTE // processes)
-                marker.touch()
-                return problem + line
-            except Exception as error:  # whatever goes wrong, the results are already on disk
-                problem = f"W&B failed {mode} ({str(error).strip().splitlines()[0] if str(error) else error!r:.150}). "
-        return problem + "The results are safe on disk." if problem else None
+    def track(self, directory: Path, group: str | None) -> Tracker:
+        return WandbTracker(self, directory, group)
 
     def modes(self) -> list[Any]:
         """The modes to try, in order."""
@@ -62,33 +81,133 @@ class Wandb(Logger):
             return ["offline"]
         return ["online", "offline"] if wants_online(respect_settings=self.mode == "auto") else ["offline"]
 
-    def send(self, result: Result, directory: Path, group: str | None, mode: Any, calls_a_minute: int) -> str:
+
+class WandbTracker(Tracker):
+    def __init__(self, logger: Wandb, directory: Path, group: str | None) -> None:
+        self.logger, self.directory, self.group = logger, directory, group
+        self.marker = directory / "wandb" / "logged"
+        self.run: Any = None
+        self.reached: dict[str, int] = {}  # the last episode that the run holds, on each step metric
+        self.calls: list[float] = []  # when this job made them
+        self.live = True
+        self.lock = threading.Lock()
+
+    @functools.cached_property
+    def modes(self) -> list[Any]:
+        return [] if self.marker.exists() else self.logger.modes()
+
+    def update(self, get_result: Callable[[], Result]) -> None:
+        with contextlib.suppress(Exception), self.lock:  # `finish` sends what is missing, and tells of a failure
+            if not self.live or "online" not in self.modes:
+                return
+            result = get_result()
+            try:
+                self._send_new(result)
+            except Exception:
+                self.live = False  # each new try could take as long as init_timeout
+            if not self.live:  # also if the job ended meanwhile
+                self._abandon()
+
+    def finish(self, result: Result) -> str | None:
+        problem = ""
+        with self.lock:
+            self.live = False
+            for mode in self.modes:
+                try:
+                    line = self._send_rest(result, mode)
+                    self.marker.touch()
+                    self.modes = []
+                    return problem + line
+                except Exception as error:  # whatever goes wrong, the results are already on disk
+                    problem = f"W&B failed {mode} ({first_line(error)}). "
+                    self._abandon()
+        return problem + "The results are safe on disk." if problem else None
+
+    def __exit__(self, *error: object) -> None:
+        self.live = False
+        if self.lock.acquire(timeout=1):  # otherwise `update` is waiting for W&B, and closes the run itself
+            try:
+                self._abandon()
+            finally:
+                self.lock.release()
+
+    def _send_new(self, result: Result) -> None:
+        if self.run is None:
+            self._start(result, "online")
+        for axis, row in live_rows(result, self.reached):
+            if _seconds_until_turn() > 0:
+                return  # a later update goes on from here
+            self._log(row)
+            self.reached[axis] = int(row[axis])
+
+    def _send_rest(self, result: Result, mode: str) -> str:
+        if self.run is None:
+            self._start(result, mode)
+        after, last = self.reached.get("episode", 0), int(result.columns["episode"].max())
+        if mode == "online":
+            # Fewer points, if need be, so that a job never waits on account of its own calls.
+            points = MOST_POINTS[mode] - sum(call > time.monotonic() - 60 for call in self.calls)
+            for row in history(result, spaced(after + 1, last, max(points, 1)), after):
+                time.sleep(_seconds_until_turn())
+                self._log(row)
+            line = f"W&B: {self.run.url}"
+        else:
+            for row in history(result, spaced(1, last, MOST_POINTS[mode])):
+                self.run.log(row)
+            line = f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(self.run.settings.sync_dir))}"
+        self.run.summary.update({key: result.summary[key] for key in ("env_steps", "gradient_steps", "train_seconds")})
+        run, self.run = self.run, None
+        run.finish()
+        return line
+
+    def _start(self, result: Result, mode: Any) -> None:
         import wandb
 
-        condition = result.summary["condition"]
-        run = wandb.init(
-            project=self.project,
-            entity=self.entity,
-            name=" ".join(condition.values())[:128],
-            group=group,
-            job_type=f"{condition['domain']} {condition['learner']}"[:64],
-            config=_without_dots({"condition": condition, **result.summary["settings"]}),
-            dir=directory,
-            mode=mode,
-            reinit="create_new",
-            settings=wandb.Settings(**_PRIVATE),
-        )
-        with contextlib.ExitStack() as cleanup:
-            cleanup.callback(run.finish)  # as a context, the run would print a traceback on Ctrl-C
-            run.define_metric("*", step_metric="episode")
-            for row in history(result, MOST_POINTS[mode]):
-                if mode == "online":
-                    _wait_for_turn(max(calls_a_minute, 1))
-                run.log(row)
-            run.summary.update({key: result.summary[key] for key in ("env_steps", "gradient_steps", "train_seconds")})
-            if mode == "online":
-                return f"W&B: {run.url}"
-            return f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(run.settings.sync_dir))}"
+        # The folder keeps the run's id, so a resumed job continues its run, whatever WANDB_RUN_ID says.
+        folder, condition = self.marker.parent, result.summary["condition"]
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / "id").exists():
+            storage.write_text(folder / "id", secrets.token_hex(6))
+        run_id = (folder / "id").read_text()
+        for unfinished in folder.glob("offline-run-*"):
+            shutil.rmtree(unfinished, ignore_errors=True)  # `wandb sync` would upload it beside the whole one
+        try:
+            self.run = wandb.init(
+                id=run_id,
+                resume="allow",
+                project=self.logger.project,
+                entity=self.logger.entity,
+                name=" ".join(condition.values())[:128],
+                group=self.group,
+                job_type=f"{condition['domain']} {condition['learner']}"[:64],
+                config=_without_dots({"condition": condition, **result.summary["settings"]}),
+                dir=self.directory,
+                mode=mode,
+                reinit="create_new",
+                settings=wandb.Settings(**_PRIVATE, **_BOUNDED),
+            )
+        except Exception:
+            _release(run_id)
+            raise
+        self.run.define_metric("*", step_metric="episode")
+        if mode == "online":
+            seed_keys = _seed_keys(result).values()
+            for axis, key in seed_keys:
+                self.run.define_metric(key, step_metric=axis)
+            # Only the service knows how much of an interrupted upload arrived. A summary holds the last values.
+            axes = ["episode", *(axis for axis, _ in seed_keys)]
+            self.reached = {axis: int(self.run.summary.get(axis, 0)) for axis in axes}
+
+    def _log(self, row: Row) -> None:
+        self.run.log(row)
+        self.calls.append(time.monotonic())
+        _recent_calls.append(time.monotonic())
+
+    def _abandon(self) -> None:
+        run, self.run = self.run, None
+        if run is not None:
+            with contextlib.suppress(Exception):
+                run.finish(exit_code=1)
 
 
 def wants_online(respect_settings: bool = True) -> bool:
@@ -109,9 +228,23 @@ def panel_of(domain: str, learner: str) -> str:
     return f"{domain}-{learner}/"
 
 
-def history(result: Result, most_points: int) -> list[dict[str, float]]:
-    """A row for each episode, or for evenly spaced ones: means over runs, and their errors under `se/`."""
-    episodes = np.unique(np.linspace(1, result.columns["episode"].max(), most_points).round().astype(int))
+def _release(run_id: str) -> None:
+    """After a failed `init`, W&B's helper process holds on to the id, and would refuse it to the next try."""
+    from wandb.sdk import wandb_setup
+
+    with contextlib.suppress(Exception):
+        wandb_setup.singleton().assert_service().inform_finish(run_id)
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or repr(error)).splitlines()[0][:150]
+
+
+def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
+    """A row for each stretch of episodes up to one of `ends`: means over runs, and their errors under `se/`."""
+    if not len(ends):
+        return []
+    episodes = _shown(result.curves("test_return").mean(0), ends, after)
     metrics = {"episode": episodes}
     for name in list(result.columns)[2 : 2 + MOST_METRICS]:
         metrics[name], error = mean_and_error(result.curves(name)[:, episodes - 1])
@@ -123,14 +256,51 @@ def history(result: Result, most_points: int) -> list[dict[str, float]]:
         panel = panel_of(condition["domain"], condition["learner"])
         repeated = ["test_steps", *(f"weight_{name}" for name in experts if 1 < len(experts) <= 5)]
         metrics |= {panel + name: metrics[name] for name in repeated}
-    return [dict(zip(metrics, row, strict=True)) for row in zip(*(v.tolist() for v in metrics.values()), strict=True)]
+    rows = zip(*(values.tolist() for values in metrics.values()), strict=True)
+    return [{key: cell for key, cell in zip(metrics, row, strict=True) if not math.isnan(cell)} for row in rows]
 
 
-def _wait_for_turn(calls_a_minute: int) -> None:
-    del _recent_calls[:-calls_a_minute]
-    if len(_recent_calls) == calls_a_minute:
-        time.sleep(max(0.0, _recent_calls[0] + 60 - time.monotonic()))
-    _recent_calls.append(time.monotonic())
+def live_rows(result: Result, reached: dict[str, int]) -> list[tuple[str, Row]]:
+    """The new rows of an unfinished job, each with its step metric. Means must wait until every run has ended."""
+    planned = result.summary["episodes"]
+    if result.summary["settings"]["runs"] == 1:
+        ends = spaced(1, planned, MOST_POINTS["online"])
+        ends = ends[ends <= len(result.columns["episode"])]
+        return [("episode", row) for row in history(result, ends, reached["episode"])]
+    ends, rows = spaced(1, planned, POINTS_A_SEED), []
+    for seed, (axis, key) in _seed_keys(result).items():
+        scores = result.columns[result.summary["score"]][result.columns["seed"] == seed]
+        for episode in _shown(scores, ends[ends <= len(scores)], reached[axis]).tolist():
+            if not math.isnan(scores[episode - 1]):
+                rows.append((axis, {axis: episode, key: float(scores[episode - 1])}))
+    return rows
+
+
+def spaced(first: int, last: int, most: int) -> Array:
+    """Evenly spaced episodes, which end with the last."""
+    count = min(most, max(0, last - first + 1))
+    return np.linspace(last, first, count)[::-1].round().astype(int)
+
+
+def _shown(scores: Array, ends: Array, after: int) -> Array:
+    """The episode that stands for each stretch: its last with a score, so that thinning does not miss rare tests."""
+    scored = np.maximum.accumulate(np.where(np.isnan(scores), 0, np.arange(1, len(scores) + 1)))[ends - 1]
+    starts = np.append(0, ends)[:-1]
+    episodes = np.where(scored > starts, scored, ends)
+    return episodes[episodes > after]
+
+
+def _seed_keys(result: Result) -> dict[int, tuple[str, str]]:
+    """The step metric and the key of each seed that has a curve of its own."""
+    first, runs = result.summary["settings"]["seed"], result.summary["settings"]["runs"]
+    seeds = range(first, first + min(runs, LIVE_SEEDS)) if runs > 1 else []
+    return {seed: (f"seed_episode/{seed}", f"seed_{result.summary['score']}/{seed}") for seed in seeds}
+
+
+def _seconds_until_turn() -> float:
+    if len(_recent_calls) < CALLS_A_MINUTE:
+        return 0.0
+    return max(0.0, _recent_calls[0] + 60 - time.monotonic())
 
 
 def _without_dots(config: Any) -> Any:

@@ -1,0 +1,3 @@
+_target_: hydra_plugins.bayes_shaping_sweeper.Resumable
+max_batch_size: null
+params: null

@@ -1,0 +1,131 @@
+"""What differs between Hydra's launchers: how many jobs run at once, and how the others outlive one that dies."""
+
+import os
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobReturn, JobStatus
+
+from bayes_shaping.trainer import cores
+
+JOBLIB, LOCAL, SLURM = "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
+BATCH = 64  # bounds the memory of the configs that Hydra keeps
+SECONDS_TO_SAVE = 3  # for the jobs, after Ctrl-C
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Died:
+    """Stands for the return value of a job that gave none."""
+
+    cause: str
+
+
+def threads_for_each_job(launcher_config: Any) -> int | None:
+    """A job's share of the cores, or None if it has them all."""
+    if _kind(launcher_config) == JOBLIB:
+        return max(1, cores() // _workers(launcher_config))
+    if _kind(launcher_config) in (LOCAL, SLURM):
+        return launcher_config.cpus_per_task or 1
+    return None
+
+
+def launch(launcher: Any, jobs: list[list[str]], batch_size: int | None = None) -> list[Any]:
+    """Run each job, given by its overrides, exactly once. Returns what each returned, or `Died`."""
+    config = launcher.config.hydra.launcher
+    kind = _kind(config)
+    if kind == JOBLIB:
+        return _on_joblib(launcher, jobs, min(_workers(config), batch_size or len(jobs), len(jobs)))
+    if kind == LOCAL:  # which starts every job that it is given at once
+        size = batch_size or max(1, cores() // (config.cpus_per_task or 1))
+    elif kind == SLURM:  # a cluster wants one array
+        size = batch_size or len(jobs)
+    else:
+        size = batch_size or BATCH
+    values = []
+    for first in range(0, len(jobs), size):
+        batch = jobs[first : first + size]
+        returns = _on_submitit(launcher, batch, first) if kind in (LOCAL, SLURM) else launcher.launch(batch, first)
+        values += [returned.return_value for returned in returns]
+    return values
+
+
+def _kind(launcher_config: Any) -> str:
+    return launcher_config.get("_target_", "").rpartition(".")[2]
+
+
+def _workers(joblib_config: Any) -> int:
+    asked = joblib_config.n_jobs
+    return asked if asked > 0 else max(1, cores() + 1 + asked)
+
+
+def _on_joblib(launcher: Any, jobs: list[list[str]], workers: int) -> list[Any]:
+    """Each worker is a pool of its own: in a shared pool, one death kills them all and does not say whose it was."""
+    from hydra_plugins.hydra_joblib_launcher._core import execute_job
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    threads = str(threads_for_each_job(launcher.config.hydra.launcher))
+    limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
+    shared = launcher.hydra_context, launcher.config, launcher.task_function, Singleton.get_state()
+    waiting, values = deque(range(len(jobs))), {}
+    idle: list[Any] = []
+    running: dict[Future, tuple[int, Any]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                job, pool = waiting.popleft(), idle.pop() if idle else ProcessPoolExecutor(1, env=limits)
+                running[pool.submit(execute_job, job, jobs[job], *shared)] = job, pool
+            # A wait with no timeout misses Ctrl-C once a library, such as polars, has its own signal handler.
+            for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                job, pool = running[future]
+                if isinstance(future.exception(), BrokenExecutor | SystemExit):
+                    values[job] = Died("its process died.")
+                    pool.shutdown()
+                else:
+                    values[job] = future.result().return_value
+                    idle.append(pool)
+                del running[future]
+    finally:
+        wait(running, timeout=SECONDS_TO_SAVE)
+        for pool in idle:
+            pool.shutdown()
+        for _, pool in running.values():
+            pool.shutdown(kill_workers=True)
+    return [values[job] for job in range(len(jobs))]
+
+
+def _on_submitit(launcher: Any, batch: list[list[str]], first: int) -> list[JobReturn]:
+    """Hydra's launcher gives up at the first dead job and hides the rest, so it is lent an executor that goes on."""
+    import submitit
+
+    class Executor(submitit.AutoExecutor):
+        def map_array(self, *arguments: Any) -> list[Any]:
+            return [_Awaited(job) for job in super().map_array(*arguments)]
+
+    original, submitit.AutoExecutor = submitit.AutoExecutor, Executor  # type: ignore[misc]
+    try:
+        return launcher.launch(batch, first)
+    finally:
+        submitit.AutoExecutor = original  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class _Awaited:
+    """A job of submitit's, whose death is a result like any other."""
+
+    job: Any
+
+    def results(self) -> list[JobReturn]:
+        from submitit import LocalJob
+        from submitit.core.utils import UncompletedJobError
+
+        if isinstance(self.job, LocalJob):
+            self.job._results_timeout_s = 0  # only a cluster's disks can be late with a result
+        try:
+            return self.job.results()
+        except UncompletedJobError:
+            died = Died(f"its process died. Its log is {self.job.paths.stderr}")
+            return [JobReturn(status=JobStatus.COMPLETED, _return_value=died)]

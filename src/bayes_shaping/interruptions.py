@@ -1,0 +1,66 @@
+"""Holds Ctrl-C and SIGTERM back until the work so far is safe, and runs chores beside the training."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+GRACE = 0.5  # seconds for an episode to end by itself
+
+
+class Interruptions:
+    """On leaving, a signal that came meanwhile has its usual effect."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self.deadline = 0.0
+        self.may_break = False  # whether a second signal breaks into the main thread
+        self._handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._handlers[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self.received and not isinstance(error, Exception):
+            signal.raise_signal(self.received)
+            raise KeyboardInterrupt
+
+    def _note(self, number: int, frame: Any) -> None:
+        if self.received is None:
+            self.received, self.deadline = number, time.monotonic() + GRACE
+        elif self.may_break:
+            self.may_break = False
+            raise KeyboardInterrupt
+
+    def is_overdue(self) -> bool:
+        return self.received is not None and time.monotonic() > self.deadline
+
+    def break_in(self) -> None:
+        """Only a signal wakes a task that sleeps, or waits for a simulator."""
+        if self.may_break and self.received:
+            signal.pthread_kill(threading.main_thread().ident or 0, self.received)
+
+
+@contextlib.contextmanager
+def every(seconds: float, chore: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            chore()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

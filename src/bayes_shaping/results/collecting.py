@@ -1,0 +1,112 @@
+"""Turns the records of runs into the columns and the summary of a job."""
+
+import functools
+import importlib.metadata
+import itertools
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.agents import SavedAgent
+from bayes_shaping.checkpoints import Record
+from bayes_shaping.compiler.parts import Array
+from bayes_shaping.results.summary import Summary
+from bayes_shaping.trainer import Trainer
+from bayes_shaping.training import SCORES
+
+WHOLE = ("seed", "episode", "train_steps", "test_steps")
+
+
+def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str, Any]:
+    """All that `collect` needs to know of a job, as JSON."""
+    job, task, maker = trainer.job, trainer.task, trainer.maker
+    return {
+        "summary": {
+            "command": command,
+            "versions": _versions(),
+            "condition": {**job.describe(), "domain": task.name},
+            "episodes": job.episodes,
+            "score": job.domain.score,
+            "experts": list(job.expert),
+            "fingerprint": fingerprint,
+            "settings": job.settings(),
+        },
+        "reports": job.posterior.reports,
+        "potentials": maker.potentials.names,
+        "advisers": maker.coaching.names,
+        "agent": maker.about_agents,
+        "cap": task.max_steps if task.is_capped else None,
+    }
+
+
+def collect(
+    header: dict[str, Any], records: Mapping[int, Record], seconds: float
+) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent]]:
+    runs = [record for _, record in sorted(records.items())]
+    lengths = [len(run.scores) for run in runs]
+    columns = {
+        "seed": np.repeat([run.seed for run in runs], lengths),
+        "episode": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+        **dict(zip(SCORES, np.concatenate([run.scores.T for run in runs], axis=1), strict=True)),
+        **_beliefs(header, runs),
+    }
+    columns |= {name: columns[name].astype(np.int64) for name in WHOLE}
+    finished = [run.finished for run in runs]
+    lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
+    spans = np.mean([run.arrays["spans"] for run in runs], axis=0)
+    summary = {
+        "format_version": Summary.version,
+        "complete": sum(finished) == header["summary"]["settings"]["runs"],
+        "runs": len(runs),
+        "unfinished": [run.seed for run in runs if not run.finished],
+        "rows": sum(lengths),
+        "env_steps": int(columns["train_steps"].sum() + columns["test_steps"].sum()),
+        "gradient_steps": sum(run.gradient_steps for run in runs),
+        "train_seconds": seconds,
+        "final": {name: _finite(columns[name][lasts].mean()) for name in list(columns)[2:]},
+        "spans": dict(zip(header["potentials"], np.nan_to_num(spans).tolist(), strict=True)),
+        "notes": _notes(header, columns, runs),
+        **header["summary"],
+    }
+    if runs[0].regions:
+        summary["regions"] = [run.regions for run in runs]
+    return columns, summary, {run.seed: SavedAgent({**header["agent"], "seed": run.seed}, run.agent) for run in runs}
+
+
+def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]) -> list[str]:
+    notes, cap = [], header["cap"]
+    if cap and (cut := np.sum([columns["train_steps"] == cap, columns["test_steps"] == cap])):
+        notes.append(f"The task has no time limit, so {cut:,} episodes were cut at {cap:,} steps. max_steps sets this.")
+    if any(run.finished and not run.gradient_steps and "q" not in run.agent for run in runs):
+        notes.append("The network was never trained: there were too few steps. Raise episodes, or lower learner.batch.")
+    return notes
+
+
+def _beliefs(header: dict[str, Any], runs: list[Record]) -> dict[str, Array]:
+    """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
+    kinds, potentials, advisers = header["reports"], header["potentials"], header["advisers"]
+    of_potentials, (weights, trust) = (
+        np.concatenate([run.arrays[name].transpose(1, 2, 0) for run in runs], axis=2)
+        for name in ("reports", "advice_reports")
+    )
+    states = dict(zip(kinds, of_potentials, strict=True))
+    if potentials and advisers:
+        share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
+        states["weight"], weights = states["weight"] * (1 - share), weights * share
+    found = {(kind, name): row for kind in kinds for name, row in zip(potentials, states[kind], strict=True)}
+    for kind, rows in {"weight": weights, "trust": trust}.items():
+        found |= {(kind, name): row for name, row in zip(advisers, rows, strict=True)}
+    wanted = itertools.product(dict.fromkeys([*kinds, "trust"]), header["summary"]["experts"])
+    return {f"{kind}_{name}": found[kind, name] for kind, name in wanted if (kind, name) in found}
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    names = ("bayes-shaping", "numpy", "numba", "gymnasium", "torch", "hydra-core")
+    return {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in names}}
