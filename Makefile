@@ -19,6 +19,7 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 figures: .venv/installed
 	$(BIN)/python train.py -m experiment=figures

@@ -11,7 +11,7 @@ import torch
 from measure import seconds, steps_of, trained
 
 import bayes_shaping
-from bayes_shaping.config import choices
+from bayes_shaping.core.config import choices
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.sources import demonstrate
 from bayes_shaping.experiments.suite import near

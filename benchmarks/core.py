@@ -14,15 +14,15 @@ from measure import gradient_steps_of, seconds, trained
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
+from bayes_shaping.core.tables import write_table
 from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
-from bayes_shaping.learners.network import EVALUATE_BOTH, FIT
+from bayes_shaping.learners.network import EVALUATE, FIT
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.console import print_table
 from bayes_shaping.results.folder import result_so_far
 from bayes_shaping.results.tracking import Logger
-from bayes_shaping.tables import write_table
-from bayes_shaping.training import train
+from bayes_shaping.training.loop import train
 
 PAIR = 2 * LANES
 
@@ -98,7 +98,7 @@ def dqn():
         learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.maker.make(0)
         compile_for(train, run)(run)
         whole, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
-        arguments = run.learner, run.shaper.signal.mix, 20_000
+        arguments = run.learner, run.stream.signal.mix, 20_000
         batches = compile_for(_batches, *arguments)
         alone = seconds(lambda: batches(*arguments)) / (20_000 * learner.epochs)  # noqa: B023
         sb3_whole, sb3_alone = peers.stable_baselines(
@@ -118,8 +118,8 @@ def dqn():
 
 def _steps(network, repeats):
     for _ in range(repeats):
-        network.run(EVALUATE_BOTH)
-        network.run(FIT)
+        network.run(EVALUATE, 2 * len(network.targets))
+        network.run(FIT, len(network.targets))
 
 
 def shapes():

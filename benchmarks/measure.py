@@ -3,7 +3,7 @@
 import time
 
 from bayes_shaping.api import make_job
-from bayes_shaping.trainer import Trainer
+from bayes_shaping.training.trainer import Trainer
 
 
 def seconds(function, repeats=3):

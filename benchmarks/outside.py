@@ -12,10 +12,10 @@ import plain
 from measure import gradient_steps_of, seconds, steps_of, trained, trainer_for
 
 from bayes_shaping import ShapedReward
-from bayes_shaping.advice.datasets import Steps
-from bayes_shaping.advice.demonstrations import similarity
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.experiments.dpba import talk
+from bayes_shaping.experts.datasets import Steps
+from bayes_shaping.experts.demonstrations import similarity
 from bayes_shaping.results.console import print_table
 
 

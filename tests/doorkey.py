@@ -1,22 +1,27 @@
 """MiniGrid's DoorKey, compiled: a sparse task in which most actions do nothing."""
 
 import itertools
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from bayes_shaping.api import make_job
-from bayes_shaping.compiler.parts import draw, part, variables
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import draw
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import result_so_far
-from bayes_shaping.trainer import Trainer
+from bayes_shaping.training.trainer import Trainer
 
 X, Y, FACING, HELD, OPEN, KEY_X, KEY_Y, DOOR_X, DOOR_Y = range(9)  # a held key's cell is (0, 0)
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = range(7)
 AHEAD = ((1, 0), (0, 1), (-1, 0), (0, -1))
+
+
+class Door(Variables):
+    steps: int = 0
+    locked: bool = True
 
 
 @part
@@ -26,7 +31,7 @@ class Rooms(World):
     step_reward: float
     goal_reward: float
     lateness: float
-    now: Any
+    now: Door
 
     def reset(self):
         o, rng = self.observation, self.rng
@@ -76,7 +81,7 @@ class DoorKey(BuiltIn):
         return gym.spaces.MultiDiscrete(self.counts()), gym.spaces.Discrete(7)
 
     def world(self, rng, protocol):
-        now = variables(steps=0, locked=True)
+        now = Door()
         return Rooms(np.zeros(9), rng, self.side, self.step_reward, self.goal_reward, 0.9 / self.max_steps, now)
 
     def states(self):

@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
-from bayes_shaping.advice.datasets import Steps, read_steps
-from bayes_shaping.advice.demonstrations import decision_tree, similarity
-from bayes_shaping.advice.inverse import infer_reward
-from bayes_shaping.advice.memory import make_memory
 from bayes_shaping.api import make_job
-from bayes_shaping.bins import make_bins
-from bayes_shaping.domains.base import Task
+from bayes_shaping.core.bins import make_bins
+from bayes_shaping.core.neighbours import make_neighbours
+from bayes_shaping.core.task import Task
 from bayes_shaping.experiments.dpba import talk
-from bayes_shaping.experts.neighbours import make_neighbours
+from bayes_shaping.experts.datasets import Steps, read_steps
+from bayes_shaping.experts.demonstrations import decision_tree, similarity
+from bayes_shaping.experts.inverse import infer_reward
+from bayes_shaping.shaping.memory import make_memory
 
 
 def task_of(name):
@@ -53,20 +53,20 @@ def test_an_unsafe_pair_is_refused(form, learner):
 
 
 def test_a_press_goes_to_the_steps_before_it_and_fades_from_its_own_time():
-    memory = make_memory(make_bins(np.zeros(1), np.array([9.0]), np.array([10]), [[0]]), [True], 2)
+    memory = make_memory(make_bins(np.zeros(1), np.array([9.0]), np.array([10]), [[0]]), 2, 0.5, 0.9)
 
     def press():
         memory.begin()
         for state in range(8):
             memory.see(np.array([float(state)]))
             memory.act(state % 2)
-        memory.credit(0, 1.0, 2, 5)
-        return [memory.read(0, step, step % 2) for step in range(8)]
+        memory.credit(1.0, 2, 5)
+        return [memory.read(step, step % 2) for step in range(8)]
 
     credited = pytest.approx([0, 0, 0.25, 0.25, 0.25, 0.25, 0, 0])
-    assert press() == credited and memory.read(0, 2, 1) == 0
+    assert press() == credited and memory.read(2, 1) == 0
     for _ in range(1000):
-        memory.fade(0, 0.5)
+        memory.fade(0.5)
     assert press() == credited
 
 

@@ -14,11 +14,12 @@ import pytest
 from conftest import command_line
 
 import bayes_shaping
-from bayes_shaping import InputError, checkpoints, train
+from bayes_shaping import InputError, train
 from bayes_shaping.commands import jobs
 from bayes_shaping.domains.snapshots import Snapshots
 from bayes_shaping.results import result as result_module
 from bayes_shaping.results import tracking
+from bayes_shaping.training import checkpoints
 
 pytestmark = pytest.mark.filterwarnings("ignore:The job in")
 FUSE = {"steps": 0, "at": None, "effect": None}
@@ -111,7 +112,7 @@ def test_ctrl_c_while_the_files_are_written_leaves_a_usable_folder(cli, monkeypa
 
     words = "train", "episodes=20", "runs=2", "logger=none", "hydra.run.dir=out"
     with monkeypatch.context() as patch:
-        patch.setattr(bayes_shaping.agents.SavedAgent, "save", interrupt)
+        patch.setattr(bayes_shaping.experts.saved.SavedAgent, "save", interrupt)
         cli(*words, fails=True)
     assert Path("out/episodes.csv").exists() and "curves.png" in cli("plot", "out")
     cli(*words)

@@ -15,8 +15,8 @@ from PIL import Image
 
 import bayes_shaping
 from bayes_shaping.api import make_job
-from bayes_shaping.commands.config import compose, read_job
-from bayes_shaping.config import choices
+from bayes_shaping.commands.overrides import compose_words, job_of
+from bayes_shaping.core.config import choices
 
 QUICK = ("episodes=5", "logger=none")
 
@@ -44,7 +44,7 @@ def test_train_py_leaves_its_results_under_outputs(tmp_path):
 def test_python_and_hydra_compose_the_same_job(domain, learner):
     assert (
         make_job(domain, learner=learner).settings()
-        == read_job(compose([f"domain={domain}", f"learner={learner}"])).settings()
+        == job_of(compose_words([f"domain={domain}", f"learner={learner}"])).settings()
     )
 
 
@@ -60,7 +60,7 @@ def test_python_and_hydra_compose_the_same_job(domain, learner):
     ],
 )
 def test_each_pair_gets_its_published_settings(domain, learner, episodes, lr):
-    job = read_job(compose([f"domain={domain}", f"learner={learner}"]))
+    job = job_of(compose_words([f"domain={domain}", f"learner={learner}"]))
     assert (job.episodes, job.learner.lr, job.posterior.name, job.protocol.name) == (episodes, lr, "bmc", "safe")
 
 

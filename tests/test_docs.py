@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 
-from bayes_shaping.config import choices, defaults
+from bayes_shaping.core.config import choices, defaults
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_A_PERSON = re.compile(r"bayes-shaping (advise|dashboard$|record (domain=\S+ )?--|watch (?!.*--gif))|presses=")

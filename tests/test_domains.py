@@ -4,15 +4,15 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import bayes_shaping
-from bayes_shaping.advice.teachers import is_sensible
+from bayes_shaping.analysis.invariance import Solved
 from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.domains.platformer import game, level
 from bayes_shaping.experiments import train_net
 from bayes_shaping.experiments.suite import CASES
+from bayes_shaping.experiments.teachers import is_sensible
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.paper import NET_FILE, Net, Opt
-from bayes_shaping.invariance import Solved
 
 
 def opened(domain, protocol="safe", **settings):

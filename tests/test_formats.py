@@ -12,10 +12,10 @@ import pytest
 
 import bayes_shaping
 from bayes_shaping import InputError, ShapedReward
-from bayes_shaping.advice.datasets import read_steps
-from bayes_shaping.advice.presses import read_log
 from bayes_shaping.api import make_job
 from bayes_shaping.experiments.manifest import Manifest, report
+from bayes_shaping.experts.datasets import read_steps
+from bayes_shaping.experts.presses import read_log
 
 STORED = Path(__file__).parent / "stored" / "1"
 

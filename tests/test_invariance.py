@@ -5,10 +5,10 @@ import pytest
 import tasks
 
 import bayes_shaping
+from bayes_shaping.analysis.invariance import shaping_bonus
+from bayes_shaping.analysis.mdp import Mdp, changed_states
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.horizon import bound, loss, planned_policy
-from bayes_shaping.invariance import shaping_bonus
-from bayes_shaping.mdp import Mdp, changed_states
 
 
 def test_value_iteration_gives_the_closed_form():

@@ -9,7 +9,7 @@ from bayes_shaping.api import make_job
 from bayes_shaping.learners import network as operations
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
-from bayes_shaping.runs import RunMaker
+from bayes_shaping.training.runs import RunMaker
 
 
 def fitted(backend, inputs, actions, updates, **changes):
@@ -19,12 +19,12 @@ def fitted(backend, inputs, actions, updates, **changes):
     for update in range(updates):
         network.inputs[:, :inputs] = rng.normal(size=(2 * block, inputs))
         network.targets[:batch, :actions] = 3 * np.sin(network.inputs[:batch, :1] + np.arange(actions))
-        network.run(operations.EVALUATE_BOTH)
-        network.run(operations.FIT)
+        network.run(operations.EVALUATE, 2 * block)
+        network.run(operations.FIT, batch)
         if update == updates // 2:
-            network.run(operations.COPY_TO_TARGET)
-    network.run(operations.EVALUATE_TARGET)
-    network.run(operations.EVALUATE_BOTH)
+            network.run(operations.COPY_TO_TARGET, 0)
+    network.run(operations.EVALUATE_TARGET, block)
+    network.run(operations.EVALUATE, 2 * block)
     return np.concatenate([network.outputs[:, :actions], *network.export().values()], axis=None)
 
 
@@ -106,11 +106,11 @@ def test_the_default_dqn_learns(name, episodes, least):
 def test_the_double_target_values_the_online_choice_by_the_target_network(double, value):
     job = make_job("cartpole", [], {"name": "dqn", "hidden": [], "batch": 1, "target_every": 9, "double": double})
     run = RunMaker(job, job.open()).make(0)
-    learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].weights(1)
+    learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].net.weights(1)
     weights[:], bias[:] = 0, [3, 7]
-    learner.network.run(operations.COPY_TO_TARGET)
+    learner.network.run(operations.COPY_TO_TARGET, 0)
     bias[:] = [2, 1]
-    run.shaper.signal.rewards[0] = 0.5
-    learner.replay.add(learner.states, 1, run.shaper.signal, False, learner.barred)
-    learner.train(run.shaper.signal.mix)
+    run.stream.signal.rewards[0] = 0.5
+    learner.replay.add(learner.states, 1, run.stream.signal, False, learner.barred)
+    learner.train(run.stream.signal.mix)
     assert learner.network.targets[0, :2] == pytest.approx([2, 0.5 + 0.95 * value])

@@ -10,12 +10,12 @@ from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_shaping
-from bayes_shaping.advice.weighing import make_weighing
-from bayes_shaping.domains.base import Task
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
-from bayes_shaping.shaping import make_shaper
+from bayes_shaping.posteriors.trials import make_trials
+from bayes_shaping.shaping.wrappers import make_shaper
 
 
 def updated(alpha, evidence):
@@ -153,7 +153,9 @@ def test_advice_helps_before_the_first_success():
 def test_outgrown_advice_keeps_its_weight():
     experts = {"upright": lambda obs: -abs(obs[2]), "tilted": lambda obs: abs(obs[2])}
     result = bayes_shaping.train("CartPole-v1", experts, "dqn", episodes=200, runs=3)
-    assert (result.curves("scale_upright")[:, -1] == 0).any() and result.weights["upright"] > 0.99
+    last = result.episodes.groupby("seed").last()
+    outgrown = last[(last.scale_upright == 0) & (last.scale_tilted == 0)]
+    assert len(outgrown) and (outgrown.weight_upright > 0.99).all()
 
 
 def make_belief(name, experts, **settings):
@@ -278,7 +280,7 @@ def test_online_learns_from_n_rewards_and_then_the_pooled_potential():
 
 
 def test_weighing_gives_the_z_score_worked_by_hand():
-    weighing = make_weighing(2, np.random.default_rng(0), True, 0.5)
+    weighing = make_trials(2, np.random.default_rng(0), True, 0.5)
     for rewards, followed in (([0.0], [1, 1]), ([2.0, 4.0], [1, 1]), ([0.5], [0, 1])):
         weighing.followed[:], weighing.chances[:], weighing.doses[:] = followed, [0.5, 0.8], 1.0
         for reward in rewards:
@@ -295,7 +297,7 @@ def test_weighing_gives_the_z_score_worked_by_hand():
 @pytest.mark.parametrize(("effects", "weight"), [([-2.0] * 60, 0), ([2.0] * 60, 1), ([2.0] * 60 + [None] * 20, 1)])
 def test_a_lone_adviser_on_actions_has_weight_only_if_it_helps(effects, weight):
     rng = np.random.default_rng(0)
-    weighing = make_weighing(1, rng, True, 0.9)
+    weighing = make_trials(1, rng, True, 0.9)
     for effect in effects:
         if effect is None:  # its steering has faded
             weighing.settle(0, False)

@@ -19,8 +19,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv
 
 from bayes_shaping import InputError, check, train
 from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.purity import digest, is_pure
 from bayes_shaping.experts.base import Expert, Formula
-from bayes_shaping.purity import digest, is_pure
 
 
 def python(code, folder, **env):
@@ -264,7 +264,7 @@ def test_a_formula_that_indexes_out_of_range_raises(compiled):
 
 EVERY_KERNEL = """
 import conftest, bayes_shaping
-lean = {"_target_": "bayes_shaping.advice.talk.Lean"}
+lean = {"_target_": "bayes_shaping.experiments.talk.Lean"}
 runs = [bayes_shaping.train("cartpole", {"a": lean, "n": {"_target_": "bayes_shaping.experts.paper.Net"}},
     {"name": "dqn", "batches_after_episode": 3, "target_every": 2}, episodes=4, posterior="online")]
 runs.append(bayes_shaping.train({"name": "gym", "id": "Taxi-v4", "mask": True}, {"e": abs},

@@ -10,7 +10,7 @@ import pytest
 from conftest import command_line
 
 import bayes_shaping
-from bayes_shaping.config import choices
+from bayes_shaping.core.config import choices
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.results.result import Result
 

@@ -13,7 +13,7 @@ import pytest
 from conftest import command_line
 from PIL import ImageGrab
 
-from bayes_shaping.advice.presses import read_log
+from bayes_shaping.experts.presses import read_log
 
 needs_display = pytest.mark.skipif(
     not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"

@@ -1,6 +1,6 @@
 # A script, not a person.
 hostile:
-  _target_: bayes_shaping.advice.teachers.Teacher
+  _target_: bayes_shaping.experiments.teachers.Teacher
   scale: 1.0
   offset: 0.0
   presses_per_second: 1.5

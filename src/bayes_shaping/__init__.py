@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
-    from bayes_shaping.agents import load_agent
     from bayes_shaping.api import check, train
-    from bayes_shaping.errors import ExpertError, InputError
+    from bayes_shaping.core.errors import ExpertError, InputError
+    from bayes_shaping.experts.saved import load_agent
     from bayes_shaping.results.result import Result, load
-    from bayes_shaping.wrappers import ShapedReward, VectorShapedReward
+    from bayes_shaping.shaping.wrappers import ShapedReward, VectorShapedReward
 
 __all__ = [
     "ExpertError",
@@ -24,11 +24,11 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "agents": ("load_agent",),
+    "experts.saved": ("load_agent",),
     "api": ("check", "train"),
-    "errors": ("ExpertError", "InputError"),
+    "core.errors": ("ExpertError", "InputError"),
     "results.result": ("Result", "load"),
-    "wrappers": ("ShapedReward", "VectorShapedReward"),
+    "shaping.wrappers": ("ShapedReward", "VectorShapedReward"),
 }
 
 

@@ -5,16 +5,16 @@ import contextlib
 import shlex
 from pathlib import Path
 
-from bayes_shaping.advice.presses import Log, Pressing
-from bayes_shaping.commands.config import compose, read_job
 from bayes_shaping.commands.jobs import announce, shown, train_in_view
-from bayes_shaping.config import section
-from bayes_shaping.errors import InputError
-from bayes_shaping.live.coaching import KEYS, Person, Session
-from bayes_shaping.live.window import Window
+from bayes_shaping.commands.overrides import compose_words, job_of
+from bayes_shaping.commands.session import KEYS, Person, Session
+from bayes_shaping.commands.window import Window
+from bayes_shaping.core.config import section
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.experts.presses import Log, Pressing
 from bayes_shaping.results.folder import claim
 from bayes_shaping.results.tracking import Logger
-from bayes_shaping.trainer import Trainer
+from bayes_shaping.training.trainer import Trainer
 
 YOU, PRESSES = "you", "presses.jsonl"
 
@@ -34,9 +34,9 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     chosen = any(override.startswith("domain=") for override in options.overrides)
     overrides = options.overrides if chosen else ["domain=platformer", *options.overrides]
-    config, manner = (compose(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
+    config, manner = (compose_words(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
     job, logger, directory = (
-        read_job(config),
+        job_of(config),
         Logger.read(section(config, "logger"), "logger"),
         Path(config.hydra.run.dir),
     )

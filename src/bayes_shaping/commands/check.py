@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from bayes_shaping.api import check_job
-from bayes_shaping.commands.config import compose, read_job
+from bayes_shaping.commands.overrides import compose_words, job_of
 from bayes_shaping.commands.playback import within
 from bayes_shaping.results.console import print_table
 
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--agent", help="play by this saved agent, and not at random")
     parser.add_argument("--steps", type=within(10, 10**7), default=5000, help="of play")
     options = parser.parse_intermixed_args(arguments)
-    report = check_job(read_job(compose(options.overrides)), options.bonus, options.agent, options.steps)
+    report = check_job(job_of(compose_words(options.overrides)), options.bonus, options.agent, options.steps)
     if report.experts:
         print_table(*report.table())
     print("\n".join(report.notes()) or "No bad values.")

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping import storage
-from bayes_shaping.config import usual_experts
-from bayes_shaping.errors import InputError
+from bayes_shaping.core import storage
+from bayes_shaping.core.config import usual_experts
+from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.fidelity import LEARNERS
 from bayes_shaping.experiments.paper import DOMAINS, HEADINGS
 from bayes_shaping.results.tracking import first_line, panel_of, wants_online

@@ -12,17 +12,17 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from bayes_shaping.commands.config import read_job
 from bayes_shaping.commands.launchers import threads_for_each_job
+from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import EXPECTED, explain, short_errors, short_warnings
-from bayes_shaping.config import section
-from bayes_shaping.errors import caution
-from bayes_shaping.interruptions import every
+from bayes_shaping.core.config import section
+from bayes_shaping.core.errors import caution
 from bayes_shaping.results import console
 from bayes_shaping.results.folder import UNCHECKED, Folder, claim, result_so_far
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger, Tracker
-from bayes_shaping.trainer import Trainer
+from bayes_shaping.training.interruptions import every
+from bayes_shaping.training.trainer import Trainer
 
 LIVE_SECONDS = 5  # between updates of W&B
 
@@ -67,7 +67,7 @@ def _run(
 ) -> tuple[Result, Outcome]:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(_remove_if_empty, directory)
-        job, logger = read_job(config), Logger.read(section(config, "logger"), "logger")
+        job, logger = job_of(config), Logger.read(section(config, "logger"), "logger")
         job = job.model_copy(update={"threads": job.threads or threads})
         folder = cleanup.enter_context(claim(directory, job))
         tracker = cleanup.enter_context(logger.track(directory, sweep))

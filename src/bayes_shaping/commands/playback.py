@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable
 
-from bayes_shaping.agents import SavedAgent, load_agent
-from bayes_shaping.commands.config import compose
-from bayes_shaping.config import choices, defaults, section
-from bayes_shaping.domains.base import Domain, Task
-from bayes_shaping.errors import InputError
-from bayes_shaping.protocol import Protocol
+from bayes_shaping.commands.overrides import compose_words
+from bayes_shaping.core.config import choices, defaults, section
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.task import Task
+from bayes_shaping.domains.base import Domain
+from bayes_shaping.experts.saved import SavedAgent, load_agent
 
 
 def parser_for(command: str, description: str, episodes: int) -> argparse.ArgumentParser:
@@ -39,7 +40,7 @@ def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domai
         raise InputError(f"Give one agent, and settings of the domain only: not {paths[1]}.")
     agent = load_agent(paths[0]) if paths else None
     if agent is None or any(override.startswith("domain=") for override in overrides):
-        domain = Domain.read(section(compose(overrides), "domain"), "domain")
+        domain = Domain.read(section(compose_words(overrides), "domain"), "domain")
     else:
         domain = _domain_of(agent, overrides)
     task = domain.open(Protocol.named("protocol", "safe"), visible)
@@ -50,7 +51,7 @@ def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
     saved = dict(agent.about["domain"])
     if saved.get("name") not in choices("domain"):
         raise InputError("The agent's domain is not one of those in conf/. Name its task with domain=.")
-    given = section(compose([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
+    given = section(compose_words([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
     changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
     if ":" in str(saved.get("id")) and "id" not in changed:
         raise InputError(f"The agent's task would import code. If you trust it, add domain.id={saved['id']}")

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from bayes_shaping.advice.datasets import record
 from bayes_shaping.commands.playback import open_task, parser_for, within
-from bayes_shaping.domains.base import Moment, Task, World
-from bayes_shaping.errors import InputError
-from bayes_shaping.live.window import CLOSE, Status, Window
+from bayes_shaping.commands.window import CLOSE, Status, Window
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Moment, Playable, Task
+from bayes_shaping.experts.datasets import record
 
 ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
 
@@ -41,7 +41,7 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
         False,
     )
 
-    def choose(world: World) -> int:
+    def choose(world: Playable) -> int:
         nonlocal started
         tapped: list[str] = []
         while True:

@@ -8,12 +8,12 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from bayes_shaping.commands.config import read_job
 from bayes_shaping.commands.jobs import shown
 from bayes_shaping.commands.launchers import Died, launch
+from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import explain
-from bayes_shaping.config import section
-from bayes_shaping.errors import InputError
+from bayes_shaping.core.config import section
+from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
 from bayes_shaping.results import console
@@ -35,7 +35,7 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
         name = " ".join([*condition.labels.values(), *(item for item in combination if item not in shared)])
         overrides = [*condition.overrides, *combination]
         try:
-            job = read_job(loader.load_sweep_config(config, overrides))
+            job = job_of(loader.load_sweep_config(config, overrides))
             fingerprint = job.fingerprint()
         except InputError as error:
             failures.append((name, explain(error)))

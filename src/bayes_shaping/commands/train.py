@@ -9,10 +9,10 @@ import sys
 import hydra
 from omegaconf import DictConfig
 
-from bayes_shaping.commands.config import tidy
+from bayes_shaping.commands.overrides import tidy
 from bayes_shaping.commands.reporting import short_errors
-from bayes_shaping.config import CONF
-from bayes_shaping.errors import InputError
+from bayes_shaping.core.config import CONF
+from bayes_shaping.core.errors import InputError
 
 COMMAND = "BAYES_SHAPING_COMMAND"  # launchers pass the environment on to their jobs
 

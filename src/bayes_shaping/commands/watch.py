@@ -7,11 +7,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from bayes_shaping import storage
 from bayes_shaping.commands.playback import open_task, parser_for, within
-from bayes_shaping.domains.base import Moment, Task
-from bayes_shaping.errors import InputError
-from bayes_shaping.live.window import CLOSE, Status, Window
+from bayes_shaping.commands.window import CLOSE, Status, Window
+from bayes_shaping.core import storage
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Moment, Task
 
 
 def main(arguments: list[str]) -> None:

@@ -15,15 +15,15 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
-from bayes_shaping.compiler.cache import compile_signature, compiles
-from bayes_shaping.compiler.parts import OPTIONS, Array
+from bayes_shaping.compiler.cache import compile_for, compile_signature, compiles
+from bayes_shaping.compiler.parts import OPTIONS
 
 
 class Links(np.ndarray):
     """Rows of a function's address and its part's. The array keeps the parts alive."""
 
     parts: list[Any]
-    storage: list[Array]
+    storage: list[np.ndarray]
 
 
 class PlainLinks(list[tuple[Callable[..., float], Any]]):
@@ -58,9 +58,17 @@ def _linker(entry: Callable[..., float], kind: Any, arguments: tuple[Any, ...]) 
 
 def call(link: Any, arguments: tuple[Any, ...]) -> float:
     """Run a linked part's entry. The arguments must have the types that `links` was given."""
-    if isinstance(link, tuple):
-        return link[0](link[1], *arguments)
-    return _caller(tuple(map(numba.typeof, arguments)))(np.asarray(link), arguments)
+    return (
+        link[0](link[1], *arguments)
+        if isinstance(link, tuple)
+        else compile_for(_enter, link, arguments)(link, arguments)
+    )
+
+
+def bind(entry: Callable[..., float], part: Any, *arguments: Any) -> Callable[[Any], float]:
+    """`entry` on one part, as a Python function of a tuple. A call passes one array, not all that the part holds."""
+    link = links(entry, [part], *arguments)[0]
+    return functools.partial(compile_for(_enter, link, arguments), link)
 
 
 def fetch(pointer: Any) -> Any:
@@ -82,12 +90,7 @@ def _compiled_call(link: Any, arguments: Any) -> Any:
     return lambda link, arguments: _jump(link[0], link[1], arguments)
 
 
-@functools.cache
-def _caller(kinds: tuple[Any, ...]) -> Any:
-    return compile_signature(_enter, (types.int64[::1], types.BaseTuple.from_types(kinds))).entry_point
-
-
-def _enter(link: Array, arguments: tuple[Any, ...]) -> float:
+def _enter(link: Any, arguments: tuple[Any, ...]) -> float:
     return call(link, arguments)
 
 

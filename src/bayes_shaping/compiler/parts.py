@@ -9,11 +9,9 @@ import numpy as np
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, register_jitable
-from numpy.typing import NDArray
 
 from bayes_shaping.compiler.pipelines import InlineOnly
 
-Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
@@ -43,7 +41,7 @@ def part(cls: Class) -> Class:
     """Turn a class into a named tuple whose methods compiled code can call.
 
     Fields are the annotations of the class and its bases. They never change: state lives inside
-    arrays and `variables`. Methods take no keyword arguments, and neither create nor return arrays.
+    arrays and `Variables`. Methods take no keyword arguments, and neither create nor return arrays.
     """
     fields = {name: None for base in reversed(cls.__mro__) for name in get_annotations(base)}
     for name in dir(cls):
@@ -88,68 +86,11 @@ class _FindMethod(AttributeTemplate):
         return types.BoundFunction(_methods[method], kind) if isfunction(method) and method in _methods else None
 
 
-def variables(**initial: float) -> Any:
-    """Named numbers that a part can change in place, each of the type of its first value."""
-    layout = np.dtype((np.record, [(name, type(value)) for name, value in initial.items()]))
-    return np.array([tuple(initial.values())], layout)[0]
+@dataclass_transform()
+class Variables:
+    """A base for the numbers that a part changes in place. Each is annotated with its type and its first value."""
 
-
-@kernel
-def copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@kernel
-def fill(target: Array, value: float) -> None:
-    for i in range(len(target)):
-        target[i] = value
-
-
-@kernel
-def dot(left: Array, right: Array) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@kernel
-def argmax(values: Array) -> int:
-    """The index of the largest value; the first, if several tie."""
-    highest = values[0]
-    for i in range(1, len(values)):
-        highest = max(highest, values[i])
-    # A search by branches lets the processor guess the answer and run ahead, which halves a step's time.
-    for i in range(len(values)):
-        if values[i] == highest:
-            return i
-    return 0
-
-
-@kernel
-def argmax_among(values: Array, barred: Array) -> int:
-    """`argmax`, without the indices that are barred. An empty `barred` bars none."""
-    if len(barred) == 0:
-        return argmax(values)
-    best = 0
-    for i in range(1, len(values)):
-        if barred[best] or (values[i] > values[best] and not barred[i]):
-            best = i
-    return best
-
-
-@kernel
-def normalise(source: Array, target: Array) -> None:
-    """Scale non-negative numbers to sum to 1. All zeros become equal shares."""
-    total = 0.0
-    for i in range(len(source)):
-        total += source[i]
-    for i in range(len(source)):
-        target[i] = source[i] / total if total > 0 else 1.0 / len(source)
-
-
-@kernel
-def draw(rng: np.random.Generator, count: int) -> int:
-    """A uniform integer below `count`."""
-    return int(rng.random() * count)
+    def __new__(cls, **first: Any) -> Any:
+        kinds = get_annotations(cls)
+        values = tuple(first.get(name, getattr(cls, name)) for name in kinds)
+        return np.array([values], np.dtype((np.record, list(kinds.items()))))[0]

@@ -1,4 +1,4 @@
-"""SIMD vectors of float32 for numba, which otherwise will not keep a matrix tile in registers.
+"""SIMD vectors of floats for numba, which otherwise will not keep a matrix tile in registers.
 
 Offsets count floats from the start of a flat array, and are not checked.
 """
@@ -17,12 +17,12 @@ LANES = 16 if "+avx512f" in get_host_cpu_features() else 8
 
 
 class _Vector(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Vector{width}")
+    def __init__(self, width: int, bits: int = 32) -> None:
+        self.width, self.bits = width, bits
+        super().__init__(f"Vector{width}x{bits}")
 
     def llvm(self) -> Any:
-        return ir.VectorType(ir.FloatType(), self.width)
+        return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), self.width)
 
 
 @register_model(_Vector)
@@ -52,8 +52,8 @@ def splat(typing: Any, scalar: Any, width: Any) -> Any:
     """`scalar` in each of `width` lanes. The width must be a constant."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    kind = _Vector(width.literal_value)
-    return kind(types.float32, width), lambda _, builder, __, values: _spread(builder, values[0], kind)
+    kind = _Vector(width.literal_value, scalar.bitwidth)
+    return kind(scalar, width), lambda _, builder, __, values: _spread(builder, values[0], kind)
 
 
 @intrinsic
@@ -71,7 +71,7 @@ def broadcast(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """A vector as wide as `like`, with one float in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        scalar = builder.load(_pointer(context, builder, signature, values, ir.FloatType()))
+        scalar = builder.load(_pointer(context, builder, signature, values, like.llvm().element))
         return _spread(builder, scalar, like)
 
     return like(array, types.intp, like), emit
@@ -88,7 +88,9 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a × b + c."""
+    """a × b + c. In double precision it is not fused, so that it is the same on every processor."""
+    if a.bits == 64:
+        return a(a, b, c), lambda _, builder, __, values: builder.fadd(builder.fmul(*values[:2]), values[2])
     return a(a, b, c), lambda _, builder, __, values: _builtin(builder, "fmuladd", a, values)
 
 

@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bayes_shaping.compiler.parts import Array, kernel, part, variables
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
-from bayes_shaping.protocol import Protocol
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
@@ -29,10 +30,14 @@ def push(state: Array, force: float) -> None:
     state[3] += SECONDS * turning
 
 
+class Clock(Variables):
+    steps: int = 0
+
+
 class Cart(World):
     state: Array
     rng: np.random.Generator
-    now: Any
+    now: Clock
 
     def reset(self) -> None:
         for i in range(4):
@@ -69,7 +74,7 @@ class CartPole(BuiltIn):
         return gym.spaces.Box(-high, high), gym.spaces.Discrete(2)
 
     def world(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
-        return Pole(np.zeros(4), np.zeros(4), rng, variables(steps=0), self.max_steps, protocol.published_tasks)
+        return Pole(np.zeros(4), np.zeros(4), rng, Clock(), self.max_steps, protocol.published_tasks)
 
     def draw(self, world: Cart, progress: float = 1.0) -> Array:
         image = Image.new("RGB", (600, 400), "white")

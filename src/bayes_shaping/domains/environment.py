@@ -7,13 +7,15 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, is_ours, part
-from bayes_shaping.domains.base import Domain, Task, Transitions, World
+from bayes_shaping.compiler.parts import is_ours, part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.settings import Count
+from bayes_shaping.core.spaces import first_fault
+from bayes_shaping.core.task import Task, Transitions
+from bayes_shaping.domains.base import Domain, World
 from bayes_shaping.domains.finite import outcomes_by_stepping
-from bayes_shaping.errors import InputError
-from bayes_shaping.protocol import Protocol
-from bayes_shaping.settings import Count
-from bayes_shaping.spaces import first_fault
 
 
 class BuiltIn(Domain):
@@ -87,7 +89,9 @@ class BuiltInTask(Task):
 
 
 class BuiltInEnv(gym.Env[Any, Any]):
-    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
+    """For render_mode="human", gymnasium.make adds the window."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(self, domain: BuiltIn | str, render_mode: str | None = None) -> None:
         self.domain = BuiltIn.named("domain", domain) if isinstance(domain, str) else domain
@@ -96,35 +100,18 @@ class BuiltInEnv(gym.Env[Any, Any]):
         self.coordinates = self.domain.open(self.protocol).coordinates
         self.metadata = {**self.metadata, "render_fps": self.domain.frames_per_second}
         self.render_mode = render_mode
-        self.window: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.world = self.domain.world(self.np_random, self.protocol)
         self.world.reset()
-        return self._observe(), {}
+        return self.coordinates.decode(self.world.observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} is not in {self.action_space}.")
         reward, terminated, truncated = self.world.step(int(action))
-        return self._observe(), float(reward), bool(terminated), bool(truncated), {}
-
-    def _observe(self) -> Any:
-        if self.render_mode == "human":
-            self.render()
-        return self.coordinates.decode(self.world.observation)
+        return self.coordinates.decode(self.world.observation), float(reward), bool(terminated), bool(truncated), {}
 
     def render(self) -> Any:
-        if self.render_mode != "human":
-            return self.domain.draw(self.world) if self.render_mode else None
-        from bayes_shaping.live.window import Window
-
-        self.window = self.window or Window(self.domain.name)
-        self.window.show_alone(self.domain.draw(self.world), self.metadata["render_fps"])
-        return None
-
-    def close(self) -> None:
-        if self.window:
-            self.window.close()
-            self.window = None
+        return self.domain.draw(self.world) if self.render_mode else None

@@ -9,8 +9,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from bayes_shaping.compiler.parts import Array, kernel, part
-from bayes_shaping.domains.base import Task, Transitions, World
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.task import Task, Transitions
+from bayes_shaping.domains.base import World
 from bayes_shaping.domains.snapshots import layers
 
 PROBABILITY, SUCCESSOR, REWARD, TERMINATED = range(4)

@@ -10,16 +10,17 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import TaxiEnv
 
-from bayes_shaping import boundary
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core import boundary
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError, brief, caution
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.state import seeded
+from bayes_shaping.core.task import Task, Transitions
+from bayes_shaping.core.user_code import import_from_here
 from bayes_shaping.domains import finite
-from bayes_shaping.domains.base import Domain, Task, Transitions, World
+from bayes_shaping.domains.base import Domain, World
 from bayes_shaping.domains.hosted import Host
 from bayes_shaping.domains.snapshots import copy_of, layers
-from bayes_shaping.errors import InputError, brief, caution
-from bayes_shaping.protocol import Protocol
-from bayes_shaping.state import seeded
-from bayes_shaping.user_code import import_from_here
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
 LONGEST_CLOCK = 50_000
@@ -182,7 +183,8 @@ class GymTask(Task):
             hosts.append(Host(tester, self, TEST_SEEDS + seed, owned))
         for host in hosts:
             host.watch_for_changes()
-        return hosts[0].world(), hosts[-1].world()
+        worlds = [host.world() for host in hosts]
+        return worlds[0], worlds[-1]
 
     def _single_for_run(self, more_follow: bool) -> Any:
         self._runs += 1

@@ -7,13 +7,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping import boundary
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.parts import Array, argmax, part
-from bayes_shaping.domains.base import Task, World
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core import boundary
+from bayes_shaping.core.arrays import Array, argmax
+from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.core.spaces import Coordinates
+from bayes_shaping.core.task import Task
+from bayes_shaping.domains.base import World
 from bayes_shaping.domains.snapshots import Snapshots
-from bayes_shaping.errors import InputError, caution
-from bayes_shaping.spaces import Coordinates
 
 RESET = -1
 

@@ -114,7 +114,7 @@ class Snapshots:
             name = f"layer {[id(layer) for layer in self.layers].index(id(value))}"
         elif isinstance(value, type | ModuleType) or inspect.isroutine(value):
             line = getattr(getattr(value, "__code__", None), "co_firstlineno", "")
-            name = f"{getattr(value, '__qualname__', None) or getattr(value, '__name__', '')} {type(value).__name__} {line}"
+            name = f"{getattr(value, '__qualname__', value.__name__)} {type(value).__name__} {line}"
         elif type(value).__module__.startswith(_REBUILT_BY_RESET) or _is_stream(value):
             raise _Rebuilt
         else:

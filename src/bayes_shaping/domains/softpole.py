@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.compiler.parts import part, variables
-from bayes_shaping.domains.cartpole import FORCE, Cart, CartPole, push
-from bayes_shaping.protocol import Protocol
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.domains.cartpole import FORCE, Cart, CartPole, Clock, push
 
 WALL, FALLEN = 4.0, math.pi / 4
 
@@ -30,4 +30,4 @@ class SoftPole(CartPole):
         return gym.spaces.Box(-high, high), gym.spaces.Discrete(2)
 
     def world(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
-        return Walled(np.zeros(4), np.zeros(4), rng, variables(steps=0))
+        return Walled(np.zeros(4), np.zeros(4), rng, Clock())

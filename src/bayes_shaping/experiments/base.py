@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.settings import Settings
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result, load
-from bayes_shaping.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping import storage
-from bayes_shaping.compiler.parts import Array
-from bayes_shaping.errors import InputError
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, override, with_experts
-from bayes_shaping.experiments.suite import CASES, Advice, Case
+from bayes_shaping.experiments.suite import CASES, AdviceSet, Case
 from bayes_shaping.results import plots
 from bayes_shaping.results.result import load
 from bayes_shaping.results.statistics import (
@@ -68,7 +68,7 @@ class Benchmark(Experiment):
         ]
 
 
-def _trials(case: Case) -> Iterator[tuple[str, str, Advice, list[str]]]:
+def _trials(case: Case) -> Iterator[tuple[str, str, AdviceSet, list[str]]]:
     yield "", NONE, {}, ["posterior=uniform"]
     for kind, experts in case.advice().items():
         yield from ((kind, name, experts, [f"posterior={name}"]) for name in POSTERIORS)

@@ -36,7 +36,7 @@ POLE_SETTINGS = {
 
 
 def talk(kind: str, **settings: Any) -> dict[str, Any]:
-    return {"_target_": f"bayes_shaping.advice.talk.{kind}", **settings}
+    return {"_target_": f"bayes_shaping.experiments.talk.{kind}", **settings}
 
 
 class Dpba(Study):

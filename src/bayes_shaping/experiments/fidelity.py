@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping import storage
-from bayes_shaping.config import PACKAGE
+from bayes_shaping.core import storage
+from bayes_shaping.core.config import PACKAGE
 from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result

@@ -5,18 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from bayes_shaping import storage
+from bayes_shaping.analysis.invariance import Solved, shaping_bonus
+from bayes_shaping.analysis.mdp import Mdp
 from bayes_shaping.api import make_job
-from bayes_shaping.compiler.parts import Array, part
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.settings import NonNegative, Share
+from bayes_shaping.core.task import Task
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, with_experts
 from bayes_shaping.experts.base import Expert, Formula, Problem
-from bayes_shaping.invariance import Solved, shaping_bonus
-from bayes_shaping.mdp import Mdp
 from bayes_shaping.results import plots
 from bayes_shaping.results.statistics import with_interval, written
-from bayes_shaping.settings import NonNegative, Share
 
 TASK = "FrozenLake8x8-v1"
 

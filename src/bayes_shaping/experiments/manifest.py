@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bayes_shaping import storage
-from bayes_shaping.config import choices, defaults
+from bayes_shaping.core import storage
+from bayes_shaping.core.config import choices, defaults
 from bayes_shaping.experiments.base import Experiment, Finding
 from bayes_shaping.results.result import fingerprint_of, job_folders
 

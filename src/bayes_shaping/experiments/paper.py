@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
-from bayes_shaping.config import usual_experts
+from bayes_shaping.core.config import usual_experts
+from bayes_shaping.core.settings import Count
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.base import Condition, Experiment, Finding
 from bayes_shaping.experiments.fidelity import ALL, LEARNERS, WEIGHT_EPISODES, Cells
 from bayes_shaping.results import plots
-from bayes_shaping.settings import Count
 
 DOMAINS = {1: "gridworld", 2: "cartpole"}
 HEADINGS = {"gridworld": ("Gridworld", "Steps to goal"), "cartpole": ("CartPole", "Steps balanced")}

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.advice.datasets import record
-from bayes_shaping.advice.teachers import is_sensible
 from bayes_shaping.api import make_job, train
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.study import Curves, Study, line, mean_of
 from bayes_shaping.experiments.suite import built_in, near
+from bayes_shaping.experiments.teachers import is_sensible
+from bayes_shaping.experts.datasets import record
 from bayes_shaping.results import plots
 from bayes_shaping.results.statistics import ratio_of_means, with_interval, written
 

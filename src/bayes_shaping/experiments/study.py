@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping import storage
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, group, markdown_table, with_experts
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.statistics import with_interval, written

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayes_shaping.config import defaults
+from bayes_shaping.core.config import defaults
 
-Advice = dict[str, dict[str, Any]]
+AdviceSet = dict[str, dict[str, Any]]
 SCALES, OFFSETS = (0.001, 1000.0, 0.03, 30.0, 7.0), (1000.0, -1000.0, 300.0, -40.0, 0.5)
 
 
@@ -14,7 +14,7 @@ def built_in(name: str, **changes: Any) -> dict[str, Any]:
 
 
 def heuristic(kind: str, **settings: Any) -> dict[str, Any]:
-    return {"_target_": f"bayes_shaping.experts.heuristics.{kind}", **settings}
+    return {"_target_": f"bayes_shaping.experiments.heuristics.{kind}", **settings}
 
 
 def near(*target: float | None, **settings: Any) -> dict[str, Any]:
@@ -43,9 +43,14 @@ class Case:
     held_out: bool = False  # not run until the defaults were frozen
 
     def wave(self, seed: int, cycles: float) -> dict[str, Any]:
-        return {"_target_": "bayes_shaping.experts.uninformed.Wave", "seed": seed, "cycles": cycles, "scale": self.size}
+        return {
+            "_target_": "bayes_shaping.experiments.heuristics.Wave",
+            "seed": seed,
+            "cycles": cycles,
+            "scale": self.size,
+        }
 
-    def advice(self) -> dict[str, Advice]:
+    def advice(self) -> dict[str, AdviceSet]:
         rand = built_in("rand", limit=self.size)
         bad = {"neg": negated(self.good), "decoy": self.decoy}
         mixed = {name: built_in(name) for name in self.paper_experts} or {
@@ -68,14 +73,14 @@ class Case:
             "noise-only": noise,
         }
 
-    def crowded(self) -> Advice:
+    def crowded(self) -> AdviceSet:
         """The mixed advice, and 45 useless experts."""
         useless = [built_in("rand", limit=self.size)] * 15 + [
             self.wave(300 + i, 1000 if i < 15 else 2) for i in range(30)
         ]
         return self.advice()["mixed"] | {f"useless{i}": expert for i, expert in enumerate(useless)}
 
-    def half_right(self) -> Advice:
+    def half_right(self) -> AdviceSet:
         axis, threshold, mirror = self.halves or (0, 0, 0)
         shared = {"of": {**self.good, "scale": 1.0}, "axis": axis, "threshold": threshold, "mirror": mirror}
         scale = self.good.get("scale", 1.0)

@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 from bayes_shaping.api import train
+from bayes_shaping.core.storage import write_text
 from bayes_shaping.experts.paper import NET_FILE
-from bayes_shaping.storage import write_text
 
 LEARNER = {"name": "dqn", "hidden": [6, 6], "epsilon_min": 0.5, "memory": 100_000, "target_every": 500, "double": True}
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.advice.base import Advice, python_rater
-from bayes_shaping.agents import SavedAgent, agent_file, load_agent
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Task
+from bayes_shaping.core.user_code import load_function
+from bayes_shaping.experts.actions import Advice, python_rater
 from bayes_shaping.experts.base import Expert, Potential, Problem
-from bayes_shaping.user_code import load_function
+from bayes_shaping.experts.saved import SavedAgent, agent_file, load_agent
 
 
 class Agent(Expert):
@@ -36,7 +36,7 @@ class Agent(Expert):
         def q(observation: Any, action: Any) -> float:
             return agent.action_values(state_map(observation))[action_map(action)]
 
-        return Advice("steer", lambda world, rng: python_rater(problem.name, q, problem.task, world), True)
+        return Advice("steer", lambda observe, rng: python_rater(problem.name, q, problem.task, observe), True)
 
     def code(self) -> list[Any]:
         return [each for each in (self.state_map, self.action_map) if each]

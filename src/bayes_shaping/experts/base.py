@@ -4,20 +4,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bayes_shaping.compiler.parts import Array, Fields
-from bayes_shaping.domains.base import Domain, Task
-from bayes_shaping.protocol import Protocol
-from bayes_shaping.settings import Settings
+from bayes_shaping.compiler.links import fetch
+from bayes_shaping.compiler.parts import Fields
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.settings import Settings
+from bayes_shaping.core.task import Task
 
 
 @dataclass(frozen=True)
 class Problem:
     """What an expert may know beforehand."""
 
-    domain: Domain
+    domain: Any  # its settings
     task: Task
     protocol: Protocol
     name: str = ""  # its own
+
+    def is_for(self, kind: str) -> bool:
+        """Whether the domain's class has this name, or descends from one that does."""
+        return any(base.__name__ == kind for base in type(self.domain).__mro__)
+
+    def require(self, kind: str) -> Any:
+        if not self.is_for(kind):
+            raise InputError(f"it is for domain={kind.lower()}, not domain={self.domain.name}")
+        return self.domain
 
 
 class Formula(Fields):
@@ -31,9 +43,9 @@ class Formula(Fields):
         return self
 
 
-def evaluate(formula: Formula, observation: Array) -> float:
-    """For `compile_for`, to call a formula from Python."""
-    return formula.value(observation)
+def formula_value(pointer: Any, observation: Array) -> float:
+    """The entry of a link to a formula."""
+    return float(fetch(pointer).value(observation))
 
 
 @dataclass(frozen=True)

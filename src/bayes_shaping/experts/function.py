@@ -1,4 +1,4 @@
-"""A user's own potential: a Python function or a torch module."""
+"""A user's own advice: a Python function or a torch module."""
 
 import copy
 import sys
@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+from pydantic import AliasChoices, Field
 
+from bayes_shaping.core.user_code import load_function
+from bayes_shaping.experts.actions import ActionExpert, Advice, python_rater
 from bayes_shaping.experts.base import Expert, Potential, Problem
-from bayes_shaping.user_code import load_function
 
 
 class Function(Expert):
@@ -45,3 +47,18 @@ class ModuleValue:
             return self.users_code({key: batch(value) for key, value in observation.items()}).max()
         as_it_is = self.takes_observations or isinstance(self.space, gym.spaces.Box)  # images keep their shape
         return self.users_code(batch(observation if as_it_is else gym.spaces.flatten(self.space, observation))).max()
+
+
+class Rating(ActionExpert):
+    """A function of an observation and an action."""
+
+    function: str | Callable[..., Any] = Field(validation_alias=AliasChoices("advice", "potential"))
+
+    def build(self, problem: Problem) -> Advice:
+        function = load_function(self.function)
+        return self.advise(
+            lambda observe, rng: python_rater(problem.name, function, problem.task, observe), "blend", True
+        )
+
+    def code(self) -> list[Any]:
+        return [self.function]

@@ -5,22 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping import limits
-from bayes_shaping.advice.base import Advice, AnyAction, python_rater
-from bayes_shaping.agents import SavedAgent
-from bayes_shaping.config import choose, section
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
+from bayes_shaping.core import limits
+from bayes_shaping.core.config import choose, section
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.actions import Advice, AnyAction, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.saved import SavedAgent
 
 # The key that says what kind of advice a user's own expert is.
 KINDS = {
     "function": {"_target_": "bayes_shaping.experts.function.Function"},
     "agent": {"_target_": "bayes_shaping.experts.agent.Agent"},
-    "advice": {"_target_": "bayes_shaping.advice.functions.Rating"},
-    "potential": {"_target_": "bayes_shaping.advice.functions.Rating", "form": "steer"},
-    "demonstrations": {"_target_": "bayes_shaping.advice.demonstrations.Demonstrations"},
-    "presses": {"_target_": "bayes_shaping.advice.presses.Replayed"},
+    "advice": {"_target_": "bayes_shaping.experts.function.Rating"},
+    "potential": {"_target_": "bayes_shaping.experts.function.Rating", "form": "steer"},
+    "demonstrations": {"_target_": "bayes_shaping.experts.demonstrations.Demonstrations"},
+    "presses": {"_target_": "bayes_shaping.experts.presses.Replayed"},
 }
 Experts = Mapping[str, Any] | Sequence[str] | str | None
 
@@ -57,10 +57,12 @@ def _read(name: Any, value: Any) -> Expert:
 
 def _as_initial(name: str, potential: Any, task: Task) -> Advice:
     if isinstance(potential, Formula):
-        return Advice("initial", lambda world, rng: AnyAction(potential.for_run()))
+        return Advice("initial", lambda observe, rng: AnyAction(potential.for_run()))
     if not callable(potential):
         raise InputError("initial=true is for a fixed potential of the state; advice on actions takes form=initial")
-    return Advice("initial", lambda world, rng: python_rater(name, lambda seen, _: potential(seen), task, world), True)
+    return Advice(
+        "initial", lambda observe, rng: python_rater(name, lambda seen, _: potential(seen), task, observe), True
+    )
 
 
 def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:

@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from bayes_shaping import storage
-from bayes_shaping.bins import AXIS, LAST, STRIDE, Bins
-from bayes_shaping.compiler.parts import Array, argmax, copy, fill, part
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array, argmax, copy, fill
+from bayes_shaping.core.bins import AXIS, LAST, STRIDE, Bins
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.inputs import Inputs
+from bayes_shaping.core.neighbours import Neighbours, make_neighbours
+from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
 from bayes_shaping.experts.base import Formula
-from bayes_shaping.experts.neighbours import Neighbours, make_neighbours
-from bayes_shaping.experts.perceptron import Perceptron, make_perceptron
-from bayes_shaping.learners.replay import Inputs
 
 
 class Model(Formula):
@@ -51,9 +52,9 @@ class NetworkModel(Model):
 
     def value(self, observation: Array) -> float:
         self.inputs.compress(observation, self.compressed)
-        self.inputs.expand(self.compressed, self.network.units[0])
-        self.network.forward()
-        copy(self.network.units[-1, : len(self.values)], self.values)
+        self.inputs.expand(self.compressed, self.network.inputs[0])
+        self.network.forward(WEIGHTS, 0, 0, 1)
+        copy(self.network.outputs[0, : len(self.values)], self.values)
         return self.values[argmax(self.values)] + self.potential[self.states.nearest(self.compressed, np.inf)[0]]
 
     def for_run(self) -> Self:
@@ -121,5 +122,5 @@ def _network(arrays: dict[str, Array], actions: int) -> Model:
     _require(potential.ndim == 1, np.isfinite(potential).all(), np.isfinite(states).all())
     _require(states.shape == (len(potential), size), np.isfinite([inputs.centre, inputs.factor]).all())
     neighbours = make_neighbours(states if np.ptp(potential) > 0 else states[:1])
-    network = make_perceptron(layers, float(arrays["leak"]))
+    network = make_perceptron([layer.astype(np.float32) for layer in layers], float(arrays["leak"]))
     return NetworkModel(np.zeros(actions), np.zeros(size), network, inputs, neighbours, potential)

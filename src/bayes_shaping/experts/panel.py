@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping import limits
-from bayes_shaping.bins import STRIDE, Bins, make_bins, no_bins
-from bayes_shaping.boundary import LARGEST, ask, out_of_range
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import call, fetch, links
-from bayes_shaping.compiler.parts import Array, copy, is_ours, part
-from bayes_shaping.domains.base import Task, World
-from bayes_shaping.errors import ExpertError
-from bayes_shaping.experts.base import Expert, Formula, Noise, Potential
-from bayes_shaping.purity import digest, is_pure
+from bayes_shaping.compiler.links import call, links
+from bayes_shaping.compiler.parts import is_ours, part
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.bins import STRIDE, Bins, make_bins, no_bins
+from bayes_shaping.core.boundary import LARGEST, ask, out_of_range
+from bayes_shaping.core.errors import ExpertError
+from bayes_shaping.core.purity import digest, is_pure
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, formula_value
 
 
 @part
@@ -55,42 +56,34 @@ class Panel:
                     self.complain.call(column)
 
 
-def _value(pointer: Any, observation: Array) -> float:
-    return float(fetch(pointer).value(observation))
-
-
 def _values(formula: Formula, states: Array, out: Array) -> None:
     for i in range(len(states)):
         out[i] = formula.value(states[i])
 
 
 class Potentials:
-    """The work on a job's potentials that all its runs share."""
+    """The experts that are potentials, and the work on them that all of a job's runs share."""
 
-    def __init__(
-        self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential], watched: bool
-    ) -> None:
+    def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential], watched: bool):
         self.task, self.names = task, list(built)
         self.scale = np.array([experts[name].scale for name in built], float)
         self.offset = np.array([experts[name].offset for name in built], float)
         self.bins, self.cells, self.table = _empty_table(task, len(built))
         self.python: list[tuple[int, str, Callable[[Any], Any], float, float]] = []
         self.formulas: dict[int, Formula] = {}
-        noise, self.untabled = {}, np.ones(len(built), bool)
+        self.noise: dict[int, float] = {}
         # One expert that is not pure may change what another reads.
-        functions = [each for each in built.values() if callable(each)]
-        self.all_pure = task.states is not None and not watched and all(map(is_pure, functions))
+        self.all_pure = len(self.table) > 1 and not watched and all(map(is_pure, filter(callable, built.values())))
         for column, (name, potential) in enumerate(built.items()):
             scale, offset = experts[name].scale, experts[name].offset
             if isinstance(potential, Noise):
-                noise[column] = potential.limit
+                self.noise[column] = potential.limit
             elif (values := self._tabulate(name, potential, scale, offset)) is not None:
-                self.table[self.cells, column], self.untabled[column] = values, False
+                self.table[self.cells, column] = values
             elif isinstance(potential, Formula):
                 self.formulas[column] = potential
             else:
                 self.python.append((column, name, potential, scale, offset))
-        self.noisy, self.noise_limits = np.array(list(noise), np.int64), np.array(list(noise.values()), float)
 
     def _tabulate(self, name: str, potential: Any, scale: float, offset: float) -> Array | None:
         """Its scaled answer in every state, if those are surely what it would say when they are visited."""
@@ -110,38 +103,33 @@ class Potentials:
             values = scale * values + offset
         return values if (np.abs(values) < LARGEST).all() else None
 
-    def panel(self, world: World, rng: np.random.Generator, asks: int) -> Panel:
-        answers = np.zeros((asks, len(self.names)))
-        observation_of, python = self.task.observation_of, self.python
+    def ask_python(self, observation: Any, out: Array) -> None:
+        for column, name, function, scale, offset in self.python:
+            out[column] = scale * ask(name, function, observation) + offset
 
-        def ask_python(row: int) -> None:
-            observation = observation_of(world)
-            for column, name, function, scale, offset in python:
-                answers[row, column] = scale * ask(name, function, observation) + offset
+    def panel(self, observe: Callable[[], Any], rng: np.random.Generator, asks: int, calls_back: bool) -> Panel:
+        """Unless it `calls_back`, the caller has `ask_python` fill `table[0]` before each question."""
+        answers = np.zeros((asks, len(self.names)))
+        rows = list(answers)
 
         def complain(column: int) -> None:
-            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), observation_of(world))
+            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), observe())
 
-        formulas = links(_value, [formula.for_run() for formula in self.formulas.values()], np.zeros(0))
         return Panel(
-            *(
-                answers,
-                self.scale,
-                self.offset,
-                self.bins,
-                self.table,
-                formulas,
-                np.array(list(self.formulas), np.int64),
-            ),
-            *(
-                self.noisy,
-                self.noise_limits,
-                rng,
-                PythonCall(ask_python),
-                bool(python),
-                np.flatnonzero(self.untabled),
-                PythonCall(complain),
-            ),
+            answers=answers,
+            scale=self.scale,
+            offset=self.offset,
+            bins=self.bins,
+            table=self.table if len(self.table) > 1 else self.table.copy(),
+            formulas=links(formula_value, [formula.for_run() for formula in self.formulas.values()], np.zeros(0)),
+            formula_columns=np.array(list(self.formulas), np.int64),
+            noisy=np.array(list(self.noise), np.int64),
+            noise_limits=np.array(list(self.noise.values()), float),
+            rng=rng,
+            ask_python=PythonCall(lambda row: self.ask_python(observe(), rows[row])),
+            has_python=calls_back and bool(self.python),
+            untabled=np.array([*self.formulas, *self.noise, *(column for column, *_ in self.python)], np.int64),
+            complain=PythonCall(complain),
         )
 
 

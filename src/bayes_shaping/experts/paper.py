@@ -1,30 +1,21 @@
 """The experts of section 4 of Gimelfarb, Sanner and Lee (2018)."""
 
 import json
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, part
-from bayes_shaping.config import PACKAGE
-from bayes_shaping.domains.base import Domain
-from bayes_shaping.domains.cartpole import CartPole
-from bayes_shaping.domains.gridworld import Gridworld
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.config import PACKAGE
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
 from bayes_shaping.experts.base import Expert, Formula, Problem
-from bayes_shaping.experts.perceptron import Perceptron, make_perceptron
 
 NET_FILE = PACKAGE / "data" / "cartpole_net.json"
-Kind = TypeVar("Kind", bound=Domain)
 
 
-def require(problem: Problem, kind: type[Kind]) -> Kind:
-    if not isinstance(problem.domain, kind):
-        raise InputError(f"it is for domain={kind.__name__.lower()}, not domain={problem.domain.name}")
-    return problem.domain
-
-
-def _legs(grid: Gridworld) -> Array:
+def _legs(grid: Any) -> Array:
     return np.abs(np.diff([grid.start, *grid.flags], axis=0)).sum(axis=1)
 
 
@@ -46,7 +37,7 @@ class Opt(Expert):
     """V*: minus the length of the shortest route through the remaining flags."""
 
     def build(self, problem: Problem) -> Formula:
-        grid = require(problem, Gridworld)
+        grid = problem.require("Gridworld")
         return ShortestRoute(1.0, np.array(grid.flags), _legs(grid).sum() - _legs(grid).cumsum())
 
 
@@ -64,7 +55,7 @@ class Good(Expert):
     """The heuristic of Ng, Harada and Russell (1999), which takes the flags to be evenly spaced."""
 
     def build(self, problem: Problem) -> Formula:
-        grid = require(problem, Gridworld)
+        grid = problem.require("Gridworld")
         return EvenFlags(1.0, int(_legs(grid).sum()), len(grid.flags))
 
 
@@ -80,7 +71,7 @@ class Guess(Expert):
     centre: float = 0.0  # the angle that it takes to be best
 
     def build(self, problem: Problem) -> Formula:
-        require(problem, CartPole)
+        problem.require("CartPole")
         return Upright(self.centre)
 
 
@@ -90,9 +81,9 @@ class LargerOutput(Formula):
     network: Perceptron
 
     def value(self, observation: Array) -> float:
-        copy(observation, self.network.units[0])
-        self.network.forward()
-        return self.sign * max(self.network.units[-1, 0], self.network.units[-1, 1])
+        copy(observation, self.network.inputs[0])
+        self.network.forward(WEIGHTS, 0, 0, 1)
+        return self.sign * max(self.network.outputs[0, 0], self.network.outputs[0, 1])
 
     def for_run(self) -> Self:
         return type(self)(self.sign, self.network.copied())
@@ -102,7 +93,7 @@ class Net(Expert):
     """A trained 4-6-6-2 Q-network. `make net` trains it again."""
 
     def build(self, problem: Problem) -> Formula:
-        require(problem, CartPole)
+        problem.require("CartPole")
         layers = json.loads(NET_FILE.read_text(encoding="utf-8"))["layers"]
         return LargerOutput(1.0, make_perceptron([np.array(layer) for layer in layers], 0.0))
 
@@ -111,9 +102,9 @@ class Neg(Expert):
     """−`net` on CartPole. On the gridworld, −V* as the paper's text says, or −`good` as its figures have it."""
 
     def build(self, problem: Problem) -> Formula:
-        if isinstance(problem.domain, Gridworld):
+        if problem.is_for("Gridworld"):
             formula: Any = (Good() if problem.protocol.published_tasks else Opt()).build(problem)
-        elif isinstance(problem.domain, CartPole):
+        elif problem.is_for("CartPole"):
             formula = Net().build(problem)
         else:
             raise InputError(f"it is for domain=gridworld or cartpole, not domain={problem.domain.name}")

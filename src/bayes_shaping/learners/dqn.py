@@ -7,26 +7,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bayes_shaping import limits
 from bayes_shaping.compiler.cache import compiles
-from bayes_shaping.compiler.parts import Array, argmax_among, copy, dot, part, variables
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array, argmax_among, copy, dot
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.inputs import FLOAT32_ROOM, Inputs, make_inputs
+from bayes_shaping.core.settings import Count, NonNegative, Share, Whole
+from bayes_shaping.core.signal import Signal
+from bayes_shaping.core.task import Task
+from bayes_shaping.core.user_code import load_function
 from bayes_shaping.learners import fused
-from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
-from bayes_shaping.learners.network import (
-    COPY_TO_TARGET,
-    EVALUATE_BOTH,
-    EVALUATE_FIRST,
-    EVALUATE_STATES,
-    EVALUATE_TARGET,
-    FIT,
-    Network,
-)
-from bayes_shaping.learners.replay import FLOAT32_ROOM, Inputs, Replay, make_inputs, make_replay
-from bayes_shaping.settings import Count, NonNegative, Share, Whole
-from bayes_shaping.shaping import Signal
-from bayes_shaping.user_code import load_function
+from bayes_shaping.learners.base import Learner, MakeStudent, Student
+from bayes_shaping.learners.exploration import Schedule
+from bayes_shaping.learners.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
+from bayes_shaping.learners.replay import Replay, make_replay
 
 ADAM_EPSILON = 1e-7
 WARM_UP_SHARE = 0.25  # of the episodes, at most
@@ -44,6 +39,11 @@ class Cadence:
     double: bool
 
 
+class Counts(Variables):
+    batches: int = 0
+    episode: int = 0
+
+
 @part
 class DeepQ(Student):
     network: Network
@@ -54,7 +54,7 @@ class DeepQ(Student):
     states: Array  # previous and current, compressed
     leak: float
     warm_up_episodes: float
-    now: Any
+    now: Counts
 
     def begin(self, episode: int) -> None:
         self.network.lr[0] = self.rate.at(episode)
@@ -66,7 +66,7 @@ class DeepQ(Student):
 
     def evaluate(self, signal: Signal) -> None:
         self.inputs.expand(self.states[1], self.network.inputs[0])
-        self.network.run(EVALUATE_FIRST)
+        self.network.run(EVALUATE, 1)
         for action in range(len(self.values)):
             self.values[action] = self.network.outputs[0, action]
 
@@ -91,9 +91,9 @@ class DeepQ(Student):
             self.inputs.expand(replay.states[rows[i], 1], network.inputs[block + i])
         valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
         if cadence.target_every > 0:
-            network.run(EVALUATE_TARGET)
+            network.run(EVALUATE_TARGET, block)
             valued, chosen = 2 * block, block if cadence.double else 2 * block
-        network.run(EVALUATE_BOTH if chosen == block else EVALUATE_STATES)
+        network.run(EVALUATE, 2 * block if chosen == block else block)
         for i in range(len(rows)):
             row, target = rows[i], dot(replay.rewards[rows[i]], mix)
             if not abs(target) < FLOAT32_ROOM:
@@ -110,10 +110,10 @@ class DeepQ(Student):
             for action in range(len(self.values)):
                 network.targets[i, action] = network.outputs[i, action]
             network.targets[i, replay.actions[row]] = target
-        network.run(FIT)
+        network.run(FIT, cadence.batch)
         self.now.batches += 1
         if cadence.target_every > 0 and self.now.batches % cadence.target_every == 0:
-            network.run(COPY_TO_TARGET)
+            network.run(COPY_TO_TARGET, 0)
 
     def gradient_steps(self) -> int:
         return int(self.now.batches) * self.cadence.epochs
@@ -163,7 +163,7 @@ class Dqn(Learner):
     def code(self) -> list[Any]:
         return [self.network] if self.network else []
 
-    def uses_torch(self) -> bool:
+    def calls_python(self) -> bool:
         return self.backend == "torch" or self.device != "cpu" or self.network is not None or not compiles()
 
     def make_network(self, inputs: int, actions: int, rng: np.random.Generator) -> Network:
@@ -171,35 +171,34 @@ class Dqn(Learner):
         size = 3 * sum(n * m for n, m in itertools.pairwise(widths)) + 2 * self.batch * sum(widths)
         limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
         settings: Any = {"lr": self.lr, "epsilon": ADAM_EPSILON, "l2": self.l2, "clip": self.clip, "leak": self.leak}
-        if not self.uses_torch():
-            return fused.make_fused(glorot(widths, rng), self.batch, self.epochs, **settings)
+        if not self.calls_python():
+            return fused.make_fused(glorot(widths, rng), self.batch, epochs=self.epochs, **settings)
         from bayes_shaping.learners import torch_network
 
         if self.network is None:
-            module = torch_network.perceptron(glorot(widths, rng), self.leak)
+            module = torch_network.as_layers(glorot(widths, rng), self.leak)
         else:
             module = torch_network.users_module(load_function(self.network), inputs, actions, int(rng.integers(2**63)))
-        return torch_network.make_torch(module, (inputs, actions), self.device, self.batch, self.epochs, **settings)
+        return torch_network.make_torch(
+            module, (inputs, actions), self.device, self.batch, epochs=self.epochs, **settings
+        )
 
-    def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
-        inputs, actions, dimensions = (make_inputs(task, self.rescale), len(task.actions), task.coordinates.size)
+    def prepare(self, task: Task, episodes: int) -> MakeStudent:
+        inputs, actions, dimensions = make_inputs(task, self.rescale), len(task.actions), task.coordinates.size
         cadence = Cadence(**{name: getattr(self, name) for name in Cadence._fields})  # type: ignore[attr-defined]
         memory = max(self.batch, min(self.memory, episodes * task.max_steps))
-        return Recipe(
-            lambda rng: DeepQ(
-                on_policy=False,
-                gamma=self.discount(task),
-                replay=make_replay(memory, dimensions, channels, len(task.no_barred_actions()), rng),
-                network=self.make_network(int(inputs.slots[-1]), actions, rng),
-                inputs=inputs,
-                cadence=cadence,
-                rate=self.rate(episodes),
-                states=np.zeros((2, dimensions), np.float32),
-                values=np.zeros(actions),
-                barred=task.no_barred_actions(),
-                warm_up_episodes=WARM_UP_SHARE * episodes,
-                leak=self.leak,
-                now=variables(batches=0, episode=0),
-            ),
-            calls_python=self.uses_torch(),
+        return lambda channels, rng: DeepQ(
+            on_policy=False,
+            gamma=self.discount(task),
+            replay=make_replay(memory, dimensions, channels, len(task.no_barred_actions()), rng),
+            network=self.make_network(int(inputs.slots[-1]), actions, rng),
+            inputs=inputs,
+            cadence=cadence,
+            rate=self.rate(episodes),
+            states=np.zeros((2, dimensions), np.float32),
+            values=np.zeros(actions),
+            barred=task.no_barred_actions(),
+            warm_up_episodes=WARM_UP_SHARE * episodes,
+            leak=self.leak,
+            now=Counts(),
         )

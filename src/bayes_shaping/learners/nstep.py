@@ -5,10 +5,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping.compiler.parts import Array, copy, part, variables
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.signal import Signal
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.tabular import Table, Tabular
-from bayes_shaping.shaping import Signal
+
+
+class Ring(Variables):
+    start: int = 0
+    end: int = 0
+    next_action: int = 0
 
 
 @part
@@ -18,7 +25,7 @@ class Delayed(Table):
     cells: Array
     actions: Array
     rewards: Array
-    ring: Any
+    ring: Ring
 
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         ring, slot = self.ring, self.ring.end % len(self.actions)
@@ -56,5 +63,5 @@ class NStep(Tabular):
             cells=np.zeros((self.steps, len(table["grids"])), np.int64),
             actions=np.zeros(self.steps, np.int64),
             rewards=np.zeros((self.steps, len(table["errors"]))),
-            ring=variables(start=0, end=0, next_action=0),
+            ring=Ring(),
         )

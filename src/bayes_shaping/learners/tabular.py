@@ -5,17 +5,23 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping import limits
-from bayes_shaping.bins import Bins, count_cells, make_bins
-from bayes_shaping.compiler.parts import Array, argmax_among, copy, dot, part, variables
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
-from bayes_shaping.learners.base import Learner, Recipe, Schedule, Student
-from bayes_shaping.settings import Count
-from bayes_shaping.shaping import Signal
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array, argmax_among, copy, dot
+from bayes_shaping.core.bins import Bins, count_cells, make_bins
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.settings import Count
+from bayes_shaping.core.signal import Signal
+from bayes_shaping.core.task import Task
+from bayes_shaping.learners.base import Learner, MakeStudent, Student
+from bayes_shaping.learners.exploration import Schedule
 
 MOST_GRIDS = 256
 TOO_LARGE = "Use learner=dqn, or fewer learner.bins."
+
+
+class StepSize(Variables):
+    lr: float = 0.0
 
 
 class Table(Student):
@@ -38,7 +44,7 @@ class Table(Student):
     current: Array
     errors: Array  # for each channel
     rate: Schedule
-    now: Any
+    now: StepSize
 
     def begin(self, episode: int) -> None:
         self.now.lr = self.rate.at(episode) / len(self.current)
@@ -96,14 +102,14 @@ class Table(Student):
                 self.visited[cell] = True
                 copy(signal.levels, self.levels[cell])
 
-    def start_from(self, values: Array, into_q: bool) -> None:
+    def start_from(self, initial: Array, lasting: Array) -> None:
         for grid in range(len(self.grids)):
             cell = self.current[grid]
-            if not self.started[cell, int(into_q)]:
-                self.started[cell, int(into_q)], self.mixed_at[cell] = True, -1
-                target = self.q[cell, :, 0] if into_q else self.left_out[cell]
-                for action in range(len(values)):
-                    target[action] += values[action] / len(self.grids)
+            if not self.started[cell]:
+                self.started[cell], self.mixed_at[cell] = True, -1
+                for action in range(len(initial)):
+                    self.q[cell, action, 0] += initial[action] / len(self.grids)
+                    self.left_out[cell, action] += lasting[action] / len(self.grids)
 
     def export(self, mix: Array) -> dict[str, Array]:
         potential = np.where(self.visited, self.levels @ mix / len(self.current), np.nan)
@@ -165,13 +171,15 @@ class Tabular(Learner):
         shifts = (np.outer(tiling, 2 * np.arange(size) + 1) / self.tilings + 0.5) % 1 - 0.5
         return make_bins(low, high, counts, groups, shifts * ~exact)
 
-    def prepare(self, task: Task, channels: int, episodes: int) -> Recipe:
-        bins, actions = self.bins_for(task), len(task.actions)
+    def prepare(self, task: Task, episodes: int) -> MakeStudent:
+        bins, actions, rate = self.bins_for(task), len(task.actions), self.rate(episodes)
         grids, cells = len(bins.axes), int(bins.starts[-1])
-        limits.check_size("The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE)
-        rate = self.rate(episodes)
-        return Recipe(
-            lambda rng: self.student(
+
+        def make(channels: int, rng: np.random.Generator) -> Student:
+            limits.check_size(
+                "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE
+            )
+            return self.student(
                 on_policy=self.on_policy,
                 gamma=self.discount(task),
                 bins=bins,
@@ -181,7 +189,7 @@ class Tabular(Learner):
                 mixed_at=np.zeros(cells, np.int64),
                 levels=np.zeros((cells, channels)),
                 left_out=np.zeros((cells, actions)),
-                started=np.zeros((cells, 2), bool),
+                started=np.zeros(cells, bool),
                 visited=np.zeros(cells, bool),
                 previous=np.zeros(grids, np.int64),
                 current=np.zeros(grids, np.int64),
@@ -189,9 +197,10 @@ class Tabular(Learner):
                 barred=task.no_barred_actions(),
                 errors=np.zeros(channels),
                 rate=rate,
-                now=variables(lr=0.0),
+                now=StepSize(),
             )
-        )
+
+        return make
 
     def student(self, **table: Any) -> Student:
         endings = np.zeros(table["mixed"].shape if self.lr_endings else (0, 0))

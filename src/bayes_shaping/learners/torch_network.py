@@ -8,18 +8,22 @@ import numpy as np
 import torch
 
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.parts import Array, part
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.perceptron import round_up
+from bayes_shaping.core.state import seeded
 from bayes_shaping.learners import network
-from bayes_shaping.state import seeded
 
 
 @part
 class Torch:
     python: PythonCall
     arrays: PythonCall
+    rows: Array
 
-    def perform(self, operation: int) -> None:
+    def perform(self, operation: int, rows: int) -> None:
+        self.rows[0] = rows
         self.python.call(operation)
 
     def export(self) -> dict[str, Array]:
@@ -48,17 +52,17 @@ class Trainable:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
 
 
-class Perceptron(torch.nn.Sequential):
+class Layers(torch.nn.Sequential):
     """The same network as the fused kernel's."""
 
 
-def perceptron(weights: list[Array], leak: float) -> torch.nn.Module:
+def as_layers(weights: list[Array], leak: float) -> torch.nn.Module:
     layers: list[torch.nn.Module] = []
     for matrix in weights:
         linear: Any = torch.nn.utils.skip_init(torch.nn.Linear, len(matrix) - 1, matrix.shape[1])
         linear.weight.data, linear.bias.data = torch.tensor(matrix[:-1].T.copy()), torch.tensor(matrix[-1])
         layers += [linear, torch.nn.LeakyReLU(leak)]
-    return Perceptron(*layers[:-1])
+    return Layers(*layers[:-1])
 
 
 def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
@@ -74,14 +78,14 @@ def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: i
 
 
 def make_torch(
-    module: torch.nn.Module, shape: tuple[int, int], device: str, batch: int, epochs: int, **settings: float
+    module: torch.nn.Module, shape: tuple[int, int], device: str, batch: int, **settings: Any
 ) -> network.Network:
     """`shape` is (inputs, actions), and `settings` are as for `make_fused`."""
     try:
         module = module.to(device).eval()
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"learner.device={device}: {str(error).splitlines()[0]}") from error
-    target, block = copy.deepcopy(module), network.block_of(batch)
+    target, block = copy.deepcopy(module), round_up(batch)
     inputs = torch.zeros(2 * block, shape[0])
     outputs, targets = torch.zeros(3 * block, shape[1]), torch.zeros(block, shape[1])
     groups: list[dict[str, Any]] = [
@@ -89,15 +93,14 @@ def make_torch(
         {"params": [p for p in module.parameters() if p.ndim <= 1]},
     ]
     adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
-
-    lr = np.array([settings["lr"]])
+    lr, rows = np.array([settings["lr"]]), np.zeros(1, np.int64)
 
     def fit() -> None:
         states, wanted = inputs[:batch].to(device), targets[:batch].to(device)
         module.train()
         for group in adam.param_groups:
             group["lr"] = float(lr[0])
-        for _ in range(epochs):
+        for _ in range(settings["epochs"]):
             adam.zero_grad()
             torch.nn.functional.mse_loss(module(states), wanted).backward()
             if settings["clip"]:
@@ -114,16 +117,15 @@ def make_torch(
             with torch.no_grad():
                 outputs[2 * block :] = target(inputs[block:].to(device))
         else:
-            rows = max(1, operation * block)
             with torch.no_grad():
-                outputs[:rows] = module(inputs[:rows].to(device))
+                outputs[: rows[0]] = module(inputs[: rows[0]].to(device))
 
-    engine = Torch(PythonCall(perform, Trainable(adam, module, target)), PythonCall(lambda _: _arrays(module)))
+    engine = Torch(PythonCall(perform, Trainable(adam, module, target)), PythonCall(lambda _: _arrays(module)), rows)
     return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), lr, engine)
 
 
 def _arrays(module: torch.nn.Module) -> dict[str, Array]:
-    if not isinstance(module, Perceptron):
+    if not isinstance(module, Layers):
         return {f"module_{key}": value.numpy(force=True) for key, value in module.state_dict().items()}
     return {
         f"layer_{i}": np.vstack([layer.weight.numpy(force=True).T, layer.bias.numpy(force=True)])

@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, argmax_among, copy, part, variables
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, argmax_among, copy
+from bayes_shaping.core.settings import Share
+from bayes_shaping.core.signal import Signal
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.tabular import Table, Tabular
-from bayes_shaping.settings import Share
-from bayes_shaping.shaping import Signal
 
 FAINT = 1e-3  # a trace below this is dropped
+
+
+class Live(Variables):
+    traces: int = 0
 
 
 @part
@@ -19,7 +24,7 @@ class Traced(Table):
     active: Array  # the cell and action of each trace above 0
     barred_before: Array
     decay: float  # λ
-    live: Any
+    live: Live
 
     def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         if not self.on_policy:
@@ -62,5 +67,5 @@ class Traces(Tabular):
             active=active,
             barred_before=table["barred"].copy(),
             decay=self.trace_decay,
-            live=variables(traces=0),
+            live=Live(),
         )

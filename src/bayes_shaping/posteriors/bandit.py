@@ -1,14 +1,19 @@
 """A baseline: follow one expert in each episode, chosen by discounted UCB on the training return."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, argmax, fill, normalise, part, variables
-from bayes_shaping.domains.base import Task
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, argmax, fill, normalise
+from bayes_shaping.core.settings import NonNegative, Share
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Posterior, Trajectory
-from bayes_shaping.settings import NonNegative, Share
+
+
+class Extremes(Variables):
+    least: float = 1e300
+    most: float = -1e300
 
 
 @part
@@ -20,7 +25,7 @@ class Arms(Belief):
     bounds: Array
     exploration: float
     memory: float
-    now: Any
+    now: Extremes
 
     def update(self, trajectory: Trajectory) -> None:
         if not trajectory.now.ended:
@@ -47,5 +52,4 @@ class Bandit(Posterior):
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         n = len(names)
         first = 1.0 * (np.arange(n) == rng.integers(n))
-        extremes = variables(least=1e300, most=-1e300)
-        return Arms(first, np.full((1, n), 1 / n), *np.zeros((3, n)), self.exploration, self.memory, extremes)  # type: ignore[call-arg]
+        return Arms(first, np.full((1, n), 1 / n), *np.zeros((3, n)), self.exploration, self.memory, Extremes())  # type: ignore[call-arg]

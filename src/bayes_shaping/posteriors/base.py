@@ -1,17 +1,24 @@
 """What the loop needs from a posterior, and the evidence that it gives in return."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, Fields, copy, part, variables
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
-from bayes_shaping.settings import Positive, Settings
+from bayes_shaping.compiler.parts import Fields, Variables, part
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.settings import Positive, Settings
+from bayes_shaping.core.task import Task
 
 WINDOW = 2000  # an episode longer than this gives its evidence in pieces
 FIRM_TRUST = 0.9  # advice that was followed with this much trust keeps its weight once it is outgrown
+
+
+class Window(Variables):
+    length: int = 0
+    earned: float = 0.0  # in the episode, over all its windows
+    terminated: bool = False
+    ended: bool = False
 
 
 @part
@@ -25,7 +32,7 @@ class Trajectory:
     values: Array  # Φᵢ(sₜ)
     rewards: Array  # unshaped
     returns: Array  # d, filled by `close`
-    now: Any  # `earned` sums the episode's rewards over all its windows
+    now: Window
     gamma: float
 
     def clear(self) -> None:
@@ -84,7 +91,7 @@ def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) ->
         np.zeros((window + 1, experts)),
         np.zeros(window),
         np.zeros(window),
-        variables(length=0, earned=0.0, terminated=False, ended=False),
+        Window(),
         gamma,
     )
 
@@ -130,10 +137,8 @@ class Posterior(Settings):
         """A belief about at least one expert."""
         raise NotImplementedError
 
-    def prepare(self, names: list[str], task: Task) -> Callable[[np.random.Generator], Belief]:
-        if not names:
-            return lambda rng: Fixed(np.zeros(0), np.zeros((len(self.reports), 0)))
-        return lambda rng: self.build(names, task, rng)
+    def believe(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        return self.build(names, task, rng) if names else Fixed(np.zeros(0), np.zeros((len(self.reports), 0)))
 
 
 class WithPrior(Posterior):

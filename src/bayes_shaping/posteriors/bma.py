@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, argmax, copy, normalise, part
-from bayes_shaping.domains.base import Task
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array, argmax, copy, normalise
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
 

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, kernel, normalise, part
-from bayes_shaping.domains.base import Task
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.core.arrays import Array, copy, normalise
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
 

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, copy, dot, fill, kernel, part, variables
-from bayes_shaping.domains.base import Task
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core.arrays import Array, copy, dot, fill
+from bayes_shaping.core.settings import Positive, Whole
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
-from bayes_shaping.settings import Positive, Whole
 
 WEIGHT, TRUST, SCALE = range(3)
 EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
@@ -29,13 +30,22 @@ def idle_value(usual: float, gamma: float) -> float:
     return usual / (1.0 - gamma) if gamma < 1 else math.copysign(math.inf, usual)
 
 
+class History(Variables):
+    started: bool = False
+    followed: bool = False  # whether `weights` holds any
+    informed: bool = False  # whether the task has shown an outcome
+    survives: bool = True  # whether every step has paid
+    episodes: int = 0  # since the last outcome
+    best: float = -1e300
+
+
 class Calibrating(Belief):
     regression: Regression
     weights: Array  # the last that were followed with firm trust, which say more once advice is outgrown
     spread: float
     step: float
     trial_episodes: int
-    now: Any  # `episodes` counts those since the last outcome; `followed` is whether `weights` holds any
+    now: History
 
     def changes(self) -> bool:
         return True
@@ -179,7 +189,7 @@ class Calibrated(Posterior):
             "weights": np.zeros(experts),
             "regression": make_regression(slots, experts, WINDOW),
             **{"spread": self.spread, "step": self.step, "trial_episodes": self.trial_episodes},
-            "now": variables(started=False, followed=False, informed=False, survives=True, episodes=0, best=-1e300),
+            "now": History(),
         }
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:

@@ -1,10 +1,15 @@
 """The Gaussian evidence of equation 19."""
 
-from typing import Any
-
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, part, variables
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array
+
+
+class Moments(Variables):
+    samples: float = 0.0
+    centre: float = 0.0
+    squares: float = 0.0
 
 
 @part
@@ -12,7 +17,7 @@ class Evidence:
     """log eᵢ = log N(d; Φᵢ(s), σ²), less its largest value. σ² is the sample variance of every d so far."""
 
     logs: Array
-    returns: Any
+    returns: Moments
 
     def weigh(self, d: float, values: Array) -> bool:
         """Add `d` to σ² and fill `logs`. Returns False, for no evidence, while σ² is 0."""
@@ -35,4 +40,4 @@ class Evidence:
 
 
 def make_evidence(experts: int) -> Evidence:
-    return Evidence(np.zeros(experts), variables(samples=0.0, centre=0.0, squares=0.0))
+    return Evidence(np.zeros(experts), Moments())

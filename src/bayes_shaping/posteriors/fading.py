@@ -1,19 +1,23 @@
 """A baseline: a fixed mix of the experts, which fades to nothing."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import part, variables
-from bayes_shaping.domains.base import Task
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.settings import Count
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
-from bayes_shaping.settings import Count
+
+
+class Age(Variables):
+    episodes: int = 0
 
 
 @part
 class Fade(Belief):
     episodes: int
-    now: Any
+    now: Age
 
     def changes(self) -> bool:
         return True
@@ -32,4 +36,4 @@ class Fading(WithPrior):
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         prior = self.prior_for(names)
-        return Fade(prior / prior.sum(), np.array([prior / prior.sum()]), self.episodes, variables(episodes=0))
+        return Fade(prior / prior.sum(), np.array([prior / prior.sum()]), self.episodes, Age())

@@ -6,19 +6,24 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping import limits
-from bayes_shaping.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
-from bayes_shaping.compiler.parts import Array, copy, dot, fill, part, variables
-from bayes_shaping.domains.base import Task
-from bayes_shaping.errors import InputError
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array, copy, dot, fill
+from bayes_shaping.core.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.settings import Share
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory
 from bayes_shaping.posteriors.calibrated import LONG_ODDS, SCALE, TRUST, WEIGHT, Calibrated, Calibrating
 from bayes_shaping.posteriors.regression import MASS, YY
-from bayes_shaping.settings import Share
 
 MOST_AXES = 32
 LOYALTY = 3.0  # the boundary in use needs only a third of the gain, so that it does not flicker
 SPARSE_CAUTION = 2.0  # times the gain on a sparse task, where a few lucky episodes can suggest a boundary
+
+
+class Chosen(Variables):
+    boundary: int = -1
 
 
 @part
@@ -34,7 +39,7 @@ class Regions(Calibrating):
     crossings: Array  # [boundary, side]: sums over crossings of each feature, then of the return
     sides: Array  # [side, WEIGHT and so on, feature]: the fit on each side of the chosen boundary
     gain: float
-    chosen: Any
+    chosen: Chosen
 
     def features(self, observation: Array, values: Array, out: Array) -> None:
         fill(out, 0.0)
@@ -178,5 +183,5 @@ class Regional(Calibrated):
             crossings=np.zeros((len(boundaries), 2, width + 1)),
             sides=np.zeros((2, 3, width)),
             gain=self.gain,
-            chosen=variables(boundary=-1),
+            chosen=Chosen(),
         )

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, fill, kernel, normalise, part
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.core.arrays import Array, fill, normalise
 from bayes_shaping.posteriors.base import Trajectory
 
 SLAB = 0.5  # the prior's standard deviation for a standardised slope
@@ -154,8 +155,10 @@ class Regression:
         squares = self.sums[slot, CENTRE]
         fill(squares, 0.0)
         for t in range(trajectory.now.length - 1):
+            if not (self.inside[t] and self.inside[t + 1]):
+                continue
             change = 0.0
-            for k in range(len(slopes) if self.inside[t] and self.inside[t + 1] else 0):
+            for k in range(len(slopes)):
                 own = slopes[k] * (values[t + 1, k] - values[t, k])
                 change, squares[k] = change + own, squares[k] + own * own
             together += change * change

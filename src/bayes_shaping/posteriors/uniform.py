@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.domains.base import Task
+from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Fixed, WithPrior
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.agents import SavedAgent
-from bayes_shaping.checkpoints import Record
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.experts.saved import SavedAgent
 from bayes_shaping.results.summary import Summary
-from bayes_shaping.trainer import Trainer
-from bayes_shaping.training import SCORES
+from bayes_shaping.training.checkpoints import Record
+from bayes_shaping.training.loop import SCORES
+from bayes_shaping.training.trainer import Trainer
 
 WHOLE = ("seed", "episode", "train_steps", "test_steps")
 
@@ -35,7 +35,7 @@ def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str
         },
         "reports": job.posterior.reports,
         "potentials": maker.potentials.names,
-        "advisers": maker.coaching.names,
+        "advisers": maker.advisers.names,
         "agent": maker.about_agents,
         "cap": task.max_steps if task.is_capped else None,
     }

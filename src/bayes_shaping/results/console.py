@@ -10,10 +10,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from bayes_shaping.compiler.parts import Array
-from bayes_shaping.interruptions import every
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
+from bayes_shaping.training.interruptions import every
 
 MOST_ROWS = 20
 Item = TypeVar("Item")

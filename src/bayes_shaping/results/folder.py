@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.checkpoints import Checkpoints
-from bayes_shaping.errors import InputError, caution
-from bayes_shaping.job import Job
+from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results.collecting import collect, header_of
 from bayes_shaping.results.result import CURVES, EPISODES, SUMMARY, Result, load, locked, read_summary
-from bayes_shaping.trainer import Trainer
+from bayes_shaping.training.checkpoints import Checkpoints
+from bayes_shaping.training.job import Job
+from bayes_shaping.training.trainer import Trainer
 
 UNCHECKED = "Its settings and code are unchanged. Data that your code reads or holds was not checked."
 
@@ -24,7 +24,8 @@ class Folder:
 
     def __init__(self, directory: Path, job: Job) -> None:
         self.directory, self.fingerprint, self.checkpoints = directory, job.fingerprint(), Checkpoints(directory)
-        header = self.checkpoints.header() if self.checkpoints.holds_work() else None
+        has_work = self.checkpoints.holds_work() or (directory / EPISODES).exists()
+        header = self.checkpoints.header() if has_work else None
         summary = read_summary(directory) if (directory / SUMMARY).exists() else None
         known = summary or (header and header["summary"])
         if known["fingerprint"] != self.fingerprint if known else (directory / EPISODES).exists():

@@ -2,9 +2,10 @@
 
 import itertools
 import textwrap
+import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,12 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayes_shaping import storage
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.results.statistics import Estimate, mean_and_error
-
-if TYPE_CHECKING:
-    from bayes_shaping.results.result import Result
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart, and two of Paul Tol's.
 BLUE, GREEN, GREY, ORANGE, RED, PINK, SKY = (
@@ -35,6 +33,16 @@ FIXED_COLOURS = {"opt": BLUE, "net": BLUE, "good": GREEN, "guess": GREEN, "rand"
 FIXED_COLOURS |= {"zero": GREY, "no advice": GREY, "all five": "black", "together": "black"}
 SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Return of the test episode"}
 MOST_POINTS, MOST_EXPERTS = 500, 12
+
+
+class Drawable(typing.Protocol):
+    """What is drawn of a `Result`."""
+
+    @property
+    def summary(self) -> dict[str, Any]: ...
+    @property
+    def columns(self) -> dict[str, Array]: ...
+    def curves(self, column: str | None = None) -> Array: ...
 
 
 def plain(text: str) -> str:
@@ -136,10 +144,12 @@ def draw_estimates(axes: Axes, estimates: Mapping[str, Estimate], label: str, ti
 
 
 def draw_weights(
-    axes: Axes, result: "Result", title: str = "", episodes: int | None = None, kind: str = "weight"
+    axes: Axes, result: Drawable, title: str = "", episodes: int | None = None, kind: str = "weight"
 ) -> None:
     names = result.summary["experts"]
-    heaviest = set(sorted(names, key=result.weights.__getitem__, reverse=True)[:MOST_EXPERTS])
+    heaviest = set(
+        sorted(names, key=lambda name: result.summary["final"][f"weight_{name}"], reverse=True)[:MOST_EXPERTS]
+    )
     curves = {
         name: result.curves(f"{kind}_{name}")[:, :episodes]
         for name in names
@@ -158,7 +168,7 @@ def draw_weights(
     axes.set_ylim(-0.03, 1.03)
 
 
-def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted where") -> None:
+def draw_regions(axes: Axes, result: Drawable, title: str = "Who is trusted where") -> None:
     """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
     maps, names = result.summary["regions"], result.summary["experts"]
     names = [name for name in names if f"scale_{name}" in result.columns]  # the potentials
@@ -183,7 +193,7 @@ def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted wher
     )
 
 
-def job_figure(result: "Result", on_screen: bool) -> Figure:
+def job_figure(result: Drawable, on_screen: bool) -> Figure:
     summary = result.summary
     kinds = [kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)]
     condition = summary["condition"]

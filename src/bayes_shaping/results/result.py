@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import numpy as np
 
-from bayes_shaping import checkpoints, limits, storage
-from bayes_shaping.agents import SavedAgent, load_agent
-from bayes_shaping.compiler.parts import Array
-from bayes_shaping.errors import InputError
+from bayes_shaping.core import limits, storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.tables import read_table, write_table
+from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import WHOLE, collect
 from bayes_shaping.results.summary import Summary
-from bayes_shaping.tables import read_table, write_table
+from bayes_shaping.training import checkpoints
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,13 +106,18 @@ class Result:
 
 @contextlib.contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """One writer at a time owns a folder."""
+    """One writer at a time owns a folder. If it writes nothing, it leaves no folder."""
+    unused = [directory, *(folder for folder in directory.parents if not folder.exists())]
     directory.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(directory / ".lock", blocking=False):
             yield
     except filelock.Timeout:
         raise InputError(f"Another command is writing to {directory}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            for folder in unused:
+                folder.rmdir()
 
 
 def job_folders(root: Path) -> list[Path]:

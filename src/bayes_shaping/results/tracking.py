@@ -16,11 +16,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from bayes_shaping import storage
-from bayes_shaping.compiler.parts import Array
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.settings import Settings
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
-from bayes_shaping.settings import Settings
 
 Row = dict[str, float]
 

@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping.compiler.parts import Array, variables
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.domains.environment import BuiltIn
-from bayes_shaping.domains.platformer.game import LEVELS, Game
+from bayes_shaping.domains.platformer.game import LEVELS, Game, Hero
 from bayes_shaping.domains.platformer.level import ROWS
 from bayes_shaping.domains.platformer.picture import draw_game
-from bayes_shaping.protocol import Protocol
 
 
 class Platformer(BuiltIn):
@@ -29,11 +29,8 @@ class Platformer(BuiltIn):
         return gym.spaces.MultiDiscrete(LEVELS), gym.spaces.Discrete(12)
 
     def world(self, rng: np.random.Generator, protocol: Protocol) -> Game:
-        numbers = dict.fromkeys(["x", "y", "last_x", "last_y", "vx", "vy", "score"], 0.0)
-        hero = variables(**numbers, safe_for=0, facing=1, grounded=True, shielded=False, holding=False)
-        return Game(
-            np.zeros(len(LEVELS)), np.zeros((self.length, ROWS), np.int8), np.zeros((self.length // 9, 5)), rng, hero
-        )
+        cells, enemies = np.zeros((self.length, ROWS), np.int8), np.zeros((self.length // 9, 5))
+        return Game(np.zeros(len(LEVELS)), cells, enemies, rng, Hero())
 
     def draw(self, world: Game, progress: float = 1.0) -> Array:
         return draw_game(world, progress)

@@ -1,11 +1,11 @@
 """The rules. Distances are in cells and times in steps, of which there are 15 a second."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import Array, fill, kernel, part
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core.arrays import Array, fill
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.platformer.level import (
     BLOB,
@@ -30,18 +30,8 @@ WALK, RUN, GRIP, GRAVITY, JUMP, BOUNCE = 0.25, 0.42, 0.5, 0.11, 0.86, 0.55
 HALF_WIDTH, HEIGHT, AWAKE, FINISH_MARGIN = 0.3, 0.9, 11.0, 3
 
 # The 27 state variables: where each group starts, and how many values each takes.
-CAN_JUMP, ON_GROUND, SHIELDED, MOVING_X, MOVING_Y, NEAR, MIDDLE, AHEAD, ENEMY_X, ENEMY_Y = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    13,
-    21,
-    25,
-    26,
-)
+CAN_JUMP, ON_GROUND, SHIELDED, MOVING_X, MOVING_Y = range(5)
+NEAR, MIDDLE, AHEAD, ENEMY_X, ENEMY_Y = 5, 13, 21, 25, 26
 SIGHT = 10  # an offset is this plus the distance, or 2 × SIGHT + 1 with no enemy in sight
 LEVELS = [2] * 3 + [3] * 2 + [2] * 20 + [2 * SIGHT + 2] * 2
 
@@ -57,12 +47,27 @@ def _sign(value: float, margin: float) -> int:
     return int(value > margin) - int(value < -margin)
 
 
+class Hero(Variables):
+    x: float = 0.0
+    y: float = 0.0
+    last_x: float = 0.0
+    last_y: float = 0.0
+    vx: float = 0.0
+    vy: float = 0.0
+    score: float = 0.0
+    safe_for: int = 0
+    facing: int = 1
+    grounded: bool = True
+    shielded: bool = False
+    holding: bool = False
+
+
 @part
 class Game(World):
     cells: Array
     enemies: Array
     rng: np.random.Generator
-    hero: Any
+    hero: Hero
 
     def reset(self) -> None:
         build_level(self.cells, self.enemies, self.rng)

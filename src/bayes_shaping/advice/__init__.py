@@ -1,1 +1,0 @@
-"""Advice about actions: where it comes from, and how it reaches the agent."""

@@ -1,0 +1,1 @@
+"""Checks advice before training, and solves finite tasks."""

@@ -1,0 +1,133 @@
+"""A person as an expert. The training loop calls in at each step, and the window sets its pace."""
+
+import time
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from bayes_shaping.commands.window import CLOSE, FRAMES_PER_SECOND, PRESS_SECONDS, Status, Window
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.experts.actions import Advice, Rater
+from bayes_shaping.experts.base import Problem
+from bayes_shaping.experts.presses import Log, Pressing, lags
+from bayes_shaping.training.trainer import Trainer
+
+KEYS = [
+    ("↑", "good"),
+    ("↓", "bad"),
+    ("Space", "pause"),
+    ("← →", "speed"),
+    ("Enter", "train alone for a while"),
+    ("Esc", "finish alone"),
+]
+SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
+
+
+class Session:
+    trainer: Trainer
+    log: Log
+
+    def __init__(self, window: Window, delay: tuple[float, float]) -> None:
+        self.window, self.delay = window, delay
+        self.step, self.speed, self.paused, self.closed, self.alone_until = (-1, SPEEDS.index(1), False, False, 0)
+        self.presses: list[tuple[float, float]] = []
+        self.lags, self.total, self.drawn = (1, 1), 0.0, 0.0
+
+    @property
+    def run(self) -> Any:
+        return self.trainer.running[self.trainer.job.seed][0]
+
+    def take_step(self) -> float:
+        """Show the step that has just been taken. Returns the sum of the presses made meanwhile."""
+        if self.step < 0:  # a session that goes on from a checkpoint does not start at 0
+            self.step = int(self.run.scores[: self.run.progress.episodes, 2].sum())
+        earlier, self.total = self.log.earlier, 0.0
+        if len(earlier) and self.step <= earlier[-1, 0]:
+            for _, value, nearest, farthest in earlier[earlier[:, 0] == self.step]:
+                self.total, self.lags = self.total + value, (int(nearest), int(farthest))
+        elif self.is_alone() and not self.closed and time.monotonic() > self.drawn + 1 / FRAMES_PER_SECOND:
+            self.frame(1.0)
+        elif not self.is_alone():
+            for progress in self.window.frames_of_step(self.pace()):
+                self.frame(progress)
+                while self.paused:
+                    self.frame(progress)
+                if self.is_alone():
+                    break
+        self.step += 1
+        return self.total
+
+    def is_alone(self) -> bool:
+        return self.closed or self.run.progress.episodes < self.alone_until
+
+    def pace(self) -> float:
+        return self.trainer.task.steps_per_second * SPEEDS[self.speed]
+
+    def frame(self, progress: float) -> None:
+        picture = self.trainer.task.picture(self.run.world, progress)
+        self.drawn = time.monotonic()
+        self.window.show(picture, self.status(), wait=not self.is_alone())
+        for key in list(self.window.pressed()):
+            self.handle(key)
+
+    def handle(self, key: str) -> None:
+        if key in ("up", "down") and not self.is_alone():
+            nearest, farthest = lags(self.delay, self.pace())
+            value, self.lags = 1.0 if key == "up" else -1.0, (max(nearest, 1), max(farthest, 1))
+            self.log.add(self.step, value, *self.lags)
+            self.total += value
+            self.presses.append((time.monotonic(), value))
+        elif key in ("left", "right"):
+            self.speed = min(max(self.speed + (1 if key == "right" else -1), 0), len(SPEEDS) - 1)
+        elif key == "space":
+            self.paused = not self.paused and not self.is_alone()
+        elif key in ("return", "enter"):
+            further = int(self.run.progress.episodes) + max(1, self.trainer.job.episodes // 10)
+            self.alone_until, self.paused = 0 if self.is_alone() else further, False
+        elif key == CLOSE and not self.closed:
+            self.closed, self.paused = True, False
+            self.window.close()
+
+    def status(self) -> Status:
+        trainer, now = self.trainer, time.monotonic()
+        run = self.run
+        done, kinds = int(run.progress.episodes), trainer.job.posterior.reports
+        recent = run.scores[max(done - 10, 0) : done, 0]
+        facts = {
+            "Episode": f"{done + 1:,} of {trainer.job.episodes:,}",
+            "Score": f"{run.progress.score:,.6g}",
+            "Mean of last 10": f"{recent.mean():,.4g}" if done else "–",
+            "Speed": "full" if self.is_alone() else f"{SPEEDS[self.speed]:g}×",
+            "Presses": f"{len(self.presses):,}",
+        }
+        trust = dict(zip(trainer.maker.advisers.names, run.steerer.report[1], strict=True))
+        trust |= zip(trainer.maker.potentials.names, run.stream.belief.report[int("trust" in kinds)], strict=True)
+        mode = "Training alone" if self.is_alone() else "Paused" if self.paused else "Coaching"
+        return Status(mode, facts, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS])
+
+
+@part
+class Keys(Rater):
+    python: PythonCall
+    answer: Array
+    lags: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        self.python.call(action)
+        return self.answer[0]
+
+
+class Person(Pressing):
+    session: Any = Field(exclude=True)
+
+    def build(self, problem: Problem) -> Advice:
+        answer, lags = np.zeros(1), np.zeros(2, np.int64)
+
+        def take_step(action: int) -> None:
+            answer[0], lags[:] = self.session.take_step(), self.session.lags
+
+        keys = Keys(PythonCall(take_step), answer, lags)
+        return Advice("feedback", lambda observe, rng: keys, calls_python=True, half_life=self.half_life)

@@ -1,0 +1,77 @@
+"""Loops over short arrays that allocate nothing, for compiled code."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_shaping.compiler.parts import kernel
+
+Array = NDArray[Any]
+
+
+@kernel
+def copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def copy_rows(source: Array, target: Array) -> None:
+    for row in range(len(source)):
+        copy(source[row], target[row])
+
+
+@kernel
+def fill(target: Array, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@kernel
+def dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def argmax(values: Array) -> int:
+    """The index of the largest value; the first, if several tie."""
+    highest = values[0]
+    for i in range(1, len(values)):
+        highest = max(highest, values[i])
+    # A search by branches lets the processor guess the answer and run ahead, which halves a step's time.
+    for i in range(len(values)):
+        if values[i] == highest:
+            return i
+    return 0
+
+
+@kernel
+def argmax_among(values: Array, barred: Array) -> int:
+    """`argmax`, without the indices that are barred. An empty `barred` bars none."""
+    if len(barred) == 0:
+        return argmax(values)
+    best = 0
+    for i in range(1, len(values)):
+        if barred[best] or (values[i] > values[best] and not barred[i]):
+            best = i
+    return best
+
+
+@kernel
+def normalise(source: Array, target: Array) -> None:
+    """Scale non-negative numbers to sum to 1. All zeros become equal shares."""
+    total = 0.0
+    for i in range(len(source)):
+        total += source[i]
+    for i in range(len(source)):
+        target[i] = source[i] / total if total > 0 else 1.0 / len(source)
+
+
+@kernel
+def draw(rng: np.random.Generator, count: int) -> int:
+    """A uniform integer below `count`."""
+    return int(rng.random() * count)

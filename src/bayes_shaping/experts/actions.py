@@ -1,0 +1,87 @@
+"""What the loop needs from an expert that advises on actions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import fetch
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.boundary import ask
+from bayes_shaping.core.settings import Share
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.base import Expert, Formula
+
+Rated = Literal["steer", "blend", "pies", "look_ahead", "look_back", "initial", "dpba", "reward", "potential"]
+Form = Literal["feedback", Rated]
+LONGEST_DELAY = 256  # steps, between an action and a press that is about it
+Observe = Callable[[], Any]  # gives the current observation, exactly as the task gave it
+
+
+class Rater:
+    """Gives a number to an action in a state. Subclasses are parts."""
+
+    def rate(self, observation: Array, action: int) -> float:
+        raise NotImplementedError
+
+
+def rate_action(pointer: Any, observation: Array, action: int) -> float:
+    """The entry of a link to a rater."""
+    return float(fetch(pointer).rate(observation, action))
+
+
+@dataclass(frozen=True)
+class Advice:
+    """An action expert, ready for a job."""
+
+    form: Form
+    make: Callable[[Observe, np.random.Generator], Rater]  # for each stream of episodes
+    calls_python: bool = False
+    lr: float = 0.0  # β, where a potential is learned
+    gamma: float | None = None
+    half_life: float = 1.0  # of a press, in episodes
+
+
+class ActionExpert(Expert):
+    """An expert whose ratings can be used in any form."""
+
+    form: Rated | None = None  # null: the default for its kind
+    lr: Share = 0.5
+    gamma: Share | None = None
+
+    def advise(self, rater: Any, default: Form = "blend", calls_python: bool = False) -> Advice:
+        """`rater` is a part that all streams can share, or a function that makes one for each."""
+        make = rater if callable(rater) else lambda observe, rng: rater
+        return Advice(self.form or default, make, calls_python, self.lr, self.gamma)
+
+
+@part
+class AskPython(Rater):
+    python: PythonCall
+    answer: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        self.python.call(action)
+        return self.answer[0]
+
+
+def python_rater(name: str, function: Callable[[Any, Any], Any], task: Task, observe: Observe) -> Rater:
+    answer, actions = np.zeros(1), task.actions
+
+    def rate(action: int) -> None:
+        answer[0] = ask(name, function, observe(), actions[action])
+
+    return AskPython(PythonCall(rate), answer)
+
+
+@part
+class AnyAction(Rater):
+    """Rates the state alone."""
+
+    formula: Formula
+
+    def rate(self, observation: Array, action: int) -> float:
+        return self.formula.value(observation)

@@ -1,0 +1,104 @@
+"""Demonstrations as an expert: by similarity, by a decision tree, or by inverse RL."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from bayes_shaping.compiler.links import call, fetch, links
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.neighbours import make_neighbours
+from bayes_shaping.core.settings import Count, Positive
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.actions import ActionExpert, Advice, AnyAction, Rater
+from bayes_shaping.experts.base import Formula, Problem
+from bayes_shaping.experts.datasets import Steps, dataset_files, read_steps
+from bayes_shaping.experts.inverse import infer_reward
+
+FARTHEST = 25.0  # squared widths; beyond it similarity is under 4e-6, and counts as 0
+
+
+@part
+class Similarity(Rater):
+    """The largest exp(−d² / 2w²) over the states in which the action was shown (Brys and others 2015)."""
+
+    trees: Array  # links, to the Neighbours of each action that was shown
+    tree_of: Array  # −1 for an action that never was
+    factors: Array  # to units of the width
+    query: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        if self.tree_of[action] < 0:
+            return 0.0
+        for axis in range(len(self.query)):
+            self.query[axis] = observation[axis] * self.factors[axis]
+        distance = call(self.trees[self.tree_of[action]], (self.query,))
+        return math.exp(-0.5 * distance) if distance < FARTHEST else 0.0
+
+
+def _distance(pointer: Any, query: Array) -> float:
+    return fetch(pointer).nearest(query, FARTHEST)[1]
+
+
+def similarity(steps: Steps, task: Task, width: float) -> Similarity:
+    low, high = task.bounds()
+    # Neighbouring numbers of a Discrete space need not be alike, so they are a whole range apart.
+    spans = 1.0 if isinstance(task.observation_space, gym.spaces.Discrete) else np.where(high > low, high - low, 1)
+    factors, shown = np.ones(len(low)) / (spans * width), np.unique(steps.actions)
+    trees = [make_neighbours(steps.observations[steps.actions == action] * factors) for action in shown]
+    tree_of = np.full(len(task.actions), -1)
+    tree_of[shown] = range(len(shown))
+    return Similarity(links(_distance, trees, factors), tree_of, factors, np.zeros(len(low)))
+
+
+@part
+class DecisionTree(Rater):
+    """HAT: 1 for the action that a tree fitted to the demonstrations would take (Taylor and others 2011)."""
+
+    children: Array
+    axes: Array
+    thresholds: Array
+    actions: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        node = 0
+        while self.axes[node] >= 0:
+            node = self.children[node, int(np.float32(observation[self.axes[node]]) > self.thresholds[node])]
+        return 1.0 if self.actions[node] == action else 0.0
+
+
+def decision_tree(steps: Steps, task: Task) -> DecisionTree:
+    from sklearn.tree import DecisionTreeClassifier
+
+    # Leaves of two average out a slip and still keep rare actions, but would blur a Discrete space's states.
+    leaf = 1 if isinstance(task.observation_space, gym.spaces.Discrete) else 2
+    model = DecisionTreeClassifier(min_samples_leaf=leaf, random_state=0).fit(steps.observations, steps.actions)
+    tree = model.tree_
+    children = np.column_stack([tree.children_left, tree.children_right])
+    return DecisionTree(
+        children, tree.feature.copy(), tree.threshold.copy(), model.classes_[tree.value[:, 0].argmax(1)]
+    )
+
+
+class Demonstrations(ActionExpert):
+    demonstrations: str | Path
+    method: Literal["similarity", "hat", "sis", "dis"] = "similarity"
+    width: Positive = 0.2
+    steps: Count | None = None  # use only the first so many
+
+    def build(self, problem: Problem) -> Advice | Formula:
+        task = problem.task
+        steps = read_steps(self.demonstrations, task).first(self.steps)
+        if self.method == "hat":
+            return self.advise(decision_tree(steps, task), "steer")
+        if self.method == "similarity":
+            shared: Any = similarity(steps, task, self.width)
+            return self.advise(lambda observe, rng: shared._replace(query=shared.query.copy()), "steer")
+        reward = infer_reward(steps, task)
+        return reward if self.method == "sis" else self.advise(AnyAction(reward), "pies")
+
+    def data_files(self) -> list[Path]:
+        return dataset_files(self.demonstrations)

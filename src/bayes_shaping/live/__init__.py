@@ -1,1 +1,0 @@
-"""Windows in which a person watches, plays or coaches."""

@@ -1,0 +1,104 @@
+"""Sets up the steering of each run of a job."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import links
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import ExpertError, InputError
+from bayes_shaping.core.settings import Count, Positive, Settings
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.actions import Advice, rate_action
+from bayes_shaping.experts.base import Expert
+from bayes_shaping.learners.base import Learner
+from bayes_shaping.posteriors.trials import make_trials
+from bayes_shaping.shaping.forms import FORMS, Adviser, AdviserState, Remembers, Turn, TurnState
+from bayes_shaping.shaping.memory import Memory, make_memory
+from bayes_shaping.shaping.steering import Council, Spread, Steerer, advise, handle_event
+
+REMEMBERED_GAMMA = 0.9  # the most by which a learned Φ looks ahead, unless it is paid
+
+
+class Steering(Settings):
+    strength: Positive | None = 1.5
+    episodes: Count | None = None
+
+
+class Advisers:
+    """The experts that advise on actions, and the work on them that all of a job's runs share."""
+
+    def __init__(self, task: Task, learner: Learner, experts: Mapping[str, Expert], built: Mapping[str, Advice]):
+        self.task, self.experts, self.built, self.names = task, experts, built, list(built)
+        self.calls_python = any(advice.calls_python for advice in built.values())
+        for name, advice in built.items():
+            _check_pair(name, advice.form, learner, task)
+        self.remembering = [name for name, advice in built.items() if issubclass(FORMS[advice.form], Remembers)]
+        if self.remembering:
+            self.bins = learner.bins_for(task)
+            size = len(self.remembering) * int(self.bins.starts[-1]) * len(task.actions)
+            limits.check_size("The tables of learned advice", size, "Use form=steer, or fewer learner.bins.")
+
+    def steerers(
+        self, streams: list[tuple[Callable[[], Any], Array]], rng: np.random.Generator, steering: Steering, weighs: bool
+    ) -> list[Steerer]:
+        """One for each stream, which is given by its observation and its barred actions. They share what they learn."""
+        trials, made = make_trials(len(self.names), rng, weighs, self.task.gamma), []
+        memories = {name: self._memory(self.built[name]) for name in self.remembering}
+        for observe, barred in streams:
+            turn = Turn(barred, *np.zeros((3, len(self.task.actions))), now=TurnState())  # type: ignore[misc]
+            advisers = [self._adviser(name, observe, rng, turn, memories.get(name)) for name in self.names]
+            linked = links(advise, advisers, 0, turn.scores, False)
+            council = Council(linked, trials.for_another_stream(), turn, steering.strength or 0.0, Spread())
+            made.append(
+                Steerer(links(handle_event, [council] if advisers else [], 0, turn.scores, 0.0), turn, trials.report)
+            )
+        return made
+
+    def _memory(self, advice: Advice) -> Memory:
+        usual = self.task.gamma if advice.form == "dpba" else min(self.task.gamma, REMEMBERED_GAMMA)
+        return make_memory(
+            self.bins, len(self.task.actions), advice.lr, usual if advice.gamma is None else advice.gamma
+        )
+
+    def _adviser(self, name: str, observe: Any, rng: np.random.Generator, turn: Turn, memory: Memory | None) -> Adviser:
+        def complain(_: int) -> None:
+            raise ExpertError(f"Expert {name!r} gave a rating that, with its scale and offset, is too large.")
+
+        advice, expert, form = self.built[name], self.experts[name], FORMS[self.built[name].form]
+        rater = advice.make(observe, rng)
+        offered = {
+            "rater": links(rate_action, [rater], np.zeros(0), 0),
+            "scale": expert.scale,
+            "offset": expert.offset,
+            "complain": PythonCall(complain),
+            "turn": turn,
+            "ratings": np.zeros_like(turn.scores),
+            "gamma": self.task.gamma,
+            "now": AdviserState(),
+            "preferences": np.zeros_like(turn.scores),
+            "memory": memory and memory.for_another_stream(),
+            "lags": getattr(rater, "lags", None),
+            "fade": 0.5 ** (1 / advice.half_life),
+        }
+        return form(**{field: offered[field] for field in form._fields})  # type: ignore[attr-defined]
+
+
+def _check_pair(name: str, form: str, learner: Learner, task: Task) -> None:
+    on_policy = getattr(learner, "on_policy", None)  # only tables say
+    if form in ("look_ahead", "look_back") and not on_policy:
+        why = "its shaping depends on the actions taken, so it needs an on-policy table"
+    elif form == "initial" and on_policy is None:
+        why = "a network cannot be started from given values"
+    elif form == "look_back" and task.gamma == 0:
+        why = "it divides by the discount, which is 0"
+    elif form in ("look_ahead", "look_back") and learner.discount(task) != task.gamma:
+        why = "with a shorter horizon its terms no longer cancel"
+    else:
+        return
+    raise InputError(
+        f"Expert {name!r} has form={form}, which learner={learner.name} cannot use: {why}. Use form=steer."
+    )

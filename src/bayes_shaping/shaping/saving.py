@@ -1,0 +1,60 @@
+"""A shaper's posterior as a JSON file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.state import members
+from bayes_shaping.shaping.shaper import Shaper
+
+
+class SavedPosterior(storage.Stored, allow_inf_nan=True):
+    posterior: str
+    experts: list[str]
+    state: dict[str, Any]
+
+
+def _state(shaper: Shaper) -> dict[str, Array]:
+    """The belief's variables, and its arrays of real numbers. The others follow from the settings."""
+    arrays = {name: value for name, value in members(shaper.belief) if isinstance(value, np.ndarray)}
+    return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
+
+
+def save_posterior(shaper: Shaper, path: Path) -> None:
+    about = {"format_version": SavedPosterior.version, "posterior": shaper.posterior.name, "experts": shaper.names}
+    storage.write_json(path, {**about, "state": {name: array.tolist() for name, array in _state(shaper).items()}})
+
+
+def load_posterior(shaper: Shaper, path: Path) -> None:
+    saved, state = SavedPosterior.read(path), _state(shaper)
+    if (saved.posterior, saved.experts) != (shaper.posterior.name, shaper.names):
+        raise InputError(
+            f"{path} holds posterior={saved.posterior} for the experts {saved.experts}, "
+            f"and this wrapper has posterior={shaper.posterior.name} for {shaper.names}."
+        )
+    for name, array in state.items():
+        if not _is_possible(saved.state.get(name), name, array, shaper.belief):
+            raise storage.damaged(path, f"state.{name} is missing, impossible, or for another task or settings")
+    for name, array in state.items():
+        array[...] = np.reshape(saved.state[name], array.shape)
+
+
+def _is_possible(content: Any, name: str, like: Array, belief: Any) -> bool:
+    try:
+        value = np.array(content).reshape(like.shape).astype(float, casting="safe")
+    except (TypeError, ValueError):
+        return False
+    # Compiled code uses these two as indices, without checking them.
+    if name == "stripes.axes":
+        return np.array_equal(value, like)
+    if name == "chosen.boundary":
+        return value in range(-1, len(belief.boundaries))
+    if like.dtype.kind != "f":
+        return bool(0 <= value < 2**53 and value == value.round())
+    if name == "report":
+        return bool(np.isfinite(value).all() and (value >= 0).all() and (value[0] <= 1 + 1e-9).all())
+    return bool((np.isfinite(value) if name == "coefficients" else ~np.isnan(value)).all())

@@ -1,0 +1,120 @@
+"""One posterior and its experts, behind any number of streams of episodes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.signal import make_signal
+from bayes_shaping.core.spaces import has_fixed_size
+from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.posteriors.base import WINDOW, Posterior, make_trajectory
+from bayes_shaping.shaping.stream import Held, Stream
+
+BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
+
+
+class Shaper:
+    """A compiled loop drives its streams directly, and Python through a `Feed` for each."""
+
+    def __init__(self, potentials: Potentials, posterior: Posterior, protocol: Protocol, rng: np.random.Generator):
+        self.potentials, self.posterior, self.protocol, self.rng = potentials, posterior, protocol, rng
+        self.task, self.names = potentials.task, potentials.names
+        self.belief = posterior.believe(self.names, self.task, rng)
+        self.channels = 1 + len(self.belief.coefficients) if protocol.reweight and self.belief.changes() else 1
+        self.streams: list[Stream] = []
+
+    def add_stream(self, observe: Callable[[], Any], calls_back: bool) -> Stream:
+        """`observe` gives the stream's observation as the task gave it. `calls_back` is as for the panel."""
+        task, features = self.task, len(self.belief.coefficients)
+        dimensions = task.coordinates.size if self.posterior.reads_observations else 0
+        trajectory = make_trajectory(min(task.max_steps, WINDOW), dimensions, len(self.names), float(task.gamma))
+        trajectory.values.fill(np.nan)  # for `spans`
+        panel = self.potentials.panel(observe, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
+        coefficients, before, after = np.zeros((3, features))
+        signal, zero_terminal = make_signal(self.channels), self.protocol.zero_terminal
+        self.streams.append(
+            Stream(
+                panel,
+                self.belief,
+                trajectory,
+                signal,
+                coefficients,
+                before,
+                after,
+                Held(),
+                trajectory.gamma,
+                zero_terminal,
+            )
+        )
+        return self.streams[-1]
+
+    def report(self) -> dict[str, dict[str, float]]:
+        rows = {
+            **dict(zip(self.posterior.reports, self.belief.report, strict=True)),
+            "span": spans(self.streams[0], self.posterior),
+        }
+        return {kind: dict(zip(self.names, row.tolist(), strict=True)) for kind, row in rows.items()}
+
+
+def spans(stream: Stream, posterior: Posterior) -> Array:
+    """How far each expert's term of the potential ranges over recent states. A tiny weight can still add much."""
+    belief, values, kinds = stream.belief, stream.trajectory.values, posterior.reports
+    slopes = belief.report[kinds.index("scale")] if "scale" in kinds else belief.coefficients[: values.shape[1]]
+    return np.abs(slopes) * np.fmax(np.fmax.reduce(values) - np.fmin.reduce(values), 0.0)
+
+
+def _handle(pointer: Any, event: int, reward: float) -> float:
+    stream, observation = fetch(pointer)
+    if event == BEGIN:
+        stream.restart(observation)
+        return 0.0
+    return stream.advance(observation, reward, event == TERMINATE, event != STEP)
+
+
+class Feed:
+    """Feeds a stream with the episodes of one copy of a task that something else is playing."""
+
+    def __init__(self, shaper: Shaper) -> None:
+        self.observation: Any = None
+        self.stream = shaper.add_stream(lambda: self.observation, calls_back=False)
+        self.coordinates = shaper.task.coordinates if has_fixed_size(shaper.task.observation_space) else None
+        self.vector = np.zeros(self.coordinates.size if self.coordinates else 0)
+        self.terms = self.stream.signal.rewards[1:]  # the last step's shaping, for each feature
+        self.ask_python, self.given = shaper.potentials.ask_python, self.stream.experts.table[0]
+        self.total, self.ended = 0.0, False
+
+    @functools.cached_property
+    def send(self) -> Callable[[Sequence[Any]], float]:
+        return bind(_handle, (self.stream, self.vector), 0, 0.0)
+
+    def begin(self, observation: Any) -> None:
+        self.consult(observation)
+        self.total, self.ended = 0.0, False
+        self.send((BEGIN, 0.0))
+
+    def step(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> float:
+        if self.ended:  # with no reset since, so the task has reset itself, and this step is no transition
+            self.begin(observation)
+            self.terms.fill(0.0)
+            return reward
+        if not terminated:
+            self.consult(observation)
+        self.total += reward
+        self.ended = terminated or truncated
+        shaped = self.send((TERMINATE if terminated else TRUNCATE if truncated else STEP, reward))
+        if not -math.inf < shaped < math.inf:
+            raise InputError("The shaped reward is not finite. Scale the rewards or the experts down.")
+        return shaped
+
+    def consult(self, observation: Any) -> None:
+        self.observation = observation
+        if self.coordinates:
+            self.coordinates.encode(observation, self.vector)
+        self.ask_python(observation, self.given)

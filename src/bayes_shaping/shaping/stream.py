@@ -1,0 +1,109 @@
+"""Potential-based shaping (Ng, Harada and Russell 1999), for training and the wrappers alike."""
+
+from typing import Any
+
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core.arrays import Array, copy, dot, fill
+from bayes_shaping.core.signal import Signal
+from bayes_shaping.experts.panel import Panel
+from bayes_shaping.posteriors.base import Belief, Trajectory
+
+
+@kernel
+def shaping(potential: Any, next_potential: Any, gamma: float) -> Any:
+    """F = γΦ(s′) − Φ(s), equation 5."""
+    return gamma * next_potential - potential
+
+
+class Held(Variables):
+    potential: float = 0.0  # of the current state
+
+
+@part
+class Stream:
+    """Follows one stream of episodes: shapes its rewards, and hands its returns to the posterior.
+
+    The experts' answers have one row, or one for each use of a state: on entering it, as evidence, and on
+    leaving it.
+    """
+
+    experts: Panel
+    belief: Belief
+    trajectory: Trajectory
+    signal: Signal
+    coefficients: Array  # held from one update that this stream makes to the next
+    before: Array  # features of the state being left
+    after: Array
+    now: Held
+    gamma: float
+    zero_terminal: bool
+
+    def begin(self, observation: Array) -> None:
+        answers = self.experts.answers
+        self.experts.ask(observation)
+        self.trajectory.clear()
+        self.hold_weights()
+        self.belief.features(observation, answers[len(answers) - 1], self.before)
+        self.now.potential = dot(self.coefficients, self.before)
+        self.trajectory.visit(observation, answers[len(answers) // 2])
+
+    def step(self, observation: Array, reward: float, terminated: bool) -> float:
+        """The shaped reward for reaching `observation`."""
+        answers, has_potential = self.experts.answers, not (terminated and self.zero_terminal)
+        if has_potential:
+            self.experts.ask(observation)
+        self.trajectory.pay(reward)
+        self.trajectory.visit(observation, answers[len(answers) // 2])
+        if not terminated and self.belief.observe(self.trajectory):
+            self.hold_weights()
+        if has_potential:
+            self.belief.features(observation, answers[0], self.after)
+        else:
+            fill(self.after, 0.0)
+        # A state keeps the potential that it had on entry, even if the weights have changed since
+        # (Devlin and Kudenko 2012).
+        potential = dot(self.coefficients, self.after)
+        shaped = reward + shaping(self.now.potential, potential, self.gamma)
+        self.emit(reward, shaped)
+        if len(answers) > 1:
+            self.belief.features(observation, answers[len(answers) - 1], self.after)
+            potential = dot(self.coefficients, self.after)
+        copy(self.after, self.before)
+        self.now.potential = potential
+        return shaped
+
+    def emit(self, reward: float, shaped: float) -> None:
+        rewards, levels = self.signal.rewards, self.signal.levels
+        if len(rewards) == 1:
+            rewards[0], levels[0] = shaped, self.now.potential
+            return
+        rewards[0] = reward
+        for k in range(len(self.before)):
+            rewards[1 + k] = shaping(self.before[k], self.after[k], self.gamma)
+            levels[1 + k] = self.before[k]
+
+    def learn(self, terminated: bool, ended: bool) -> None:
+        """Update the posterior, at the end of an episode or of a full window of steps."""
+        self.trajectory.close(terminated, ended)
+        self.belief.update(self.trajectory)
+        self.trajectory.carry_over()
+        self.hold_weights()
+
+    def hold_weights(self) -> None:
+        copy(self.belief.coefficients, self.coefficients)
+        if len(self.signal.mix) > 1:
+            copy(self.coefficients, self.signal.mix[1:])
+            self.signal.now.version += 1
+
+    def advance(self, observation: Array, reward: float, terminated: bool, ended: bool) -> float:
+        """`step`, and then `learn` if it is due."""
+        shaped = self.step(observation, reward, terminated)
+        if ended or self.trajectory.is_full():
+            self.learn(terminated, ended)
+        return shaped
+
+    def restart(self, observation: Array) -> None:
+        """`begin`, where something else may have cut the last episode short. One step is only a checker's probe."""
+        if self.trajectory.now.length > 1:
+            self.learn(False, True)
+        self.begin(observation)

@@ -1,0 +1,178 @@
+"""Gymnasium wrappers that put the experts and a posterior under any learner."""
+
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import iterate
+
+from bayes_shaping.core.boundary import check_spaces, read_reset, read_reward, read_step
+from bayes_shaping.core.config import choose, section
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.settings import Choice
+from bayes_shaping.core.state import capture, restore
+from bayes_shaping.core.task import Task
+from bayes_shaping.domains.base import Domain
+from bayes_shaping.experts.actions import Advice
+from bayes_shaping.experts.base import Problem
+from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
+from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.posteriors.base import WINDOW, Posterior
+from bayes_shaping.shaping.saving import load_posterior, save_posterior
+from bayes_shaping.shaping.shaper import Feed, Shaper
+
+
+def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shaper:
+    """For a task that another learner plays."""
+    changes = {"name": posterior} if isinstance(posterior, str) else dict(posterior or {})
+    config, settings = choose(domain="gym", posterior=changes.pop("name", None)), read_experts(experts)
+    domain, protocol = (
+        Domain.read(section(config, "domain") | {"gamma": task.gamma}),
+        Protocol.read(section(config, "protocol")),
+    )
+    built = build_experts(settings, Problem(domain, task, protocol))
+    if on_actions := [name for name, each in built.items() if isinstance(each, Advice)]:
+        raise InputError(
+            f"Expert {on_actions[0]!r} advises on actions. That is safe only if it steers the learner's choice of "
+            "action, which a wrapper cannot do. Use bayes_shaping.train, or give a potential."
+        )
+    chosen = Posterior.read(section(config, "posterior") | changes, "posterior")
+    shaper = Shaper(Potentials(task, settings, built, watched=True), chosen, protocol, np.random.default_rng(0))
+    shaper.channels = 1 + len(shaper.belief.coefficients)  # `shaping_terms` are given even for fixed weights
+    return shaper
+
+
+class _Shaping:
+    def _set_up(self, task: Task, experts: Experts, posterior: Choice | None, copies: int) -> None:
+        self._arguments = task, experts, posterior, copies
+        self.shaper = make_shaper(task, experts, posterior)
+        self.feeds = [Feed(self.shaper) for _ in range(copies)]
+
+    def __getstate__(self) -> bytes:
+        rest = {key: value for key, value in vars(self).items() if key not in ("shaper", "feeds")}
+        running = capture(tuple(self.shaper.streams)), [(feed.total, feed.ended) for feed in self.feeds]
+        return cloudpickle.dumps((rest, *running))  # as in Gymnasium's own workers, because experts are often lambdas
+
+    def __setstate__(self, pickled: bytes) -> None:
+        rest, state, episodes = cloudpickle.loads(pickled)
+        vars(self).update(rest)
+        self._set_up(*self._arguments)
+        restore(tuple(self.shaper.streams), state)
+        for feed, episode in zip(self.feeds, episodes, strict=True):
+            feed.total, feed.ended = episode
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each expert's weight, by name."""
+        return dict(zip(self.shaper.names, self.shaper.belief.report[0].tolist(), strict=True))
+
+    @property
+    def report(self) -> dict[str, dict[str, float]]:
+        """All that the posterior reports, such as `report["trust"]["upright"]`."""
+        return self.shaper.report()
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """Today's shaped reward for any past step is `unshaped_reward + coefficients @ shaping_terms`."""
+        return self.shaper.belief.coefficients.copy()
+
+    def save_posterior(self, path: str | Path) -> None:
+        save_posterior(self.shaper, Path(path))
+
+    def load_posterior(self, path: str | Path) -> None:
+        """Restore a saved posterior. It takes effect at the next reset."""
+        load_posterior(self.shaper, Path(path))
+
+
+class ShapedReward(_Shaping, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Adds γΦ(s′) − Φ(s) to each reward, where Φ pools the experts by a posterior that learns from returns.
+
+    Args:
+        experts: Names mapped to functions of the observation, torch modules or saved agents.
+        gamma: The learner's discount. With any other, shaping can change the optimal policy.
+        posterior: A name, or a name with changes, as in `{"name": "bmc", "prior": 2}`.
+
+    `info` gains `unshaped_reward`, `shaping_terms` and, when an episode ends, `unshaped_return`.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], experts: Experts, gamma: float, posterior: Choice | None = None):
+        gym.utils.RecordConstructorArgs.__init__(
+            self, experts=experts, gamma=gamma, posterior=posterior, _disable_deepcopy=True
+        )
+        gym.Wrapper.__init__(self, env)
+        check_spaces(env)
+        self._set_up(
+            Task("the wrapped task", env.observation_space, env.action_space, gamma, WINDOW), experts, posterior, 1
+        )
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = read_reset(self.env.reset(seed=seed, options=options))
+        self.feeds[0].begin(observation)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = read_step(self.env.step(action))
+        feed = self.feeds[0]
+        shaped = feed.step(observation, reward, terminated, truncated)
+        info = {**info, "unshaped_reward": reward, "shaping_terms": feed.terms.copy()}
+        if terminated or truncated:
+            info["unshaped_return"] = feed.total
+        return observation, shaped, terminated, truncated, info
+
+
+class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
+    """`ShapedReward` for a vector task in any autoreset mode. All the copies feed one posterior."""
+
+    def __init__(self, env: gym.vector.VectorEnv, experts: Experts, gamma: float, posterior: Choice | None = None):
+        super().__init__(env)
+        task = Task("the wrapped task", env.single_observation_space, env.single_action_space, gamma, WINDOW)
+        self._set_up(task, experts, posterior, env.num_envs)
+        # Vector tasks of one class can share a metadata dictionary, so the attribute is the surer source.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # the task removes this key
+        observations, infos = self.env.reset(seed=seed, options=options)
+        for i, observation in enumerate(self._each(observations)):
+            if chosen[i]:
+                self.feeds[i].begin(observation)
+        return observations, infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        feeds, ended = self.feeds, np.logical_or(terminated, truncated)
+        rewards = np.array([read_reward(reward) for reward in rewards])
+        shaped, terms = rewards.copy(), np.zeros((self.num_envs, len(feeds[0].terms)))
+        totals, starts = np.zeros(self.num_envs), []
+        for i, observation in enumerate(self._each(observations)):
+            if feeds[i].ended:
+                starts.append((i, observation))  # this step was a reset, not a transition
+                continue
+            if ended[i] and self.mode == AutoresetMode.SAME_STEP:
+                starts.append((i, observation))
+                observation = infos["final_obs"][i]
+            shaped[i] = feeds[i].step(observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i]))
+            terms[i], totals[i] = feeds[i].terms, feeds[i].total
+        for i, observation in starts:
+            feeds[i].begin(observation)
+        every = np.ones(self.num_envs, bool)
+        infos = {
+            **infos,
+            "unshaped_reward": rewards,
+            "_unshaped_reward": every,
+            "shaping_terms": terms,
+            "_shaping_terms": every,
+        }
+        if ended.any():
+            infos |= {"unshaped_return": totals * ended, "_unshaped_return": ended.copy()}
+        return observations, shaped, terminated, truncated, infos
+
+    def _each(self, observations: Any) -> Any:
+        each = iterate(self.observation_space, observations)
+        # A single task gives a Discrete observation as an int.
+        return map(int, each) if isinstance(self.single_observation_space, gym.spaces.Discrete) else each

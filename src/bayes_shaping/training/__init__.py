@@ -1,0 +1,1 @@
+"""The loops that learn, the jobs that run them, and their checkpoints."""

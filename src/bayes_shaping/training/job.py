@@ -1,0 +1,103 @@
+"""A job: one set of settings, trained from several seeds."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import gymnasium as gym
+from pydantic import Field, SerializeAsAny
+
+from bayes_shaping.compiler.cache import compiling
+from bayes_shaping.core import limits
+from bayes_shaping.core.config import PACKAGE
+from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.core.purity import digest, is_pure
+from bayes_shaping.core.settings import Count, Settings
+from bayes_shaping.core.task import Task
+from bayes_shaping.core.user_code import load_function
+from bayes_shaping.domains.base import Domain
+from bayes_shaping.experts.base import Expert
+from bayes_shaping.experts.kinds import read_experts
+from bayes_shaping.learners.base import Learner
+from bayes_shaping.posteriors.base import Posterior
+from bayes_shaping.shaping.advisers import Steering
+
+
+class Job(Settings):
+    domain: SerializeAsAny[Domain]
+    learner: SerializeAsAny[Learner]
+    expert: dict[str, SerializeAsAny[Expert]]
+    posterior: SerializeAsAny[Posterior]
+    protocol: Protocol
+    steering: Steering = Field(default_factory=Steering)
+    seed: Annotated[int, Field(ge=0, le=2**62)] = 0
+    runs: Annotated[int, Field(ge=1, le=limits.RUNS)] = 1
+    episodes: Count
+    threads: Annotated[int, Field(ge=1, le=4096)] | None = None
+    compiled: bool = True
+
+    def open(self, visible: bool = False) -> Task:
+        with compiling(self.compiled):
+            return self.domain.open(self.protocol, visible, self.has_impure_experts())
+
+    def has_impure_experts(self) -> bool:
+        return not all(is_pure(load_function(each)) for expert in self.expert.values() for each in expert.code())
+
+    def has_users_code(self) -> bool:
+        return self.settings() != self.settings(_content_of) or any(each.files() for each in self._groups())
+
+    def _groups(self) -> list[Settings]:
+        return [self.domain, self.learner, self.posterior, *self.expert.values()]
+
+    def settings(self, describe: Callable[[Any], str] | None = None) -> dict[str, Any]:
+        """Everything that the results depend on, as JSON. Python objects appear by name."""
+        fallback = describe or _name_of
+        return self.model_dump(mode="json", exclude={"threads", "compiled"}, fallback=fallback, warnings=False)
+
+    def fingerprint(self) -> str:
+        """A hash of the settings, of the user's code and files that they name, and of this package."""
+        hashed = hashlib.sha256(json.dumps(self.settings(_content_of)).encode() + _package_digest())
+        for path in (path for settings in self._groups() for path in settings.files()):
+            with path.open("rb") as file:
+                hashed.update(hashlib.file_digest(file, "sha256").digest())
+        return hashed.hexdigest()[:12]
+
+    def describe(self) -> dict[str, str]:
+        """Short names for the condition."""
+        names = list(self.expert)
+        return {
+            "domain": self.domain.title(),
+            "learner": self.learner.name,
+            "expert": "+".join(names) or "no advice" if len(names) <= 5 else f"{len(names)} experts",
+            "posterior": self.posterior.name,
+            "protocol": self.protocol.name,
+        }
+
+
+def read_job(values: Mapping[str, Any]) -> Job:
+    """From the keys of a config."""
+    groups: dict[str, Any] = {"domain": Domain, "learner": Learner, "posterior": Posterior, "protocol": Protocol}
+    read = {key: kind.read(values[key], key) for key, kind in groups.items()}
+    read |= {
+        "steering": Steering.read(values.get("steering", {}), "steering"),
+        "expert": read_experts(values["expert"]),
+    }
+    return Job.read({**values, **read})
+
+
+def _name_of(value: Any) -> str:
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _content_of(value: Any) -> str:
+    if isinstance(value, gym.Env):
+        return digest((str(value), value.unwrapped, getattr(value.unwrapped.spec, "kwargs", None)))
+    return digest(value)
+
+
+@functools.cache
+def _package_digest() -> bytes:
+    files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.glob("data/*.json")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()

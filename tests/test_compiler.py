@@ -1,0 +1,86 @@
+"""compiler/ overrides a few of numba's private methods. Each test fails if numba stops calling one."""
+
+import uuid
+
+import numpy as np
+import pytest
+
+from bayes_shaping.compiler import cache, pipelines
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core import arrays
+
+
+def spy_on(monkeypatch, owner, name):
+    calls, member = [], vars(owner)[name]
+    function = member.fget if isinstance(member, property) else member
+
+    def spy(*arguments):
+        calls.append(name)
+        return function(*arguments)
+
+    monkeypatch.setattr(owner, name, property(spy) if isinstance(member, property) else spy)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (pipelines._LinkOnly, "_optimize_final_module"),
+        (pipelines._LinkOnly, "_finalize_final_module"),
+        (pipelines._LinkOnly, "get_pointer_to_function"),
+        (pipelines._LinkOnly, "codegen"),
+        (pipelines._Scalar, "_optimize_final_module"),
+        (pipelines._WithLibrary, "compile_extra"),
+    ],
+)
+def test_numba_calls_each_hook_of_the_pipelines(owner, name, monkeypatch):
+    calls, double = spy_on(monkeypatch, owner, name), kernel(lambda x: 2 * x)
+    globals()["DOUBLE"] = double
+    assert cache.compile_for(lambda x: DOUBLE(x) + 1, 3, short_loops=True)(3) == 7 and calls  # noqa: F821
+
+
+def test_numba_saves_and_loads_through_our_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    saved, loaded = (spy_on(monkeypatch, cache._OptionalCache, name) for name in ("save_overload", "load_overload"))
+    signature = (cache.numba.typeof(np.zeros(1, np.uint16)),)
+    for _ in range(2):
+        assert cache._compile.__wrapped__(arrays.argmax, signature, False).entry_point(np.uint16([1, 5])) == 1
+    assert (len(saved), len(loaded)) == (1, 2)
+
+
+class Tally(Variables):
+    calls: int = 0
+    total: float = 0.5
+
+
+@part
+class Adder:
+    tell: PythonCall
+    now: Tally
+
+    def add(self, amount):
+        self.now.calls += 1
+        self.now.total += amount
+        self.tell.call(self.now.calls)
+        return self.now.total
+
+
+def _add(pointer, amount):
+    return fetch(pointer).add(amount)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_linked_parts_methods_variables_and_calls_to_python(compiled):
+    message = str(uuid.uuid4())
+
+    def tell(calls):
+        if calls == 3:
+            raise KeyError(message)
+
+    with cache.compiling(compiled):
+        add = bind(_add, adder := Adder(PythonCall(tell), Tally()), 0.0)
+        assert [add((1.0,)), add((2.0,)), adder.now.calls] == [1.5, 3.5, 2]
+        with pytest.raises(KeyError, match=message):
+            add((0.0,))
