@@ -15,7 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from bayes_shaping import ShapedReward
 from bayes_shaping.api import make_job
 from bayes_shaping.domains.environment import BuiltInEnv
-from bayes_shaping.results.statistics import ratio_of_means, with_interval, written
+from bayes_shaping.experiments.intervals import ratio_of_means, with_interval, written
 
 MOST_STEPS = 150_000
 TASK = {"name": "maze", "max_steps": 200}  # 20×20, and only the far corner pays

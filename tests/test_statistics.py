@@ -4,14 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayes_shaping.results.statistics import (
-    across_tasks,
-    interquartile_mean,
-    mean_and_error,
-    ratio_of_means,
-    with_interval,
-    written,
-)
+from bayes_shaping.experiments.intervals import across_tasks, interquartile_mean, ratio_of_means, with_interval, written
+from bayes_shaping.results.statistics import mean_and_error
 
 
 def test_the_mean_and_its_standard_error():

@@ -19,8 +19,9 @@ from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 import bayes_shaping
 from bayes_shaping.commands import dashboard
-from bayes_shaping.commands.dashboard import build
+from bayes_shaping.experiments.workspace import build
 from bayes_shaping.results import tracking
+from bayes_shaping.results.history import history
 from bayes_shaping.results.result import Result
 
 
@@ -325,7 +326,7 @@ def test_the_dashboards_panels_show_metrics_that_are_logged(cli):
     for domain in ("gridworld", "cartpole"):
         for learner in ("q", "sarsa", "dqn"):
             result = bayes_shaping.train(domain, learner=learner, protocol="paper", episodes=1)
-            logged |= set(tracking.history(result, np.array([1]))[0])
+            logged |= set(history(result, np.array([1]))[0])
     assert {metric for section in sections for panel in section.panels for metric in panel.y} <= logged
     cli("dashboard", "--json", "workspace.json")
     assert "cartpole-dqn/weight_guess" in Path("workspace.json").read_text() and "wandb login" in cli(

@@ -12,24 +12,15 @@ if TYPE_CHECKING:
     from bayes_shaping.results.result import Result, load
     from bayes_shaping.shaping.wrappers import ShapedReward, VectorShapedReward
 
-__all__ = [
-    "ExpertError",
-    "InputError",
-    "Result",
-    "ShapedReward",
-    "VectorShapedReward",
-    "check",
-    "load",
-    "load_agent",
-    "train",
-]
 _HOMES = {
-    "experts.saved": ("load_agent",),
     "api": ("check", "train"),
     "core.errors": ("ExpertError", "InputError"),
+    "experts.saved": ("load_agent",),
     "results.result": ("Result", "load"),
     "shaping.wrappers": ("ShapedReward", "VectorShapedReward"),
 }
+__all__ = ["ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
+__all__ += ["check", "load", "load_agent", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -155,10 +155,9 @@ def check_advice(
     for name, probe in probes.items():
         answers = solved.tabulate(world, probe.ask)
         q, live = solved.q[solved.live], answers[solved.live]
-        pair = (
-            (live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True)) if probe.on_actions else (live, q.max(1))
-        )
-        probe.report.predicts_optimal = _correlation(*map(np.ravel, pair))
+        if probe.on_actions:
+            live, q = live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True)
+        probe.report.predicts_optimal = _correlation(live.ravel(), q.ravel() if probe.on_actions else q.max(1))
         if not probe.report.bad and probe.on_actions:
             report.bonuses[f"{name}, if it were added to the reward"] = solved.judge(answers[..., None])
         elif not probe.report.bad:

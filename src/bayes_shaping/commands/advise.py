@@ -35,11 +35,8 @@ def main(arguments: list[str]) -> None:
     chosen = any(override.startswith("domain=") for override in options.overrides)
     overrides = options.overrides if chosen else ["domain=platformer", *options.overrides]
     config, manner = (compose_words(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
-    job, logger, directory = (
-        job_of(config),
-        Logger.read(section(config, "logger"), "logger"),
-        Path(config.hydra.run.dir),
-    )
+    job, directory = job_of(config), Path(config.hydra.run.dir)
+    logger = Logger.read(section(config, "logger"), "logger")
     if job.runs != 1 or YOU in job.expert:
         raise InputError(f"advise coaches one run, and adds you as the expert {YOU!r}.")
     kept = [override for override in overrides if not override.startswith("hydra.")]

@@ -113,5 +113,6 @@ def announce(result: Result, directory: Path, logged: str | None) -> None:
 
 
 def _remove_if_empty(directory: Path) -> None:
+    """Hydra makes the folder before the settings are checked."""
     with contextlib.suppress(OSError):
         directory.rmdir()

@@ -35,11 +35,8 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
     """Where actions are the sum of held keys the task runs by itself. Otherwise it waits for each key."""
     keys = keys or {str(i): (i, f"action {i}") for i in range(min(len(task.actions), 10))}
     legend = [(ARROWS.get(key, key.title()), meaning) for key, (_, meaning) in keys.items() if key]
-    window, facts, started = (
-        Window(f"Playing {task.name}", [*legend, ("Esc", "save and close")]),
-        dict[str, str](),
-        False,
-    )
+    window = Window(f"Playing {task.name}", [*legend, ("Esc", "save and close")])
+    facts, started = dict[str, str](), False
 
     def choose(world: Playable) -> int:
         nonlocal started

@@ -38,10 +38,10 @@ def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any) ->
     """A row for each part, on which `call` runs `entry(pointer, *arguments)`. The entry can `fetch` its part."""
     if not compiles():
         return PlainLinks((entry, part) for part in parts)
-    rows, kinds = np.zeros((len(parts), 2), np.int64).view(Links), tuple(map(numba.typeof, arguments))
+    rows = np.zeros((len(parts), 2), np.int64).view(Links)
     rows.parts, rows.storage = list(parts), []
     for i, part in enumerate(parts):
-        address, words, write = _linker(entry, numba.typeof(part), kinds)
+        address, words, write = _linker(entry, numba.typeof(part), tuple(map(numba.typeof, arguments)))
         rows.storage.append(np.zeros(words, np.int64))
         rows[i] = address, rows.storage[i].ctypes.data
         write(part, rows.storage[i].ctypes.data)

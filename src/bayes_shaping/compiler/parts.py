@@ -90,7 +90,7 @@ class _FindMethod(AttributeTemplate):
 class Variables:
     """A base for the numbers that a part changes in place. Each is annotated with its type and its first value."""
 
-    def __new__(cls, **first: Any) -> Any:
+    def __init_subclass__(cls) -> None:
         kinds = get_annotations(cls)
-        values = tuple(first.get(name, getattr(cls, name)) for name in kinds)
-        return np.array([values], np.dtype((np.record, list(kinds.items()))))[0]
+        first = np.array([tuple(getattr(cls, name) for name in kinds)], np.dtype((np.record, list(kinds.items()))))
+        cls.__new__ = lambda cls: first.copy()[0]  # type: ignore[method-assign, assignment, misc]

@@ -16,7 +16,7 @@ import numpy as np
 from bayes_shaping.core.errors import ExpertError, InputError, brief
 
 LARGEST = 1e300  # sums and differences of such numbers are still finite
-_IMMUTABLE = (int, float, str, np.generic)
+_REAL, _IMMUTABLE = (np.floating, float, int), (int, float, str, np.generic)
 _NEW_INTERFACE = (
     "Gymnasium's reset(seed=, options=) returns (observation, info), and its step returns (observation, reward, "
     "terminated, truncated, info). Update the task, or wrap one for the old Gym with the package shimmy."
@@ -36,7 +36,7 @@ def own_copy(value: Any) -> Any:
 
 def as_number(value: Any) -> float:
     """A number, or an array or tensor that holds one. Anything else is NaN."""
-    if isinstance(value, float | int | np.floating):
+    if isinstance(value, _REAL):
         return float(value) if type(value) is not int or abs(value) < LARGEST else math.inf
     try:
         return float((value.item() if hasattr(value, "item") else value) + 0)

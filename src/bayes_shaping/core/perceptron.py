@@ -32,10 +32,8 @@ class Perceptron:
         shift, last = copy * self.parameters, len(self.layers) - 1
         for i in range(1, last + 1):
             below, layer = self.layers[i - 1], self.layers[i]
-            out, weights = (
-                (layer["outputs"] + row * layer["step"], layer["step"]),
-                (layer["weights"] + shift, layer["step"]),
-            )
+            out = layer["outputs"] + row * layer["step"], layer["step"]
+            weights = layer["weights"] + shift, layer["step"]
             inputs = below["outputs"] + (source if i == 1 else row) * below["step"], below["step"], 1
             shape, slope = (rows, layer["width"], below["width"]), self.leak if i < last else type(self.leak)(1)
             matmul(self.memory, out, inputs, weights, shape, FORWARD, layer["bias"] + shift, slope)

@@ -10,6 +10,7 @@ from typing import Any
 
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.settings import Settings
+from bayes_shaping.experiments.panels import grid, save_both
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result, load
 
@@ -47,7 +48,7 @@ class Experiment(Settings):
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
         """Draw the jobs that have results, and return the files written."""
         by_domain = group(findings, "domain")
-        figure, axes = plots.grid(len(by_domain), 2, self.name.capitalize(), width=7)
+        figure, axes = grid(len(by_domain), 2, self.name.capitalize(), width=7)
         rows = []
         for each, (domain, found) in zip(axes, by_domain.items(), strict=True):
             score = found[0].result.summary["score"]
@@ -58,7 +59,7 @@ class Experiment(Settings):
             ]
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         console.print_table(["condition", "score", "mean over episodes", "runs"], rows)
-        return plots.save_both(figure, directory / self.name)
+        return save_both(figure, directory / self.name)
 
 
 def override(key: str, value: Any) -> str:

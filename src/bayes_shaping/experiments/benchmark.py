@@ -11,10 +11,7 @@ from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, override, with_experts
-from bayes_shaping.experiments.suite import CASES, AdviceSet, Case
-from bayes_shaping.results import plots
-from bayes_shaping.results.result import load
-from bayes_shaping.results.statistics import (
+from bayes_shaping.experiments.intervals import (
     Estimate,
     across_tasks,
     interquartile_mean,
@@ -22,6 +19,10 @@ from bayes_shaping.results.statistics import (
     with_interval,
     written,
 )
+from bayes_shaping.experiments.panels import draw_estimates, grid, save_both
+from bayes_shaping.experiments.suite import CASES, AdviceSet, Case
+from bayes_shaping.results import plots
+from bayes_shaping.results.result import load
 
 POSTERIORS = ("calibrated", "regional", "bmc", "bma", "uniform", "bandit", "fading")
 NONE, BEST = "no advice", "best single expert"
@@ -180,15 +181,15 @@ def _draw(overall: dict[tuple[str, str], Estimate], tasks: int, stem: Path) -> l
     kinds = [kind for kind in KINDS if any(key[0] == kind for key in overall)]
     if not kinds:
         return []
-    figure, axes = plots.grid(len(kinds), 3, f"Regret on {tasks} tasks, as a share of the regret with no advice")
+    figure, axes = grid(len(kinds), 3, f"Regret on {tasks} tasks, as a share of the regret with no advice")
     for each, kind in zip(axes, kinds, strict=True):
         estimates = {
             method.replace(" single expert", "\nsingle"): value for (k, method), value in overall.items() if k == kind
         }
-        plots.draw_estimates(each, estimates, "Interquartile mean (lower is better)", f"{kind} advice")
+        draw_estimates(each, estimates, "Interquartile mean (lower is better)", f"{kind} advice")
         each.axvline(1, color=plots.GREY, linestyle="--", linewidth=1)
         each.set_xlim(0, 1.05 * max(1, *(high for _, _, high in overall.values())))
     plots.footnote(
         figure, "Whiskers are 95% bootstrap intervals over runs, within each task. The dashed line is no advice."
     )
-    return plots.save_both(figure, stem)
+    return save_both(figure, stem)

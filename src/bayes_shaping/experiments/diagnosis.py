@@ -8,10 +8,10 @@ import numpy as np
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.fidelity import ALL, published
+from bayes_shaping.experiments.intervals import with_interval, written
 from bayes_shaping.experiments.study import Curves, Study, line, mean_of
 from bayes_shaping.experiments.suite import built_in
 from bayes_shaping.results import plots
-from bayes_shaping.results.statistics import with_interval, written
 
 
 class Averaging(Study):

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_shaping.core import storage
 from bayes_shaping.core.config import PACKAGE
 from bayes_shaping.experiments.base import markdown_table
+from bayes_shaping.experiments.panels import grid
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result
 
@@ -94,7 +95,7 @@ def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
 
 
 def _overlays(cells: Cells, stem: Path) -> list[Path]:
-    figure, axes = plots.grid(len(cells), 3, "Test steps: ours (solid) and published (dotted)")
+    figure, axes = grid(len(cells), 3, "Test steps: ours (solid) and published (dotted)")
     for each, ((domain, learner), results) in zip(axes, cells.items(), strict=True):
         curves = {name: result.curves() for name, result in results.items()}
         plots.draw_curves(each, curves, "Steps", f"{domain}, {LEARNERS[learner]}")
@@ -104,7 +105,7 @@ def _overlays(cells: Cells, stem: Path) -> list[Path]:
     plots.footnote(figure, "Bands are ±1 standard error of our runs.")
     written = plots.save(figure, stem.with_name(f"{stem.name}-curves.png"))
     if combined := {cell: results[ALL] for cell, results in cells.items() if ALL in results}:
-        figure, axes = plots.grid(len(combined), 3, "Weights: ours (solid) and published (dotted)")
+        figure, axes = grid(len(combined), 3, "Weights: ours (solid) and published (dotted)")
         for each, ((domain, learner), result) in zip(axes, combined.items(), strict=True):
             plots.draw_weights(each, result, f"{domain}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1])
             for name, style in plots.styles(result.summary["experts"]).items():

@@ -15,9 +15,10 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.settings import NonNegative, Share
 from bayes_shaping.core.task import Task
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, with_experts
+from bayes_shaping.experiments.intervals import with_interval, written
+from bayes_shaping.experiments.panels import grid, save_both
 from bayes_shaping.experts.base import Expert, Formula, Problem
 from bayes_shaping.results import plots
-from bayes_shaping.results.statistics import with_interval, written
 
 TASK = "FrozenLake8x8-v1"
 
@@ -107,7 +108,7 @@ class Horizon(Experiment):
                     written(learned, 2),
                 ]
             )
-        figure, axes = plots.grid(len(points), 3, f"A shorter horizon on {TASK}, whose discount is {self.gamma}")
+        figure, axes = grid(len(points), 3, f"A shorter horizon on {TASK}, whose discount is {self.gamma}")
         for each, (error, found) in zip(axes, points.items(), strict=True):
             shorter, limit, exact, mean, low, high = np.transpose(found)
             each.plot(shorter, limit, "--", color=plots.GREY, label="bound")
@@ -130,4 +131,4 @@ class Horizon(Experiment):
             each.legend(fontsize=8)
         plots.footnote(figure, "The bound is on exact planning. Whiskers are 95% bootstrap intervals over runs.")
         text = "# A shorter horizon\n\n" + markdown_table(["ε", "γ′", "Bound", "Planned exactly", "Q-learning"], rows)
-        return [storage.write_text(directory / "horizon.md", text), *plots.save_both(figure, directory / "horizon")]
+        return [storage.write_text(directory / "horizon.md", text), *save_both(figure, directory / "horizon")]

@@ -8,6 +8,7 @@ from bayes_shaping.core.settings import Count
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.base import Condition, Experiment, Finding
 from bayes_shaping.experiments.fidelity import ALL, LEARNERS, WEIGHT_EPISODES, Cells
+from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.results import plots
 
 DOMAINS = {1: "gridworld", 2: "cartpole"}
@@ -42,16 +43,16 @@ class Figures(Experiment):
                     runs = len(next(iter(curves.values())))
                     plots.draw_curves(each, curves, label, f"{LEARNERS[learner]}, {runs} runs", legend=False)
                     each.set_ylim(0, None)
-                plots.shared_legend(figure, axes[0], list(next(iter(panels.values()))))
+                shared_legend(figure, axes[0], list(next(iter(panels.values()))))
                 plots.footnote(figure, "Greedy test episodes. Lines are means over runs; bands are ±1 standard error.")
-                written += plots.save_both(figure, directory / f"figure{number}")
+                written += save_both(figure, directory / f"figure{number}")
         combined = {cell: results[ALL] for cell, results in cells.items() if ALL in results}
         if 3 in self.figures and combined:
-            figure, axes = plots.grid(len(combined), 3, f"Figure 3: posterior weights (protocol={protocol})")
+            figure, axes = grid(len(combined), 3, f"Figure 3: posterior weights (protocol={protocol})")
             for each, ((domain, learner), result) in zip(axes, combined.items(), strict=True):
                 plots.draw_weights(each, result, f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1] + 1)
             plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
-            written += plots.save_both(figure, directory / "figure3")
+            written += save_both(figure, directory / "figure3")
         stem = "fidelity" if len(self.figures) > 1 else f"fidelity-{self.name}"
         return written + fidelity.report(cells, protocol, directory / stem)
 

@@ -11,12 +11,12 @@ from bayes_shaping.api import make_job, train
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.dpba import talk
+from bayes_shaping.experiments.intervals import ratio_of_means, with_interval, written
 from bayes_shaping.experiments.study import Curves, Study, line, mean_of
 from bayes_shaping.experiments.suite import built_in, near
 from bayes_shaping.experiments.teachers import is_sensible
 from bayes_shaping.experts.datasets import record
 from bayes_shaping.results import plots
-from bayes_shaping.results.statistics import ratio_of_means, with_interval, written
 
 METHODS = {"similarity": "similarity", "HAT": "hat", "SIS": "sis", "DIS": "dis"}
 SOURCE_SEED = 10**6  # far from the seeds of any run

@@ -9,8 +9,9 @@ import numpy as np
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, group, markdown_table, with_experts
+from bayes_shaping.experiments.intervals import with_interval, written
+from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.results import console, plots
-from bayes_shaping.results.statistics import with_interval, written
 
 LABELS = {"train_steps": "Steps in the training episode", "train_return": "Score of the training episode"}
 Curves = dict[str, dict[str, Array]]  # by panel, then by line
@@ -51,7 +52,7 @@ class Study(Experiment):
             return super().report(findings, directory)
         curves = {panel: {name: f.curves(self.column) for name, f in found.items()} for panel, found in lines.items()}
         count = len(panels) + self.extra_panels
-        figure, axes = plots.grid(count, 2 if count == 4 else 3, self.title, width=5.4)
+        figure, axes = grid(count, 2 if count == 4 else 3, self.title, width=5.4)
         style = plots.styles(dict.fromkeys(name for found in lines.values() for name in found))
         # Where the panels have the same lines, one legend beside them hides nothing.
         shared = not self.extra_panels and all(list(found) == list(style) for found in lines.values())
@@ -68,13 +69,10 @@ class Study(Experiment):
             )
             each.set_yscale("log" if self.log_scale else "linear")
         if shared:
-            plots.shared_legend(figure, axes[0], list(style))
+            shared_legend(figure, axes[0], list(style))
         self.draw_extra(axes[len(panels) :], findings)
         plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
         header, rows = self.table(curves, findings)
         console.print_table(header, rows)
         text = f"# {self.title}\n\nMeans over runs, with 95% bootstrap intervals.\n\n" + markdown_table(header, rows)
-        return [
-            storage.write_text(directory / f"{self.name}.md", text),
-            *plots.save_both(figure, directory / self.name),
-        ]
+        return [storage.write_text(directory / f"{self.name}.md", text), *save_both(figure, directory / self.name)]

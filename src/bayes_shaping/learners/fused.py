@@ -89,10 +89,8 @@ class Fused:
     def turn_weights(self, below: Any, layer: Any) -> None:
         for column in range(0, layer["width"], LANES):
             for row in range(0, below["width"], ROWS):
-                source, target = (
-                    layer["weights"] + row * layer["step"] + column,
-                    layer["turned"] + column * below["step"] + row,
-                )
+                source = layer["weights"] + row * layer["step"] + column
+                target = layer["turned"] + column * below["step"] + row
                 transpose_block(self.net.memory, source, layer["step"], target, below["step"])
 
     def descend(self) -> None:

@@ -16,23 +16,16 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.results.statistics import Estimate, mean_and_error
+from bayes_shaping.results.statistics import mean_and_error
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart, and two of Paul Tol's.
-BLUE, GREEN, GREY, ORANGE, RED, PINK, SKY = (
-    "#0072b2",
-    "#009e73",
-    "#8c8c8c",
-    "#e69f00",
-    "#d55e00",
-    "#cc79a7",
-    "#56b4e9",
-)
+BLUE, GREEN, GREY, ORANGE = "#0072b2", "#009e73", "#8c8c8c", "#e69f00"
+RED, PINK, SKY = "#d55e00", "#cc79a7", "#56b4e9"
 PALETTE = (BLUE, GREEN, ORANGE, RED, PINK, SKY, "#332288", "#999933")
 FIXED_COLOURS = {"opt": BLUE, "net": BLUE, "good": GREEN, "guess": GREEN, "rand": ORANGE, "neg": RED}
 FIXED_COLOURS |= {"zero": GREY, "no advice": GREY, "all five": "black", "together": "black"}
 SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Return of the test episode"}
-MOST_POINTS, MOST_EXPERTS = 500, 12
+MOST_DRAWN, MOST_EXPERTS = 500, 12
 
 
 class Drawable(typing.Protocol):
@@ -77,25 +70,6 @@ def panels(rows: int, columns: int, title: str, on_screen: bool = False, width: 
     return figure, list(axes.flat)
 
 
-def grid(count: int, columns: int, title: str, width: float = 4.6) -> tuple[Figure, Any]:
-    """`count` panels, in rows of at most `columns`."""
-    figure, axes = panels(-(-count // columns), min(count, columns), title, width=width)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
-
-
-def shared_legend(figure: Figure, axes: Axes, names: list[str]) -> None:
-    """One legend for all the panels, in a strip that is added to the right of them."""
-    wide = figure.get_figwidth()
-    wider = wide + 0.6 + 0.075 * max(map(len, names))
-    figure.set_figwidth(wider)
-    for each in figure.axes:
-        box = each.get_position()
-        each.set_position((box.x0 * wide / wider, box.y0, box.width * wide / wider, box.height))
-    figure.legend(axes.lines, map(plain, names), loc="center right", frameon=False, fontsize=9)
-
-
 def footnote(figure: Figure, text: str) -> None:
     figure.text(0.5, 0.06 / figure.get_figheight(), plain(text), ha="center", va="bottom", size=8.5, color="0.35")
 
@@ -115,7 +89,7 @@ def draw_curves(
 ) -> None:
     """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
     episodes = max(values.shape[1] for values in curves.values())
-    block, style, lines = max(block, 1 if episodes <= MOST_POINTS else -(-episodes // 200)), style or styles(curves), []
+    block, style, lines = max(block, 1 if episodes <= MOST_DRAWN else -(-episodes // 200)), style or styles(curves), []
     for name, values in curves.items():
         starts = np.arange(0, values.shape[1], block)
         sizes = np.diff(starts, append=values.shape[1])
@@ -130,17 +104,6 @@ def draw_curves(
     if legend:
         names = [plain(textwrap.fill(name, 48)) for name in curves]
         axes.legend(lines, names, fontsize=8, framealpha=0.85, ncols=1 + (len(lines) > 8))
-
-
-def draw_estimates(axes: Axes, estimates: Mapping[str, Estimate], label: str, title: str = "") -> None:
-    """A bar for each value, with whiskers for its interval."""
-    value, low, high = np.array(list(estimates.values())).T
-    errors = np.maximum([value - low, high - value], 0)
-    axes.barh([plain(name) for name in estimates], value, xerr=errors, color=SKY, height=0.65, capsize=2)
-    axes.invert_yaxis()
-    axes.tick_params(axis="y", labelsize=8.5)
-    axes.set_xlabel(label)
-    axes.set_title(plain(title), size=10.5)
 
 
 def draw_weights(
@@ -216,7 +179,3 @@ def save(figure: Figure, *paths: Path) -> list[Path]:
         with storage.replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:] or "png")
     return list(paths)
-
-
-def save_both(figure: Figure, stem: Path) -> list[Path]:
-    return save(figure, stem.with_suffix(".png"), stem.with_suffix(".pdf"))

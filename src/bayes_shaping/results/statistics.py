@@ -1,64 +1,11 @@
 """Summaries over runs."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayes_shaping.core.arrays import Array
-
-Estimate = tuple[float, float, float]  # a value and its interval
-RESAMPLES = 2000
 
 
 def mean_and_error(values: Array) -> tuple[Array, Array]:
     """The mean over the first axis and its standard error, which is 0 for one run."""
     runs = len(values)
     return values.mean(axis=0), values.std(axis=0, ddof=min(1, runs - 1)) / np.sqrt(runs)
-
-
-def interquartile_mean(values: Array, axis: int = -1) -> Array:
-    from scipy.stats import trim_mean
-
-    return trim_mean(values, 0.25, axis=axis)
-
-
-def with_interval(statistic: Callable[..., Array], *samples: Array) -> Estimate:
-    """A statistic of paired samples, which takes `axis`, and its 95% percentile-bootstrap interval."""
-    from scipy.stats import bootstrap
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = float(statistic(*samples, axis=-1))
-        if len(samples[0]) < 2:
-            return value, value, value
-        found = bootstrap(
-            samples, statistic, paired=True, vectorized=True, method="percentile", n_resamples=RESAMPLES, rng=0
-        )
-    return value, float(found.confidence_interval.low), float(found.confidence_interval.high)
-
-
-def across_tasks(samples: list[Array], statistic: Callable[[list[Array]], Array] | None = None) -> Estimate:
-    """A statistic of each task's runs, with an interval from resampling within tasks (Agarwal and others 2021).
-
-    The default is the interquartile mean of all runs, in which every task counts equally.
-    """
-    rng = np.random.default_rng(0)
-    statistic = statistic or _pooled_interquartile_mean
-    resampled = statistic([rng.choice(sample, (RESAMPLES, len(sample))) for sample in samples])
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return float(statistic(samples)), float(low), float(high)
-
-
-def _pooled_interquartile_mean(samples: list[Array]) -> Array:
-    # Each task is represented by the same number of its quantiles.
-    levels = (np.arange(40) + 0.5) / 40
-    quantiles = [np.sort(sample)[..., (levels * sample.shape[-1]).astype(int)] for sample in samples]
-    return interquartile_mean(np.concatenate(quantiles, axis=-1))
-
-
-def ratio_of_means(top: Array, bottom: Array, axis: int = -1) -> Array:
-    return top.mean(axis) / bottom.mean(axis)
-
-
-def written(estimate: Estimate, digits: int = 3) -> str:
-    value, low, high = (np.format_float_positional(x, digits, fractional=False, trim="-") for x in estimate)
-    return f"{value} [{low}, {high}]"

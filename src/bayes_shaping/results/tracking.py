@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import os
 import secrets
 import shlex
@@ -14,21 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
-
 from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.settings import Settings
+from bayes_shaping.results.history import MOST_POINTS, Row, history, live_rows, seed_metrics, spaced
 from bayes_shaping.results.result import Result
-from bayes_shaping.results.statistics import mean_and_error
 
-Row = dict[str, float]
-
-# W&B asks for under 100,000 points a metric and about 1,000 calls a minute.
-MOST_POINTS = {"offline": 10_000, "online": 1_000}
+# W&B asks for about 1,000 calls a minute.
 CALLS_A_MINUTE = 1_000
-MOST_METRICS = 1_000
-LIVE_SEEDS, POINTS_A_SEED = 10, 50  # half a minute's calls, which leaves the other half for the means
 # Results are all that is sent: no code, console output, git state or details of the machine.
 _PRIVATE: dict[str, Any] = {
     **dict.fromkeys(["x_disable_stats", "x_disable_meta", "x_disable_machine_info"], True),
@@ -191,7 +182,7 @@ class WandbTracker(Tracker):
             raise
         self.run.define_metric("*", step_metric="episode")
         if mode == "online":
-            seed_keys = _seed_keys(result).values()
+            seed_keys = seed_metrics(result).values()
             for axis, key in seed_keys:
                 self.run.define_metric(key, step_metric=axis)
             # Only the service knows how much of an interrupted upload arrived. A summary holds the last values.
@@ -224,10 +215,6 @@ def wants_online(respect_settings: bool = True) -> bool:
         return False
 
 
-def panel_of(domain: str, learner: str) -> str:
-    return f"{domain}-{learner}/"
-
-
 def _release(run_id: str) -> None:
     """After a failed `init`, W&B's helper process holds on to the id, and would refuse it to the next try."""
     from wandb.sdk import wandb_setup
@@ -238,63 +225,6 @@ def _release(run_id: str) -> None:
 
 def first_line(error: Exception) -> str:
     return (str(error).strip() or repr(error)).splitlines()[0][:150]
-
-
-def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
-    """A row for each stretch of episodes up to one of `ends`: means over runs, and their errors under `se/`."""
-    if not len(ends):
-        return []
-    episodes = _shown(result.curves("test_return").mean(0), ends, after)
-    metrics = {"episode": episodes}
-    for name in list(result.columns)[2 : 2 + MOST_METRICS]:
-        metrics[name], error = mean_and_error(result.curves(name)[:, episodes - 1])
-        if result.summary["runs"] > 1:
-            metrics[f"se/{name}"] = error
-    # A workspace's panels cannot filter runs, so the paper's cells repeat their metrics under their own names.
-    condition, experts = result.summary["condition"], result.summary["experts"]
-    if condition["protocol"] == "paper":
-        panel = panel_of(condition["domain"], condition["learner"])
-        repeated = ["test_steps", *(f"weight_{name}" for name in experts if 1 < len(experts) <= 5)]
-        metrics |= {panel + name: metrics[name] for name in repeated}
-    rows = zip(*(values.tolist() for values in metrics.values()), strict=True)
-    return [{key: cell for key, cell in zip(metrics, row, strict=True) if not math.isnan(cell)} for row in rows]
-
-
-def live_rows(result: Result, reached: dict[str, int]) -> list[tuple[str, Row]]:
-    """The new rows of an unfinished job, each with its step metric. Means must wait until every run has ended."""
-    planned = result.summary["episodes"]
-    if result.summary["settings"]["runs"] == 1:
-        ends = spaced(1, planned, MOST_POINTS["online"])
-        ends = ends[ends <= len(result.columns["episode"])]
-        return [("episode", row) for row in history(result, ends, reached["episode"])]
-    ends, rows = spaced(1, planned, POINTS_A_SEED), []
-    for seed, (axis, key) in _seed_keys(result).items():
-        scores = result.columns[result.summary["score"]][result.columns["seed"] == seed]
-        for episode in _shown(scores, ends[ends <= len(scores)], reached[axis]).tolist():
-            if not math.isnan(scores[episode - 1]):
-                rows.append((axis, {axis: episode, key: float(scores[episode - 1])}))
-    return rows
-
-
-def spaced(first: int, last: int, most: int) -> Array:
-    """Evenly spaced episodes, which end with the last."""
-    count = min(most, max(0, last - first + 1))
-    return np.linspace(last, first, count)[::-1].round().astype(int)
-
-
-def _shown(scores: Array, ends: Array, after: int) -> Array:
-    """The episode that stands for each stretch: its last with a score, so that thinning does not miss rare tests."""
-    scored = np.maximum.accumulate(np.where(np.isnan(scores), 0, np.arange(1, len(scores) + 1)))[ends - 1]
-    starts = np.append(0, ends)[:-1]
-    episodes = np.where(scored > starts, scored, ends)
-    return episodes[episodes > after]
-
-
-def _seed_keys(result: Result) -> dict[int, tuple[str, str]]:
-    """The step metric and the key of each seed that has a curve of its own."""
-    first, runs = result.summary["settings"]["seed"], result.summary["settings"]["runs"]
-    seeds = range(first, first + min(runs, LIVE_SEEDS)) if runs > 1 else []
-    return {seed: (f"seed_episode/{seed}", f"seed_{result.summary['score']}/{seed}") for seed in seeds}
 
 
 def _seconds_until_turn() -> float:

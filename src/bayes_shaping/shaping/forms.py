@@ -5,7 +5,7 @@ import math
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import Fields, Variables, kernel, part
-from bayes_shaping.core.arrays import Array, fill
+from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.shaping.memory import FAINT, Memory
 from bayes_shaping.shaping.stream import shaping
 
@@ -63,6 +63,7 @@ class Adviser(Fields):
     complain: PythonCall
     turn: Turn
     ratings: Array
+    preferences: Array
     gamma: float  # the task's
     now: AdviserState
 
@@ -101,8 +102,6 @@ class Adviser(Fields):
 class Steers(Adviser):
     """A form that biases the actions of training, and is weighed by its evidence."""
 
-    preferences: Array
-
     def begin(self) -> float:
         return self.turn.now.xi
 
@@ -127,8 +126,7 @@ class Steer(Steers):
     def see(self, observation: Array) -> None:
         if self.turn.now.training and self.now.followed:
             self.rate_all(observation)
-            fill(self.preferences, 0.0)
-            _add(self.ratings, 1.0, self.preferences)
+            copy(self.ratings, self.preferences)
 
 
 class Remembers(Steers):
@@ -181,8 +179,7 @@ class Blend(Remembers):
     def prefer(self, observation: Array) -> None:
         if self.is_learning():
             self.rate_all(observation)
-        fill(self.preferences, 0.0)
-        _add(self.ratings, 1.0, self.preferences)
+        copy(self.ratings, self.preferences)
         if self.turn.variance(self.ratings) == 0:
             self.memory.read_all(-1.0, self.preferences)
 

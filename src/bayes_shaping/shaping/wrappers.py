@@ -30,10 +30,8 @@ def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shape
     """For a task that another learner plays."""
     changes = {"name": posterior} if isinstance(posterior, str) else dict(posterior or {})
     config, settings = choose(domain="gym", posterior=changes.pop("name", None)), read_experts(experts)
-    domain, protocol = (
-        Domain.read(section(config, "domain") | {"gamma": task.gamma}),
-        Protocol.read(section(config, "protocol")),
-    )
+    domain = Domain.read(section(config, "domain") | {"gamma": task.gamma})
+    protocol = Protocol.read(section(config, "protocol"))
     built = build_experts(settings, Problem(domain, task, protocol))
     if on_actions := [name for name, each in built.items() if isinstance(each, Advice)]:
         raise InputError(

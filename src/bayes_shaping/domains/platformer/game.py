@@ -148,18 +148,13 @@ class Game(World):
     def look(self) -> None:
         seen, hero, nearest = self.observation, self.hero, math.inf
         fill(seen[NEAR:AHEAD], 0.0)
-        seen[CAN_JUMP], seen[ON_GROUND], seen[SHIELDED] = (
-            hero.grounded and not hero.holding,
-            hero.grounded,
-            hero.shielded,
-        )
+        seen[CAN_JUMP] = hero.grounded and not hero.holding
+        seen[ON_GROUND], seen[SHIELDED] = hero.grounded, hero.shielded
         seen[MOVING_X], seen[MOVING_Y] = 1 + _sign(hero.vx, 0.05), 1 + _sign(hero.vy, 0.0)
         # Ground in the next column, a wall at the body and above it, and ground where a jump would land.
         seen[AHEAD], seen[AHEAD + 3] = self.solid(hero.x + 1.0, 0.0), self.solid(hero.x + 3.0, 0.0)
-        seen[AHEAD + 1], seen[AHEAD + 2] = (
-            self.solid(hero.x + 1.0, hero.y + 0.5),
-            self.solid(hero.x + 1.0, hero.y + 1.5),
-        )
+        seen[AHEAD + 1] = self.solid(hero.x + 1.0, hero.y + 0.5)
+        seen[AHEAD + 2] = self.solid(hero.x + 1.0, hero.y + 1.5)
         seen[ENEMY_X] = seen[ENEMY_Y] = 2 * SIGHT + 1
         for i in range(len(self.enemies)):
             dx, dy = self.enemies[i, X] - hero.x, self.enemies[i, Y] - hero.y

@@ -35,12 +35,8 @@ def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
             fill(cells[column - 1, floor : floor + 1 + draw(rng, 2)], CRATE)
         elif 2 <= feature <= 4 and placed < len(enemies):
             enemy = enemies[placed]
-            enemy[X], enemy[Y], enemy[SPEED], enemy[KIND] = (
-                column - 0.5,
-                floor,
-                -0.08,
-                SPIKY if feature == 4 else BLOB,
-            )
+            enemy[X], enemy[Y], enemy[SPEED] = column - 0.5, floor, -0.08
+            enemy[KIND] = SPIKY if feature == 4 else BLOB
             enemy[LAST_X], placed = enemy[X], placed + 1
         elif feature == 5:
             cells[column - 3, floor + 2] = cells[column - 2, floor + 3] = cells[column - 1, floor + 2] = COIN
