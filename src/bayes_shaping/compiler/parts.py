@@ -93,4 +93,4 @@ class Variables:
     def __init_subclass__(cls) -> None:
         kinds = get_annotations(cls)
         first = np.array([tuple(getattr(cls, name) for name in kinds)], np.dtype((np.record, list(kinds.items()))))
-        cls.__new__ = lambda cls: first.copy()[0]  # type: ignore[method-assign, assignment, misc]
+        cls.__new__ = lambda cls: first.copy()[0]  # type: ignore[method-assign]
