@@ -10,7 +10,7 @@ import numpy as np
 import peers
 import plain
 from gymnasium.wrappers import TimeLimit
-from measure import gradient_steps_of, seconds, trained
+from measure import gradient_steps_of, seconds, trained, trainer_for
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
@@ -130,7 +130,7 @@ def shapes():
             times = []
             for backend in ("auto", "torch"):
                 settings = {"name": "dqn", "hidden": [width, width], "batch": batch, "backend": backend}
-                network = Dqn.named("learner", settings).make_network(8, 4, rng)
+                network = Dqn.named("learner", settings).network_for(trainer_for("cartpole").task, 8, 4, rng)
                 network.inputs[:, :8] = rng.normal(size=(len(network.inputs), 8))
                 network.targets[:, :4] = rng.normal(size=(len(network.targets), 4))
                 steps = compile_for(_steps, network, 0)

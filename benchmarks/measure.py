@@ -31,7 +31,7 @@ def trained(*arguments, repeats=3, **settings):
 
 def steps_of(trainer):
     """Training and test steps."""
-    return sum(run.scores[:, [2, 4]].sum() for run in trainer.records.values())
+    return sum(run.env_steps for run in trainer.records.values())
 
 
 def gradient_steps_of(trainer):

@@ -17,6 +17,8 @@ expert: {}
 seed: 0  # runs use seed, seed + 1, ...
 runs: 1
 episodes: ${learner.episodes}
+steps: null  # a budget in training steps, in place of episodes
+test_every: null  # training episodes between tests; null: 1, or for ppo as often as a tenth of the steps allows
 steering:  # how advice about actions biases the actions of training
   strength: 1.5  # in typical differences between a state's Q values; null: the advice's own units
   episodes: null  # until its influence is gone; null: half of them

@@ -203,6 +203,7 @@ def test_a_broken_expert_leaves_the_finished_runs_on_disk(cli, tmp_path):
         "domain.max_steps=5",
         "episodes=4",
         "runs=5",
+        "threads=1",
         "+expert.t.function=hints.py:tiring",
         "hydra.run.dir=out",
         fails=True,

@@ -14,7 +14,7 @@ from bayes_shaping.training.runs import RunMaker
 
 def fitted(backend, inputs, actions, updates, **changes):
     learner, rng = (Dqn.named("learner", {"name": "dqn", "backend": backend, **changes}), np.random.default_rng(0))
-    network, batch = learner.make_network(inputs, actions, rng), learner.batch
+    network, batch = learner.network_for(make_job("cartpole").open(), inputs, actions, rng), learner.batch
     block = len(network.targets)
     for update in range(updates):
         network.inputs[:, :inputs] = rng.normal(size=(2 * block, inputs))
@@ -88,12 +88,12 @@ def test_the_gpu_follows_the_fused_kernel():
 
 
 def test_batches_are_uniform_and_without_replacement():
-    replay, counts = make_replay(50, 1, 1, 0, np.random.default_rng(0)), np.zeros(50)
+    replay, counts = make_replay(50, 4, make_job("cartpole").open(), 1, np.random.default_rng(0)), np.zeros(50)
     replay.now.added = 10
     for _ in range(3000):
-        replay.shuffle(4)
-        assert len(set(replay.order[:4])) == 4
-        counts[replay.order[:4]] += 1
+        replay.draw()
+        assert len(set(replay.drawn)) == 4
+        counts[replay.drawn] += 1
     assert counts == pytest.approx([1200] * 10 + [0] * 40, rel=0.08)
 
 
@@ -105,7 +105,7 @@ def test_the_default_dqn_learns(name, episodes, least):
 @pytest.mark.parametrize(("double", "value"), [(True, 3.0), (False, 7.0)])
 def test_the_double_target_values_the_online_choice_by_the_target_network(double, value):
     job = make_job("cartpole", [], {"name": "dqn", "hidden": [], "batch": 1, "target_every": 9, "double": double})
-    run = RunMaker(job, job.open()).make(0)
+    run = RunMaker.of(job, job.open()).make(0)
     learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].net.weights(1)
     weights[:], bias[:] = 0, [3, 7]
     learner.network.run(operations.COPY_TO_TARGET, 0)

@@ -181,7 +181,7 @@ def test_the_task_gets_its_own_actions(actions):
 @pytest.mark.parametrize(
     ("task", "advice"),
     [
-        ("Pendulum-v1", "ShapedReward"),
+        ("Pendulum-v1", "learner=ppo"),
         (tasks.Sampled(spaces.Box(0, 1, (12,))), "learner=dqn"),
         (tasks.Sampled(spaces.Box(0, 255, (84, 84), np.uint8)), "learner=dqn"),
         (tasks.Sampled(spaces.Sequence(spaces.Discrete(2))), "TransformObservation"),

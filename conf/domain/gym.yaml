@@ -9,3 +9,5 @@ kwargs: {}  # for gymnasium.make, as in +domain.kwargs.is_slippery=false
 gamma: 0.99
 max_steps: null  # null: the task's own limit or end
 mask: null  # obey the task's action mask; null: yes, but for Taxi, whose mask marks only useless moves
+wrappers: []  # each as module:Name or file.py:Name, applied in order
+vector: sync  # how many copies are stepped: sync, async or envpool

@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from bayes_shaping.core.errors import ExpertError, InputError
     from bayes_shaping.experts.saved import load_agent
     from bayes_shaping.results.result import Result, load
-    from bayes_shaping.shaping.wrappers import ShapedReward, VectorShapedReward
+    from bayes_shaping.shaping.wrappers import AskInside, ShapedReward, VectorShapedReward
 
 _HOMES = {
     "api": ("check", "train"),
     "core.errors": ("ExpertError", "InputError"),
     "experts.saved": ("load_agent",),
     "results.result": ("Result", "load"),
-    "shaping.wrappers": ("ShapedReward", "VectorShapedReward"),
+    "shaping.wrappers": ("AskInside", "ShapedReward", "VectorShapedReward"),
 }
-__all__ = ["ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
+__all__ = ["AskInside", "ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
 __all__ += ["check", "load", "load_agent", "train"]
 
 

@@ -64,6 +64,8 @@ def train(
     max_steps: int | None = None,
     steering: Mapping[str, Any] | None = None,
     episodes: int | None = None,
+    steps: int | None = None,
+    test_every: int | None = None,
     runs: int = 1,
     seed: int = 0,
     threads: int | None = None,
@@ -83,10 +85,9 @@ def train(
             an interrupted job goes on from its checkpoint.
         config_dir: A folder of your own YAML files, as for `--config-dir`.
     """
+    budget = {"episodes": episodes, "steps": steps, "test_every": test_every}
     options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled, "steering": steering}
-    job = make_job(
-        task, experts, learner, posterior, protocol, gamma, max_steps, config_dir, episodes=episodes, **options
-    )
+    job = make_job(task, experts, learner, posterior, protocol, gamma, max_steps, config_dir, **budget, **options)
     with contextlib.ExitStack() as cleanup:
         folder = None if output is None else cleanup.enter_context(claim(Path(output), job))
         if folder and folder.is_finished:

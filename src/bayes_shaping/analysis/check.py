@@ -13,14 +13,15 @@ import numpy as np
 from bayes_shaping.analysis.invariance import BonusReport, Solved, shaping_bonus
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import LARGEST, ask, out_of_range
+from bayes_shaping.core.boundary import LARGEST, out_of_range
 from bayes_shaping.core.errors import ExpertError, InputError
 from bayes_shaping.core.state import seeded
 from bayes_shaping.core.task import Playable, Task
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.finite import make_finite
-from bayes_shaping.experts.actions import Advice, rate_action
+from bayes_shaping.experts.actions import CANDIDATES, Advice, rate_action
 from bayes_shaping.experts.base import Expert, Formula, Noise, formula_value
+from bayes_shaping.experts.python import PythonExpert
 
 
 @dataclass
@@ -84,22 +85,34 @@ class _Probe:
         self.expert, self.report, self.seconds, rng = expert, ExpertReport(), 0.0, np.random.default_rng(0)
         self.name, self.task, self.world = name, task, world
         self.on_actions = isinstance(built, Advice)
-        self.observe = functools.partial(world.native, task.coordinates)
+        self.view, self.rng = task.view(world), rng
+        self.candidates = np.zeros((0 if task.lists_actions else CANDIDATES, task.action_coordinates.size))
         self.questions: list[Callable[[], float]]
         if self.on_actions:
-            rate = bind(rate_action, built.make(self.observe, rng), world.observation, 0)
-            self.questions = [lambda a=a: rate((world.observation, a)) for a in range(len(task.actions))]  # type: ignore[misc]
+            rate = bind(rate_action, built.make(self.view, self.candidates, rng), world.observation, 0)
+            places = range(len(self.candidates) or len(task.actions))
+            self.questions = [lambda a=a: rate((world.observation, a)) for a in places]  # type: ignore[misc]
         elif isinstance(built, Noise):
             self.questions = [lambda: rng.uniform(-built.limit, built.limit)]
         elif isinstance(built, Formula):
             value = bind(formula_value, built.for_run(), world.observation)
             self.questions = [lambda: value((world.observation,))]
         else:
-            self.questions = [lambda: ask(name, built, self.observe())]
+            self.questions = [functools.partial(PythonExpert(0, name, built, 1.0, 0.0).ask, self.view)]
+
+    def preference_for(self, action: Any) -> float:
+        """A potential's answer; or the action's rating, less the mean of the others."""
+        if not self.on_actions:
+            return self.ask()[0]
+        if not self.task.lists_actions:
+            self.candidates[:] = [action, *(self.task.random_action(self.world, self.rng) for _ in self.candidates[1:])]
+        answers = self.ask()
+        return answers[action if self.task.lists_actions else 0] - _mean_of_known(answers)
 
     def ask(self) -> list[float]:
         answers, report = [], self.report
-        legal = set(self.task.legal_actions(self.world)) if self.on_actions else {0}
+        listed = self.on_actions and self.task.lists_actions
+        legal = set(self.task.legal_actions(self.world) if listed else range(len(self.questions)))
         for action, question in enumerate(self.questions):
             if action not in legal:
                 answers.append(math.nan)
@@ -107,7 +120,7 @@ class _Probe:
             start = time.perf_counter()
             try:
                 if not abs(answer := self.expert.scale * question() + self.expert.offset) < LARGEST:
-                    raise out_of_range(self.name, answer, self.observe())
+                    raise out_of_range(self.name, answer, self.view.observation)
                 answers.append(answer)
             except ExpertError as error:
                 answers.append(math.nan)
@@ -134,7 +147,7 @@ def check_advice(
     task: Task,
     experts: Mapping[str, Expert],
     built: Mapping[str, Any],
-    policy: Callable[[Playable], int],
+    policy: Callable[[Playable], Any],
     steps: int,
     bonus: Callable[..., Any] | None,
 ) -> Report:
@@ -168,7 +181,7 @@ def check_advice(
 
 
 def _against_returns(
-    task: Task, world: World, probes: dict[str, _Probe], policy: Callable[[Playable], int], steps: int
+    task: Task, world: World, probes: dict[str, _Probe], policy: Callable[[Playable], Any], steps: int
 ) -> None:
     values: dict[str, list[float]] = {name: [] for name in probes}
     returns: list[float] = []
@@ -177,10 +190,7 @@ def _against_returns(
         scores.append(moment.score)
         if moment.action is not None:
             for name, probe in probes.items():
-                answers = probe.ask()
-                values[name].append(
-                    answers[moment.action] - _mean_of_known(answers) if probe.on_actions else answers[0]
-                )
+                values[name].append(probe.preference_for(moment.action))
             continue
         rewards, backward = np.diff(scores), []
         # A cut-off episode is taken to go on as it went, or its returns would measure only the clock.

@@ -12,6 +12,7 @@ from bayes_shaping.commands.window import Window
 from bayes_shaping.core.config import section
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.presses import Log, Pressing
+from bayes_shaping.learners.base import EpsilonGreedy
 from bayes_shaping.results.folder import claim
 from bayes_shaping.results.tracking import Logger
 from bayes_shaping.training.trainer import Trainer
@@ -37,8 +38,10 @@ def main(arguments: list[str]) -> None:
     config, manner = (compose_words(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
     job, directory = job_of(config), Path(config.hydra.run.dir)
     logger = Logger.read(section(config, "logger"), "logger")
-    if job.runs != 1 or YOU in job.expert:
-        raise InputError(f"advise coaches one run, and adds you as the expert {YOU!r}.")
+    if job.runs != 1 or YOU in job.expert or job.steps or not isinstance(job.learner, EpsilonGreedy):
+        raise InputError(
+            f"advise coaches one run of a table or a DQN, for a budget of episodes, and adds you as the expert {YOU!r}."
+        )
     kept = [override for override in overrides if not override.startswith("hydra.")]
     replay = shlex.join(["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"])
     with contextlib.ExitStack() as stack:

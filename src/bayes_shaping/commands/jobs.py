@@ -82,13 +82,14 @@ def _run(
 def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: str, keep_bar: bool) -> Result:
     """Train with a progress bar, and with live curves in W&B."""
     job, title = trainer.job, f"{trainer.job.learner.name} on {trainer.task.name}"
+    total, unit = job.runs * (job.episodes or job.steps or 0), "episodes" if job.episodes else "steps"
 
     def show_in_wandb() -> None:
         if trainer.records:
             tracker.update(lambda: result_so_far(trainer, folder.header))
 
     try:
-        with console.progress_bar(title, job.runs * job.episodes, trainer.episodes_done, keep_bar):  # noqa: SIM117
+        with console.progress_bar(title, total, trainer.budget_spent, keep_bar, unit):  # noqa: SIM117
             with every(LIVE_SECONDS, show_in_wandb):
                 result = folder.train(trainer, command)
     except BaseException as error:

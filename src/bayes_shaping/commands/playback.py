@@ -1,7 +1,10 @@
 """What `watch` and `record` share: a saved agent, the task that it learned, and a window on it."""
 
 import argparse
+import re
+import shlex
 from collections.abc import Callable
+from typing import Any
 
 from bayes_shaping.commands.overrides import compose_words
 from bayes_shaping.core.config import choices, defaults, section
@@ -10,6 +13,9 @@ from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.experts.saved import SavedAgent, load_agent
+
+# Tasks and wrappers of these packages are opened without asking.
+_KNOWN = re.compile(r"(minigrid|gymnasium_robotics|ale_py):[\w/-]+|(minigrid|gymnasium)\.wrappers:[A-Z]\w+")
 
 
 def parser_for(command: str, description: str, episodes: int) -> argparse.ArgumentParser:
@@ -53,7 +59,14 @@ def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
         raise InputError("The agent's domain is not one of those in conf/. Name its task with domain=.")
     given = section(compose_words([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
     changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
-    if ":" in str(saved.get("id")) and "id" not in changed:
-        raise InputError(f"The agent's task would import code. If you trust it, add domain.id={saved['id']}")
+    for key in ("id", "wrappers"):
+        named: Any = saved.get(key) if isinstance(saved.get(key), list) else [saved.get(key)]
+        if key not in changed and any(
+            not _KNOWN.fullmatch(str(each)) for each in named if key == "wrappers" or ":" in str(each)
+        ):
+            words = [
+                f"domain.{k}={saved[k]}".replace("'", "").replace(" ", "") for k in ("id", "wrappers") if saved.get(k)
+            ]
+            raise InputError(f"The agent's task would import code. If you trust it, add {shlex.join(words)}")
     # The class comes from conf/, never from the file.
     return Domain.read({**saved, **changed, "_target_": defaults("domain", saved["name"])["_target_"]}, "domain")

@@ -33,6 +33,8 @@ def main(arguments: list[str]) -> None:
 
 def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: int) -> Iterator[Moment]:
     """Where actions are the sum of held keys the task runs by itself. Otherwise it waits for each key."""
+    if not task.lists_actions:
+        raise InputError(f"The actions {task.action_space} cannot be played from the keyboard. Record from an agent.")
     keys = keys or {str(i): (i, f"action {i}") for i in range(min(len(task.actions), 10))}
     legend = [(ARROWS.get(key, key.title()), meaning) for key, (_, meaning) in keys.items() if key]
     window = Window(f"Playing {task.name}", [*legend, ("Esc", "save and close")])

@@ -43,7 +43,7 @@ class Session:
     def take_step(self) -> float:
         """Show the step that has just been taken. Returns the sum of the presses made meanwhile."""
         if self.step < 0:  # a session that goes on from a checkpoint does not start at 0
-            self.step = int(self.run.scores[: self.run.progress.episodes, 2].sum())
+            self.step = int(self.run.ledger.now.steps)
         earlier, self.total = self.log.earlier, 0.0
         if len(earlier) and self.step <= earlier[-1, 0]:
             for _, value, nearest, farthest in earlier[earlier[:, 0] == self.step]:
@@ -61,7 +61,7 @@ class Session:
         return self.total
 
     def is_alone(self) -> bool:
-        return self.closed or self.run.progress.episodes < self.alone_until
+        return self.closed or self.run.ledger.now.episodes < self.alone_until
 
     def pace(self) -> float:
         return self.trainer.task.steps_per_second * SPEEDS[self.speed]
@@ -85,7 +85,7 @@ class Session:
         elif key == "space":
             self.paused = not self.paused and not self.is_alone()
         elif key in ("return", "enter"):
-            further = int(self.run.progress.episodes) + max(1, self.trainer.job.episodes // 10)
+            further = int(self.run.ledger.now.episodes) + max(1, self.run.scheduled_episodes // 10)
             self.alone_until, self.paused = 0 if self.is_alone() else further, False
         elif key == CLOSE and not self.closed:
             self.closed, self.paused = True, False
@@ -94,12 +94,12 @@ class Session:
     def status(self) -> Status:
         trainer, now = self.trainer, time.monotonic()
         run = self.run
-        done, kinds = int(run.progress.episodes), trainer.job.posterior.reports
-        recent = run.scores[max(done - 10, 0) : done, 0]
+        done, kinds = int(run.ledger.now.episodes), trainer.job.posterior.reports
+        recent = run.ledger.page[max(run.ledger.now.row - 9, 0) : run.ledger.now.row + 1, 0]
         facts = {
-            "Episode": f"{done + 1:,} of {trainer.job.episodes:,}",
-            "Score": f"{run.progress.score:,.6g}",
-            "Mean of last 10": f"{recent.mean():,.4g}" if done else "–",
+            "Episode": f"{done + 1:,} of {run.scheduled_episodes:,}",
+            "Score": f"{run.ledger.now.score:,.6g}",
+            "Mean of last 10": f"{recent.mean():,.4g}" if len(recent) else "–",
             "Speed": "full" if self.is_alone() else f"{SPEEDS[self.speed]:g}×",
             "Presses": f"{len(self.presses):,}",
         }
@@ -130,4 +130,4 @@ class Person(Pressing):
             answer[0], lags[:] = self.session.take_step(), self.session.lags
 
         keys = Keys(PythonCall(take_step), answer, lags)
-        return Advice("feedback", lambda observe, rng: keys, calls_python=True, half_life=self.half_life)
+        return Advice("feedback", lambda view, candidates, rng: keys, calls_python=True, half_life=self.half_life)

@@ -1,4 +1,4 @@
-"""Functions and objects that behave the same compiled or not."""
+"""Compileds and objects that behave the same compiled or not."""
 
 from collections import Counter, namedtuple
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from numba.extending import lower_builtin, register_jitable
 
 from bayes_shaping.compiler.pipelines import InlineOnly
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Compiled = TypeVar("Compiled", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Kernels never allocate, so reference counting can be off. It would cost more than the work itself.
@@ -26,7 +26,7 @@ def is_ours(code: Any) -> bool:
     return code.__module__.partition(".")[0] == "bayes_shaping"
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Compiled) -> Compiled:
     """Let compiled code call `function`. From Python it stays an ordinary function."""
     return register_jitable(**_INLINED, boundscheck=not is_ours(function))(function)
 

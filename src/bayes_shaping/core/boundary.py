@@ -3,6 +3,7 @@
 Observations are checked as they are encoded, in spaces.py, and stored files in storage.py.
 """
 
+import contextlib
 import copy
 import math
 import traceback
@@ -100,10 +101,13 @@ def read_mask(mask: Any, actions: gym.Space[Any], count: int) -> Any:
     raise InputError(f"The task's action mask is {brief(mask)}. It must hold a 0 or 1 for each action of {actions}.")
 
 
-def ask(name: str, function: Callable[..., Any], *question: Any) -> float:
+def ask(name: str, function: Callable[..., Any], *question: Any, **context: Any) -> float:
     """A Python expert's answer, which must be one finite number."""
     try:
-        answer = function(own_copy(question[0])) if len(question) == 1 else function(*map(own_copy, question))
+        if len(question) == 1 and not context:
+            answer = function(own_copy(question[0]))
+        else:
+            answer = function(*map(own_copy, question), **context)
     except Exception as error:
         raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at(question)}") from error
     if not math.isfinite(value := as_number(answer)):
@@ -111,6 +115,22 @@ def ask(name: str, function: Callable[..., Any], *question: Any) -> float:
             f"Expert {name!r} must return one finite number, but returned {brief(answer)} {_at(question)}"
         )
     return value
+
+
+def ask_about_batch(name: str, function: Callable[..., Any], batch: Any, count: int, **context: Any) -> Any:
+    """A batched expert's answers, which must be one finite number for each observation."""
+    try:
+        answers = function(own_copy(batch), **context)
+    except Exception as error:
+        raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at((batch,))}") from error
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        values = np.asarray(answers.numpy(force=True) if hasattr(answers, "detach") else answers)
+        if values.dtype.kind in "biuf" and np.isfinite(values).all():
+            return values.astype(float).reshape(count)
+    raise ExpertError(
+        f"Expert {name!r} must return a finite number for each of {count} observations, "
+        f"but returned {brief(answers)} {_at((batch,))}"
+    )
 
 
 def out_of_range(name: str, value: float, observation: Any) -> ExpertError:

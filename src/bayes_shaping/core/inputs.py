@@ -1,5 +1,7 @@
 """Observations as the inputs of a network."""
 
+import math
+
 import numpy as np
 
 from bayes_shaping.compiler.parts import part
@@ -8,6 +10,7 @@ from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import ENORMOUS, Task
 
+SAVED_STATES = 2000
 FLOAT32_ROOM = 1e15  # beyond it, the squares of gradients overflow
 
 
@@ -19,6 +22,7 @@ class Inputs:
     one_hot: Array
     centre: Array
     factor: Array
+    limit: float  # of a standardised input
     continuous: bool  # no coordinate is one-hot
 
     def compress(self, observation: Array, out: Array) -> None:
@@ -29,7 +33,7 @@ class Inputs:
                 value = min(max(self.slots[axis] + value, self.slots[axis]), self.slots[axis + 1] - 1)
             if not abs(value) < FLOAT32_ROOM:
                 raise InputError("An observation is infinite, or too large for a network. Clip it in a wrapper.")
-            out[axis] = value
+            out[axis] = value if self.one_hot[axis] else min(max(value, -self.limit), self.limit)
 
     def expand(self, compressed: Array, out: Array) -> None:
         if self.continuous:
@@ -43,11 +47,27 @@ class Inputs:
             else:
                 out[np.uint32(self.slots[axis])] = compressed[axis]
 
+    def width(self) -> int:
+        return int(self.slots[-1])
 
-def make_inputs(task: Task, rescale: bool) -> Inputs:
+    def export(self, states: Array, potential: Array) -> dict[str, Array]:
+        """With the potential at a sample of compressed states, which a saved agent adds back to its values."""
+        if states.dtype == np.uint8 or not states.shape[1]:  # images
+            return {"potential": potential.mean(keepdims=True)}
+        rows = np.unique(np.linspace(0, len(states) - 1, SAVED_STATES).astype(int))
+        arrays = {"slots": self.slots, "one_hot": self.one_hot, "centre": self.centre, "factor": self.factor}
+        return arrays | {
+            "limit": np.array(min(self.limit, FLOAT32_ROOM)),
+            "states": states[rows],
+            "potential": potential[rows],
+        }
+
+
+def make_inputs(task: Task, rescale: bool, limit: float = math.inf) -> Inputs:
     space = task.coordinates
     one_hot = space.categorical
     centre, factor = np.zeros(space.size), np.ones(space.size)
+    rescale = rescale and not task.image
     if rescale:
         # Random play may show little of a coordinate's range, so the declared one sets a floor.
         declared = np.clip(space.high, -ENORMOUS, ENORMOUS) - np.clip(space.low, -ENORMOUS, ENORMOUS)
@@ -57,8 +77,13 @@ def make_inputs(task: Task, rescale: bool) -> Inputs:
         factor = 1 / np.where(spread > 0, spread, 1.0)
         centre = seen.mean(axis=0) - (np.ptp(seen, axis=0) == 0) / factor  # inputs of 0 would leave ReLUs dead
     widths = np.where(one_hot, space.high - space.low + 1, 1)
-    limits.check_size("The one-hot input", 256 * int(widths.sum()), "Describe the states by a few features.")
+    limits.check_size("The one-hot input", 256 * int(widths[one_hot].sum()), "Describe the states by a few features.")
     slots = np.append(0, widths.cumsum()).astype(np.int64)
     return Inputs(
-        slots, one_hot, np.where(one_hot, space.low, centre), np.where(one_hot, 1.0, factor), not one_hot.any()
+        slots,
+        one_hot,
+        np.where(one_hot, space.low, centre),
+        np.where(one_hot, 1.0, factor),
+        limit if rescale else math.inf,
+        not one_hot.any(),
     )

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_shaping.compiler.parts import part
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store, where_positive
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.matmul import FORWARD, ROWS, matmul
 
@@ -18,12 +19,27 @@ _LAYER = np.dtype([(name, np.int64) for name in ("width", "step", "weights", "bi
 WEIGHTS, GRADIENT, MOMENT, SQUARE, TARGET = range(5)
 
 
+@kernel
+def _tanh(x: Any, like: Any) -> Any:
+    """Lambert's continued fraction, to nine terms. It is within 1e-5. `like` is a float of the same kind."""
+
+    def constant(value: float) -> Any:
+        return splat(type(like)(value), LANES)
+
+    x = where_positive(x - constant(6.3), constant(6.3), where_positive(constant(-6.3) - x, constant(-6.3), x))
+    s = x * x
+    top = fma(fma(fma(s + constant(990), s, constant(135135)), s, constant(4729725)), s, constant(34459425))
+    bottom = fma(fma(fma(constant(45), s, constant(13860)), s, constant(945945)), s, constant(16216200))
+    return x * top / fma(bottom, s, constant(34459425))
+
+
 @part
 class Perceptron:
     memory: Array
     layers: Array  # where each layer's matrices start
     parameters: int
     leak: Any  # the slope of the leaky ReLU, as the memory's kind of float
+    tanh: bool  # in place of the leaky ReLU
     inputs: Array  # views of the memory, with a row for each state
     outputs: Array
 
@@ -37,6 +53,9 @@ class Perceptron:
             inputs = below["outputs"] + (source if i == 1 else row) * below["step"], below["step"], 1
             shape, slope = (rows, layer["width"], below["width"]), self.leak if i < last else type(self.leak)(1)
             matmul(self.memory, out, inputs, weights, shape, FORWARD, layer["bias"] + shift, slope)
+            if self.tanh and i < last:
+                for at in range(out[0], out[0] + rows * layer["step"], LANES):
+                    store(self.memory, at, _tanh(load(self.memory, at, splat(slope, LANES)), slope))
 
     def matrices(self) -> list[Array]:
         """Each layer's [inputs + 1, outputs], whose last row is the bias."""
@@ -49,7 +68,7 @@ class Perceptron:
 
     def copied(self) -> Self:
         """One with the same weights, for another thread."""
-        return make_perceptron(self.matrices(), self.leak, len(self.inputs))  # type: ignore[return-value]
+        return make_perceptron(self.matrices(), None if self.tanh else self.leak, len(self.inputs))  # type: ignore[return-value]
 
 
 def rows_of(memory: Array, layer: Any, matrix: str, count: int) -> Array:
@@ -60,8 +79,11 @@ def round_up(number: Any, unit: int = ROWS) -> Any:
     return -(-number // unit) * unit
 
 
-def make_perceptron(matrices: list[Array], leak: float, rows: int = 1, batch: int = 0) -> Perceptron:
-    """It computes in the matrices' kind of float, on up to `rows` states. A `batch` makes room for training."""
+def make_perceptron(matrices: list[Array], leak: float | None, rows: int = 1, batch: int = 0) -> Perceptron:
+    """It computes in the matrices' kind of float, on up to `rows` states. A `batch` makes room for training.
+
+    With no `leak`, its units are tanh.
+    """
     layers, rows, used = np.zeros(len(matrices) + 1, _LAYER), round_up(rows), 0
 
     def take(size: int) -> int:
@@ -82,7 +104,9 @@ def make_perceptron(matrices: list[Array], leak: float, rows: int = 1, batch: in
     unaligned = np.zeros(used + 32, matrices[0].dtype)
     memory = unaligned[-unaligned.ctypes.data % 64 // unaligned.itemsize :][: used + 16]  # the last 16 are scratch
     ends = [rows_of(memory, layers[i], "outputs", rows) for i in (0, -1)]
-    perceptron = Perceptron(memory, layers, int(parameters), memory.dtype.type(leak), *ends)
+    perceptron = Perceptron(
+        memory, layers, int(parameters), memory.dtype.type(1 if leak is None else leak), leak is None, *ends
+    )
     for i, matrix in enumerate(matrices, 1):
         perceptron.weights(i)[0][:], perceptron.weights(i)[1][:] = matrix[:-1], matrix[-1]
     return perceptron

@@ -41,6 +41,8 @@ def digest(value: Any) -> str:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.nn.Module):
         value = str(value), [tensor.detach().cpu().double().numpy() for tensor in value.state_dict().values()]
+    if hasattr(value, "to_numpy"):  # a DataFrame
+        value = str(list(value)), value.to_numpy().tolist()
     atoms = map(_bytes_of, _reach(value, {}, contents=is_pure(value)))
     return hashlib.sha256(b"\0".join(atoms)).hexdigest()
 

@@ -1,7 +1,6 @@
-"""Observations of any fixed-size Gymnasium space as checked vectors of coordinates, and actions as indices."""
+"""Observations of any fixed-size Gymnasium space as checked vectors of coordinates, and back."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,10 +11,10 @@ from gymnasium import spaces
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, brief
 
+SMALLEST_IMAGE = 36  # pixels
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -26,6 +25,13 @@ def first_fault(vector: Array, ranges: Array) -> int:
         value, low, high, whole = vector[axis], ranges[axis, 0], ranges[axis, 1], ranges[axis, 2]
         if math.isnan(value) or (whole and not (low <= value <= high and value == np.floor(value))):
             return axis
+    return -1
+
+
+def first_faulty_row(vectors: Array, ranges: Array) -> int:
+    for row in range(len(vectors)):
+        if first_fault(vectors[row], ranges) >= 0:
+            return row
     return -1
 
 
@@ -50,7 +56,8 @@ class Coordinates:
         if not has_fixed_size(space):
             raise InputError(
                 f"The observation space {brief(space)} has a part of no fixed size. Keep the rest with "
-                "gymnasium.wrappers.FilterObservation or TransformObservation, or for MiniGrid with ImgObsWrapper."
+                "gymnasium.wrappers.FilterObservation or TransformObservation. For MiniGrid, add "
+                "'domain.wrappers=[minigrid.wrappers:ImgObsWrapper]'."
             )
         leaves = [each for each in _nested(space) if not _children(each)]
         boxes = [_as_box(leaf) for leaf in leaves]
@@ -73,7 +80,7 @@ class Coordinates:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_first_fault"}
+        return {key: value for key, value in vars(self).items() if not key.startswith("_first")}
 
     @functools.cached_property
     def _first_fault(self) -> Callable[[Array, Array], int]:
@@ -104,11 +111,25 @@ class Coordinates:
     def misfit(self, observation: Any, why: str) -> InputError:
         return InputError(f"The observation {brief(observation)} does not fit {self.description:.200}: {why}.")
 
+    def encode_batch(self, batch: Any, count: int) -> Array:
+        try:
+            arrays = [np.reshape(piece, (count, -1)) for piece in pieces(batch, iter(self.keys))]
+            vectors = np.concatenate(arrays, axis=1, dtype=float).reshape(count, self.size)
+        except (TypeError, ValueError, KeyError):
+            raise self.misfit(batch, "it has another shape or type") from None
+        if (row := self._first_faulty_row(vectors, self.ranges)) >= 0:
+            self.encode(vectors[row], np.empty(self.size))  # which raises
+        return vectors
+
+    @functools.cached_property
+    def _first_faulty_row(self) -> Callable[[Array, Array], int]:
+        return compile_for(first_faulty_row, np.zeros((2, 2)), self.ranges)
+
     def decode(self, vector: Array) -> Any:
-        """The observation of a compiled task, whose space is a Discrete or an array."""
-        if isinstance(self.space, spaces.Discrete):
-            return int(vector[0])
-        return vector.astype(self.space.dtype).reshape(self.space.shape)
+        """A member of the space, from its coordinates; or a batch of them, from rows of coordinates."""
+        if not _children(self.space):
+            return _from_numbers(self.space, vector)
+        return _rebuild(self.space, iter(np.split(vector, np.cumsum(self.sizes or [])[:-1], axis=-1)))
 
 
 def has_fixed_size(space: spaces.Space[Any]) -> bool:
@@ -159,28 +180,40 @@ def _with_text_flattened(space: Any, observation: Any) -> Any:
     return observation if isinstance(space, _ARRAYS) else spaces.flatten(space, observation)
 
 
-def list_actions(space: spaces.Space[Any]) -> list[Any]:
-    """Every action of a finite space, as the task takes it."""
-    if not (has_fixed_size(space) and (coordinates := Coordinates.of(space)).whole.all()):
-        raise InputError(
-            f"These learners need a finite set of actions, and the task has {space}. Put "
-            "bayes_shaping.ShapedReward under a learner such as SAC or PPO, or wrap the task in "
-            "gymnasium.wrappers.DiscretizeAction."
-        )
-    if math.prod((coordinates.high - coordinates.low + 1).tolist()) > limits.ACTIONS:
-        raise InputError(
-            f"The task has more than {limits.ACTIONS:,} actions. "
-            "Put bayes_shaping.ShapedReward under a learner such as PPO."
-        )
-    ranges = [range(int(low), int(high) + 1) for low, high in zip(coordinates.low, coordinates.high, strict=True)]
-    return [_rebuild(space, iter(values)) for values in itertools.product(*ranges)]
-
-
-def _rebuild(space: Any, values: Iterator[int]) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return next(values)
+def _rebuild(space: Any, numbers: Iterator[Array]) -> Any:
     if isinstance(space, spaces.Tuple):
-        return tuple(_rebuild(child, values) for child in space)
+        return tuple(_rebuild(child, numbers) for child in space)
     if isinstance(space, spaces.Dict):
-        return {key: _rebuild(child, values) for key, child in space.items()}
-    return np.fromiter(values, space.dtype, math.prod(space.shape)).reshape(space.shape)
+        return {key: _rebuild(child, numbers) for key, child in space.items()}
+    return _from_numbers(space, next(numbers))
+
+
+def _from_numbers(leaf: Any, numbers: Array) -> Any:
+    if numbers.ndim == 1 and isinstance(leaf, spaces.Discrete):
+        return int(numbers[0])
+    return (
+        numbers.astype(leaf.dtype).reshape(numbers.shape[:-1] + (leaf.shape or ()))
+        if isinstance(leaf, _ARRAYS)
+        else numbers
+    )
+
+
+def row_of(batch: Any, i: int) -> Any:
+    """One member of a batch, as a single task would give it."""
+    if isinstance(batch, dict):
+        return {key: row_of(value, i) for key, value in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(value, i) for value in batch)
+    return int(batch[i]) if isinstance(batch[i], np.integer) else batch[i]
+
+
+def image_shape(space: Any) -> tuple[int, ...] | None:
+    """If it holds bytes, with a height and a width large enough for convolutions."""
+    if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4):
+        return None
+    sides = space.shape[-3:-1] if has_channels_last(space.shape) else space.shape[-2:]
+    return space.shape if min(sides) >= SMALLEST_IMAGE else None
+
+
+def has_channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) > 2 and shape[-1] < shape[-3]

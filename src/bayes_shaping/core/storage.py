@@ -85,15 +85,20 @@ class Stored(BaseModel):
 
     @classmethod
     def read_with_arrays(cls, path: Path, limit: int = limits.FILE_BYTES) -> tuple[Self, dict[str, NDArray[Any]]]:
-        """What `write_arrays` wrote. No code in the file is run."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                limits.check_file(path, sum(entry.file_size for entry in archive.infolist()), limit)
-            with np.load(path, allow_pickle=False) as file:
-                arrays = {name: np.asarray(file[name]) for name in file.files}
-            about = arrays.pop("about").item()
-        except (InputError, FileNotFoundError, PermissionError):
-            raise
-        except Exception as error:  # zipfile, zlib and NumPy's parser raise a dozen kinds
-            raise damaged(path, f"{type(error).__name__}: {error}") from error
-        return cls.parse(about if isinstance(about, bytes | str) else b"", path), arrays
+        """What `write_arrays` wrote."""
+        arrays = read_arrays(path, limit)
+        about = arrays.pop("about", np.array(b""))
+        return cls.parse(about.item() if about.shape == () and about.dtype.kind in "SU" else b"", path), arrays
+
+
+def read_arrays(path: Path, limit: int) -> dict[str, NDArray[Any]]:
+    """An .npz file. No code in it is run."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            limits.check_file(path, sum(entry.file_size for entry in archive.infolist()), limit)
+        with np.load(path, allow_pickle=False) as file:
+            return {name: np.asarray(file[name]) for name in file.files}
+    except (InputError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's parser raise a dozen kinds
+        raise damaged(path, f"{type(error).__name__}: {error}") from error

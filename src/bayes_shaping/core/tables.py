@@ -55,7 +55,7 @@ def read_table(path: Path, wanted: list[str], label: str | None = None) -> Table
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
     # Names are matched loosely, unless that would confuse two of them.
-    plain: Callable[[str], str] = _plain if len(set(map(_plain, wanted))) == len(wanted) else str
+    plain: Callable[[str], str] = plain_name if len(set(map(plain_name, wanted))) == len(wanted) else str
     top, separator, header = _find_header(path, text, wanted, plain)
     for name in wanted:
         if (count := header.count(plain(name))) != 1:
@@ -90,7 +90,7 @@ def _read_as_written(content: bytes, wanted: list[str]) -> Table:
     return Table(numbers if filled.all() else numbers[filled], np.flatnonzero(filled) + 2, wanted)
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[ _-]*(?=\d+$)|[ _-]+", "_", name.strip(' "\t\xa0\ufeff').lower(), count=1).replace(" ", "_")
 
 

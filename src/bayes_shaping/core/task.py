@@ -1,7 +1,9 @@
 """A task, as experts, posteriors and learners know it."""
 
 import contextlib
+import functools
 import itertools
+import math
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -12,12 +14,13 @@ import numpy as np
 
 from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.spaces import Coordinates, list_actions
+from bayes_shaping.core.errors import InputError, brief
+from bayes_shaping.core.spaces import Coordinates, has_fixed_size, image_shape
 from bayes_shaping.core.state import seeded
 
 ENORMOUS = 1e9
 RANDOM_STEPS = 1000
+MOST_JOINT_ACTIONS = 64  # beyond it, a policy network chooses each dimension on its own
 Range = tuple[float, float]
 
 
@@ -27,9 +30,39 @@ class Playable(typing.Protocol):
     @property
     def observation(self) -> Array: ...
     def reset(self) -> None: ...
-    def step(self, action: int) -> tuple[float, bool, bool]: ...
+    def step(self, action: Any) -> tuple[float, bool, bool]: ...
     def bar(self, barred: Array) -> None: ...
     def close(self) -> None: ...
+
+
+class View(typing.Protocol):
+    """What a user's expert may be shown of one copy of a task, exactly as the task gave it."""
+
+    @property
+    def observation(self) -> Any: ...
+    @property
+    def info(self) -> dict[str, Any]: ...
+    @property
+    def env(self) -> Any: ...
+
+
+class Decoded:
+    """A view of a state that is known only by its coordinates."""
+
+    def __init__(self, vector: Array, coordinates: Coordinates) -> None:
+        self.vector, self.decode, self.info, self.env = vector, coordinates.decode, dict[str, Any](), None
+
+    @property
+    def observation(self) -> Any:
+        return self.decode(self.vector)
+
+
+class Heads(NamedTuple):
+    """How a policy network gives an action: by one choice from the list, a choice for each dimension, or means."""
+
+    are_listed: bool
+    choices: list[int]  # how many options each has; empty for continuous actions
+    outputs: int
 
 
 class Moment(NamedTuple):
@@ -37,7 +70,7 @@ class Moment(NamedTuple):
     episode: int
     step: int
     score: float  # so far
-    action: int | None  # about to be taken; None at the end of an episode
+    action: Any  # about to be taken: its place in the list, or else its coordinates; None at the end of an episode
     terminated: bool
 
 
@@ -54,6 +87,7 @@ class Task:
     calls_python = False
     masked = False  # whether its worlds may bar actions
     is_capped = False  # whether `max_steps` is our own cap, on a task that set no limit
+    may_fork = True
     steps_per_second: float = 30
 
     def __init__(
@@ -69,6 +103,9 @@ class Task:
         """A run's worlds for training and for tests, which may be the same one."""
         world = self.make_world(seed)
         return world, world
+
+    def view(self, world: Any) -> View:
+        return Decoded(world.observation, self.coordinates)
 
     def picture(self, world: Any, progress: float) -> Array:
         """The world as an RGB image, part of the way through its step."""
@@ -87,21 +124,89 @@ class Task:
         return Coordinates.of(self.observation_space)
 
     @cached_property
+    def image(self) -> tuple[int, ...] | None:
+        return image_shape(self.observation_space)
+
+    @cached_property
+    def action_coordinates(self) -> Coordinates:
+        if not has_fixed_size(self.action_space):
+            raise InputError(f"The actions {brief(self.action_space)} have no fixed size.")
+        return Coordinates.of(self.action_space)
+
+    @cached_property
+    def action_count(self) -> float:
+        space = self.action_coordinates
+        return math.prod((space.high - space.low + 1).tolist()) if space.whole.all() else math.inf
+
+    @property
+    def lists_actions(self) -> bool:
+        return self.action_count <= limits.ACTIONS
+
+    @cached_property
+    def listed_vectors(self) -> Array:
+        """The coordinates of every action."""
+        if not self.lists_actions:
+            raise InputError(
+                f"This needs a finite set of at most {limits.ACTIONS:,} actions, and the task has {self.action_space}. "
+                "Use learner=ppo, or wrap the task in gymnasium.wrappers.DiscretizeAction."
+            )
+        space = self.action_coordinates
+        return np.array(list(itertools.product(*map(np.arange, space.low, space.high + 1))))
+
+    @cached_property
     def actions(self) -> list[Any]:
-        return list_actions(self.action_space)
+        """Every action, as the task takes it."""
+        return list(map(self.action_coordinates.decode, self.listed_vectors))
+
+    def place_of(self, vectors: Array) -> Array:
+        """In the list of actions."""
+        space = self.action_coordinates
+        return np.asarray(
+            np.ravel_multi_index(tuple((vectors - space.low).astype(int).T), (space.high - space.low + 1).astype(int))
+        )
+
+    @cached_property
+    def heads(self) -> Heads:
+        space = self.action_coordinates
+        if not space.whole.any():
+            return Heads(False, [], space.size)
+        options = space.high - space.low + 1
+        if not space.whole.all() or options.sum() > limits.ACTIONS:
+            raise InputError(
+                f"The actions {brief(self.action_space)} must all be real, or have at most {limits.ACTIONS:,} options."
+            )
+        if space.size == 1 or self.action_count <= MOST_JOINT_ACTIONS:
+            return Heads(True, [int(self.action_count)], int(self.action_count))
+        return Heads(False, options.astype(int).tolist(), int(options.sum()))
 
     def no_barred_actions(self) -> Array:
         """An array for `World.bar` to fill. It is empty if the task can have no mask."""
         return np.zeros(len(self.actions) if self.masked else 0, bool)
 
-    def legal_actions(self, world: Playable) -> Array:
-        barred = np.zeros(len(self.actions), bool)
+    def legal(self, world: Playable) -> Array:
+        """A flag for each listed action, or else for each option of each dimension."""
+        barred = np.zeros(len(self.actions) if self.lists_actions else sum(self.heads.choices), bool)
         world.bar(barred)
-        return np.flatnonzero(~barred)
+        return ~barred
+
+    def legal_actions(self, world: Playable) -> Array:
+        return np.flatnonzero(self.legal(world))
+
+    def random_action(self, world: Playable, rng: np.random.Generator) -> Any:
+        space = self.action_coordinates
+        if self.lists_actions:
+            legal = self.legal_actions(world) if self.masked else range(len(self.actions))
+            return int(legal[int(rng.random() * len(legal))])
+        if self.heads.choices:
+            options = np.split(self.legal(world), np.cumsum(self.heads.choices)[:-1])
+            return space.low + [rng.choice(np.flatnonzero(each)) for each in options]
+        if np.maximum(-space.low, space.high).max() < ENORMOUS:
+            return rng.uniform(space.low, space.high)
+        return np.clip(rng.normal(size=space.size), space.low, space.high)
 
     def roll(
         self,
-        policy: Callable[[Playable], int],
+        policy: Callable[[Playable], Any],
         seed: int = 0,
         episodes: int | None = None,
         world: Playable | None = None,
@@ -121,14 +226,8 @@ class Task:
                 score, step = score + reward, step + 1
             yield Moment(world, episode, step, score, None, terminated)
 
-    def at_random(self) -> Callable[[Playable], int]:
-        rng = np.random.default_rng(0)
-
-        def choose(world: Playable) -> int:
-            legal = self.legal_actions(world) if self.masked else range(len(self.actions))
-            return int(legal[int(rng.random() * len(legal))])
-
-        return choose
+    def at_random(self) -> Callable[[Playable], Any]:
+        return functools.partial(self.random_action, rng=np.random.default_rng(0))
 
     @cached_property
     def random_observations(self) -> Array:

@@ -1,12 +1,11 @@
 """What the loop needs from a domain."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from bayes_shaping.compiler.parts import Fields
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.settings import Count, Settings, Share, Whole
-from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Task
 
 
@@ -25,10 +24,6 @@ class World(Fields):
     def bar(self, barred: Array) -> None:
         """Mark the actions that the task's mask forbids in this state."""
 
-    def native(self, coordinates: Coordinates) -> Any:
-        """The current observation, exactly as the task gives it."""
-        return coordinates.decode(self.observation)
-
     def close(self) -> None:
         pass
 
@@ -46,6 +41,9 @@ class Domain(Settings):
     def title(self) -> str:
         return self.name
 
-    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
-        """`visible` asks for a task whose `picture` works. `watched` says that an expert may look at it directly."""
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
+        """`visible` asks for a task whose `picture` works. `watched` says that an expert may look at it directly.
+
+        `live` says that one takes its `info` or `env`.
+        """
         raise NotImplementedError

@@ -39,7 +39,7 @@ class BuiltIn(Domain):
         """The world as an RGB image. A domain may show it `progress` of the way through its last step."""
         raise NotImplementedError(f"The domain {self.name} has no picture.")
 
-    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
         return BuiltInTask(self, protocol)
 
 

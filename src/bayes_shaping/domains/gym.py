@@ -4,7 +4,8 @@ import contextlib
 import copy
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -15,11 +16,12 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, brief, caution
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.state import seeded
-from bayes_shaping.core.task import Task, Transitions
-from bayes_shaping.core.user_code import import_from_here
+from bayes_shaping.core.task import Task, Transitions, View
+from bayes_shaping.core.user_code import import_from_here, load_function
 from bayes_shaping.domains import finite
 from bayes_shaping.domains.base import Domain, World
-from bayes_shaping.domains.hosted import Host
+from bayes_shaping.domains.hosted import Host, Hosted
+from bayes_shaping.domains.pooled import PooledEnv
 from bayes_shaping.domains.snapshots import copy_of, layers
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
@@ -32,25 +34,33 @@ class Gym(Domain):
     id: Any  # an id; from Python, also an environment or a function that makes one
     kwargs: dict[str, Any]
     mask: bool | None = None
+    wrappers: list[str | Callable[..., Any]] = []  # noqa: RUF012
+    vector: Literal["sync", "async", "envpool"] = "sync"
 
     def title(self) -> str:
         return self.id if isinstance(self.id, str) else self.name
 
     def code(self) -> list[Any]:
         module = isinstance(self.id, str) and self.id.rpartition(":")[0]
-        return [f"{module}:"] if module else []
+        return [f"{module}:", *self.wrappers] if module else list(self.wrappers)
 
     def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
         if self.id is None:
             raise InputError("domain=gym needs a task, as in domain.id=Taxi-v4.")
         try:
-            if isinstance(self.id, str):
+            if self.vector == "envpool":
+                env: Any = self._pooled(render_mode)
+            elif isinstance(self.id, str):
                 if ":" in self.id:
                     import_from_here(self.id.partition(":")[0])
                 options: Any = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
                 env = gym.make(self.id, max_episode_steps=self.max_steps, **options)
             else:
                 env = self.id() if callable(self.id) else self.id
+            for wrapper in self.wrappers:
+                env = load_function(wrapper)(env)
+        except InputError:
+            raise
         except (gym.error.Error, ImportError) as error:
             raise InputError(f"domain.id={self.id}: {error}") from error
         except Exception as error:
@@ -63,8 +73,14 @@ class Gym(Domain):
         boundary.check_spaces(env)
         return env
 
-    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False) -> Task:
-        return GymTask(self, visible, watched)
+    def _pooled(self, render_mode: str | None) -> gym.Env[Any, Any]:
+        if self.wrappers or not isinstance(self.id, str):
+            raise InputError("domain.vector=envpool takes one of EnvPool's ids, and no wrappers.")
+        env = PooledEnv(self.id, self.max_steps, self.kwargs, render_mode)
+        return gym.wrappers.TimeLimit(env, env.max_steps)
+
+    def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
+        return GymTask(self, visible, watched, live)
 
 
 class GymTask(Task):
@@ -73,24 +89,26 @@ class GymTask(Task):
     Where only one can, the first run uses it for both, and later runs use copies of it as it was.
     """
 
-    def __init__(self, domain: Gym, visible: bool, watched: bool) -> None:
+    def __init__(self, domain: Gym, visible: bool, watched: bool, live: bool) -> None:
         self.domain, self.render_mode = domain, "rgb_array" if visible else None
         with seeded(0):
             self.env = env = domain.make_env(self.render_mode)
         if visible and "rgb_array" not in env.metadata.get("render_modes", []):
             raise InputError(f"{domain.title()} cannot be shown: it has no render mode rgb_array.")
-        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        name = domain.id if domain.vector == "envpool" else env.spec.id if env.spec else type(env.unwrapped).__name__
         super().__init__(name, env.observation_space, env.action_space, domain.gamma, LONGEST_CLOCK)
         self.steps_per_second = env.metadata.get("render_fps", 30)
         self.masked = not isinstance(env.unwrapped, TaxiEnv) if domain.mask is None else domain.mask
         # An expert that is not pure may be reading the user's own environment, which must then really be played.
-        self.watched = watched and not isinstance(domain.id, str)
-        self.is_tabled = finite.follows_its_table(env) and not (visible or self.watched or self._masks_taxi())
+        self.watched, self.live = watched and not isinstance(domain.id, str), live
+        self.is_tabled = finite.follows_its_table(env) and not visible
         self.is_tabled = self.is_tabled and self.transitions is not None
         self.calls_python = not self.is_tabled
-        self.masked = self.masked and self.calls_python
+        self.masked = self.masked and self.calls_python and domain.vector != "envpool"
         self.is_single, self.repeats = self._try_twice()
         self.max_steps = self._time_limit()
+        # What cannot be copied may hold a connection or a file, which forks would share.
+        self.may_fork = not self.is_single or (not self.watched and copy_of(env) is not None)
         if self.is_tabled and self.transitions:
             self.states = finite.visited_states(self.transitions)
         self._runs, self._pristine = 0, None
@@ -128,7 +146,7 @@ class GymTask(Task):
         task.masked = self.masked
         with seeded(0), contextlib.suppress(*[InputError] * bare):
             moments = task.roll(task.at_random(), world=Host(env, task, 0, False).world())
-            return [(m.world.observation.tobytes(), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
+            return [(hash(m.world.observation.tobytes()), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
         return None
 
     def _time_limit(self) -> int:
@@ -148,15 +166,21 @@ class GymTask(Task):
         spare = (self.is_single and copy_of(self.env)) or self.env
         with seeded(0):
             world = Host(spare, self, 0, False).world()
-            moments = self.roll(lambda world: int(self.legal_actions(world)[0]), episodes=1, world=world)
+            first = (lambda world: int(self.legal_actions(world)[0])) if self.lists_actions else self.at_random()
+            moments = self.roll(first, episodes=1, world=world)
             steps = max(moment.step for moment in moments)
         return ENDLESS_CAP if steps == LONGEST_CLOCK else max(LEAST_CAP, 2 * steps)
 
     @functools.cached_property
     def transitions(self) -> Transitions | None:
         if finite.follows_its_table(self.env):
-            return None if self._masks_taxi() or self.watched else finite.read_table(self.env)
-        if self.watched or not finite.declares_a_table(self.env) or not (table := finite.read_table(self.env)):
+            return None if self._masks_taxi() or self.watched or self.live else finite.read_table(self.env)
+        if (
+            self.watched
+            or self.live
+            or not finite.declares_a_table(self.env)
+            or not (table := finite.read_table(self.env))
+        ):
             return None
         return table if finite.agrees_with_play(table, self) else None
 
@@ -171,38 +195,54 @@ class GymTask(Task):
         if self.is_tabled:
             world = self.make_world(seed)
             return world, world if self.is_single else self.make_world(TEST_SEEDS + seed)
-        # The one for training is made last, in case the user's factory keeps it for an expert to read.
-        owned = not self.is_single
-        with seeded(seed):
-            tester = self.domain.make_env() if owned and self.repeats else None
-        with seeded(seed):
-            trainer = self.domain.make_env(self.render_mode) if owned else self._single_for_run(more_follow)
-        hosts = [Host(trainer, self, seed, owned)]
-        if tester:
-            _share_normalisers(trainer, tester)
-            hosts.append(Host(tester, self, TEST_SEEDS + seed, owned))
+        (env,), test_env = self.make_envs(seed, 1, more_follow)
+        hosts = [Host(env, self, seed, not self.is_single)]
+        hosts += [Host(test_env, self, TEST_SEEDS + seed, True)] if test_env else []
         for host in hosts:
             host.watch_for_changes()
         worlds = [host.world() for host in hosts]
         return worlds[0], worlds[-1]
+
+    def make_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
+        """A run's environments for training, which may be fewer than `count`; and one for tests, or None."""
+        if self.is_single:
+            env = self._single_for_run(more_follow)
+            if count > 1 and self._copies_faithfully(env):
+                return [env, *(copy_of(env) for _ in range(count - 1))], copy_of(env)
+            if count > 1:
+                caution(f"{self.name} cannot be copied, so one copy trains. For more, pass a function that makes one.")
+            return [env], None
+        # Those for training are made last, in case the user's factory keeps the latest for an expert to read.
+        with seeded(seed):
+            test_env = self.domain.make_env() if self.repeats or count > 1 else None
+        with seeded(seed):
+            envs = [self.domain.make_env(self.render_mode) for _ in range(count)]
+        if test_env:
+            _share_normalisers(envs[0], test_env)
+        return envs, test_env
+
+    def _copies_faithfully(self, env: Any) -> bool:
+        spare = None if self.watched else copy_of(env)
+        return spare is not None and self._trial(spare) == self._trial(env)
 
     def _single_for_run(self, more_follow: bool) -> Any:
         self._runs += 1
         if self._runs == 1:
             self._pristine = copy_of(self.env) if more_follow and not self.watched else None
             return self.env
-        if self._runs == 2:
-            spare = self._pristine and copy_of(self.env)
-            if not (spare and self._trial(spare) == self._trial(self.env)):
-                self._pristine = None
-                caution(f"The runs share one {self.name}, and whatever it remembers. Pass a function that makes one.")
+        if self._runs == 2 and not (self._pristine and self._copies_faithfully(self.env)):
+            self._pristine = None
+            caution(f"The runs share one {self.name}, and whatever it remembers. Pass a function that makes one.")
         return copy_of(self._pristine) if self._pristine else self.env
+
+    def view(self, world: Any) -> View:
+        return world.advance.owner if isinstance(world, Hosted) else super().view(world)
 
     def picture(self, world: Any, progress: float) -> Array:
         return world.advance.owner.picture()
 
     def close(self) -> None:
-        if self.env is not self.domain.id:
+        if self.env.unwrapped is not getattr(self.domain.id, "unwrapped", None):
             self.env.close()
 
 

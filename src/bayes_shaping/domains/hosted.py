@@ -10,9 +10,8 @@ import numpy as np
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.core import boundary
-from bayes_shaping.core.arrays import Array, argmax
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, caution
-from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.snapshots import Snapshots
@@ -28,54 +27,49 @@ class Hosted(World):
 
     def reset(self) -> None:
         self.advance.call(RESET)
-        self.require_an_action()
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         self.advance.call(action)
-        terminated, truncated = self.outcome[1] != 0, self.outcome[2] != 0
-        if not (terminated or truncated):
-            self.require_an_action()
-        return self.outcome[0], terminated, truncated
-
-    def require_an_action(self) -> None:
-        if not self.legal[argmax(self.legal)]:
-            raise InputError("The task's action mask allows no action, in a state that does not end the episode.")
+        return self.outcome[0], self.outcome[1] != 0, self.outcome[2] != 0
 
     def bar(self, barred: Array) -> None:
-        any_legal = self.legal[argmax(self.legal)]  # an episode's last state need allow none
         for action in range(len(barred)):
-            barred[action] = any_legal and not self.legal[action]
-
-    def native(self, coordinates: Coordinates) -> Any:
-        return self.advance.owner.observation
+            barred[action] = not self.legal[action]
 
     def close(self) -> None:
         self.advance.owner.close()
 
 
 class Host:
-    """Steps one environment, which is seeded at its first reset."""
+    """Steps one environment, which is seeded at its first reset. It is also that environment's view."""
 
-    def __init__(self, env: gym.Env[Any, Any], task: Task, seed: int, owned: bool) -> None:
+    def __init__(self, env: gym.Env[Any, Any], task: Task, seed: int | None, owned: bool, by_heads: bool = False):
+        """`by_heads` is for a policy network, whose masks may be for each dimension even where actions are listed."""
         self.env, self.task, self.seed, self.owned = env, task, seed, owned
         self.observation: Any = None
         self.drawn: Any = None
+        self.info: dict[str, Any] = {}
         self.vector, self.outcome = np.zeros(task.coordinates.size), np.zeros(3)
-        self.legal = np.ones(len(task.actions), bool)
-        self.actions, self.encode = task.actions, task.coordinates.encode
-        has_method = task.masked and env.has_wrapper_attr("action_masks")
+        listed = task.heads.are_listed if by_heads else task.lists_actions
+        self.actions, self.choices = (task.actions, [len(task.actions)]) if listed else ([], task.heads.choices)
+        self.legal, self.had_mask = np.ones(sum(self.choices), bool), False
+        self.encode, self.masked = task.coordinates.encode, task.masked and bool(self.choices)
+        has_method = self.masked and env.has_wrapper_attr("action_masks")
         self.mask_method = env.get_wrapper_attr("action_masks") if has_method else None
-        self.had_mask = False
-        self.history = array("h")  # every action and RESET so far
+        self.history: array[int] | None = None  # every action and RESET so far, for a checkpoint
         self.snapshots: Snapshots | None = None
 
     def world(self) -> Hosted:
         return Hosted(self.vector, PythonCall(self.advance, self), self.outcome, self.legal)
 
-    def advance(self, action: int) -> None:
+    def advance(self, action: int | Array) -> tuple[bool, bool]:
+        """`action` is RESET, a place in the list, or coordinates. Returns `terminated` and `truncated`."""
+        resets = type(action) is int and action == RESET
         try:
-            if action == RESET:
-                returned: Any = self.env.reset(seed=None if self.history else self.seed)
+            if resets:
+                returned: Any = self.env.reset(seed=self.seed)
+            elif isinstance(action, np.ndarray):
+                returned = self.env.step(self.task.action_coordinates.decode(action))
             else:
                 taken = self.actions[action]
                 returned = self.env.step(taken if type(taken) is int else boundary.own_copy(taken))
@@ -83,19 +77,32 @@ class Host:
         except InputError:
             raise
         except Exception as error:
-            raise boundary.task_failed(f"The task's {'reset' if action == RESET else 'step'}", error) from error
-        if action == RESET:
-            self.observation, info = boundary.read_reset(returned)
+            raise boundary.task_failed(f"The task's {'reset' if resets else 'step'}", error) from error
+        if resets:
+            (self.observation, self.info), terminated, truncated = boundary.read_reset(returned), False, False
         else:
-            self.observation, self.outcome[0], self.outcome[1], self.outcome[2], info = boundary.read_step(returned)
+            self.observation, self.outcome[0], terminated, truncated, self.info = boundary.read_step(returned)
+            self.outcome[1], self.outcome[2] = terminated, truncated
         self.encode(self.observation, self.vector)
-        if mask is None and self.task.masked:
-            mask = info.get("action_mask")
+        if mask is None and self.masked:
+            mask = self.info.get("action_mask")
         if mask is not None or self.had_mask:
-            self.legal[:] = True if mask is None else boundary.read_mask(mask, self.task.action_space, len(self.legal))
-            self.had_mask = mask is not None
-        self.history.append(action)
-        self.drawn = None
+            self.note_mask(mask, terminated or truncated)
+        if self.history is not None:
+            self.history.append(action)  # type: ignore[arg-type]
+        self.seed = self.drawn = None
+        return terminated, truncated
+
+    def note_mask(self, mask: Any, ended: bool) -> None:
+        space = self.task.action_space if self.actions else gym.spaces.Discrete(len(self.legal))
+        self.had_mask = mask is not None
+        self.legal[:] = boundary.read_mask(mask, space, len(self.legal)) if self.had_mask else True
+        options = [self.legal] if self.actions else np.split(self.legal, np.cumsum(self.choices)[:-1])
+        if all(map(np.count_nonzero, options)):
+            return
+        if not ended:
+            raise InputError("The task's action mask allows no action, in a state that does not end the episode.")
+        self.legal[:] = True
 
     def picture(self) -> Array:
         try:
@@ -106,7 +113,7 @@ class Host:
 
     def watch_for_changes(self) -> None:
         """Call before the first reset, if `state` will be needed."""
-        self.snapshots = Snapshots(self.env)
+        self.snapshots, self.history = Snapshots(self.env), array("h")
 
     def state(self) -> dict[str, Array]:
         snapshot = self.snapshots.take() if self.snapshots else None

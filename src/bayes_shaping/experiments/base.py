@@ -47,13 +47,16 @@ class Experiment(Settings):
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
         """Draw the jobs that have results, and return the files written."""
-        by_domain = group(findings, "domain")
+        by_domain: dict[str, list[Finding]] = {}
+        for finding in findings:  # curves against episodes, or against other budgets of steps, get panels of their own
+            steps = finding.result.summary["steps"]
+            by_domain.setdefault(finding.label("domain") + (f", {steps:,} steps" if steps else ""), []).append(finding)
         figure, axes = grid(len(by_domain), 2, self.name.capitalize(), width=7)
         rows = []
         for each, (domain, found) in zip(axes, by_domain.items(), strict=True):
             score = found[0].result.summary["score"]
             curves = {name: f.result.curves(score) for name, f in zip(distinct_names(found), found, strict=True)}
-            plots.draw_curves(each, curves, plots.SCORE_LABELS[score], domain)
+            plots.draw_curves(each, curves, plots.SCORE_LABELS[score], domain, axis=found[0].result.axis)
             rows += [
                 [f"{domain}: {name}", score, console.estimate(c.mean(1)), str(len(c))] for name, c in curves.items()
             ]

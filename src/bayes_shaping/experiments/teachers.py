@@ -56,7 +56,7 @@ class Teacher(Pressing):
         quickest, slowest = lags(self.reaction, pace)
         manner = self.presses_per_second / pace, self.errors, quickest, slowest, self.seconds * pace
 
-        def make(observe: Any, rng: np.random.Generator) -> Rater:
+        def make(view: Any, candidates: Array, rng: np.random.Generator) -> Rater:
             return Script(np.zeros(slowest + 1), rng, *manner, np.array(lags(self.delay, pace)), Cursor())
 
         return Advice("feedback", make, half_life=self.half_life)

@@ -12,17 +12,21 @@ from bayes_shaping.compiler.parts import part
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.boundary import ask
 from bayes_shaping.core.settings import Share
-from bayes_shaping.core.task import Task
+from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.base import Expert, Formula
+from bayes_shaping.experts.python import context_of, wanted_context
 
 Rated = Literal["steer", "blend", "pies", "look_ahead", "look_back", "initial", "dpba", "reward", "potential"]
 Form = Literal["feedback", Rated]
 LONGEST_DELAY = 256  # steps, between an action and a press that is about it
-Observe = Callable[[], Any]  # gives the current observation, exactly as the task gave it
+CANDIDATES = 8  # the actions that are rated in a state, where there are too many to list
 
 
 class Rater:
-    """Gives a number to an action in a state. Subclasses are parts."""
+    """Gives a number to an action in a state. Subclasses are parts.
+
+    The action is a place in the task's list or, if that has none, a row of the candidates that the rater was made with.
+    """
 
     def rate(self, observation: Array, action: int) -> float:
         raise NotImplementedError
@@ -38,7 +42,7 @@ class Advice:
     """An action expert, ready for a job."""
 
     form: Form
-    make: Callable[[Observe, np.random.Generator], Rater]  # for each stream of episodes
+    make: Callable[[View, Array, np.random.Generator], Rater]  # for each stream of episodes
     calls_python: bool = False
     lr: float = 0.0  # β, where a potential is learned
     gamma: float | None = None
@@ -54,7 +58,7 @@ class ActionExpert(Expert):
 
     def advise(self, rater: Any, default: Form = "blend", calls_python: bool = False) -> Advice:
         """`rater` is a part that all streams can share, or a function that makes one for each."""
-        make = rater if callable(rater) else lambda observe, rng: rater
+        make = rater if callable(rater) else lambda view, candidates, rng: rater
         return Advice(self.form or default, make, calls_python, self.lr, self.gamma)
 
 
@@ -68,11 +72,13 @@ class AskPython(Rater):
         return self.answer[0]
 
 
-def python_rater(name: str, function: Callable[[Any, Any], Any], task: Task, observe: Observe) -> Rater:
-    answer, actions = np.zeros(1), task.actions
+def python_rater(name: str, function: Callable[..., Any], task: Task, view: View, candidates: Array) -> Rater:
+    answer, wants, decode = np.zeros(1), wanted_context(function), task.action_coordinates.decode
+    actions = task.actions if task.lists_actions else None
 
-    def rate(action: int) -> None:
-        answer[0] = ask(name, function, observe(), actions[action])
+    def rate(place: int) -> None:
+        action = actions[place] if actions else decode(candidates[place])
+        answer[0] = ask(name, function, view.observation, action, **(context_of(view, wants) if wants else {}))
 
     return AskPython(PythonCall(rate), answer)
 

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task
 from bayes_shaping.core.user_code import load_function
 from bayes_shaping.experts.actions import Advice, python_rater
-from bayes_shaping.experts.base import Expert, Potential, Problem
+from bayes_shaping.experts.base import Expert, Formula, Potential, Problem
 from bayes_shaping.experts.saved import SavedAgent, agent_file, load_agent
 
 
@@ -30,13 +32,21 @@ class Agent(Expert):
         agent = self.load(problem.task)
         state_map = load_function(self.state_map or (lambda observation: observation))
         if self.action_map is None:
-            return agent.model if self.state_map is None else _Mapped(agent, state_map)
+            return (
+                agent.model
+                if self.state_map is None and isinstance(agent.model, Formula)
+                else _Mapped(agent, state_map)
+            )
         action_map = load_function(self.action_map)
 
         def q(observation: Any, action: Any) -> float:
+            if agent.chooser.is_continuous:
+                return -float(np.sum((agent.act(state_map(observation)) - action_map(action)) ** 2))
             return agent.action_values(state_map(observation))[action_map(action)]
 
-        return Advice("steer", lambda observe, rng: python_rater(problem.name, q, problem.task, observe), True)
+        return Advice(
+            "steer", lambda view, candidates, rng: python_rater(problem.name, q, problem.task, view, candidates), True
+        )
 
     def code(self) -> list[Any]:
         return [each for each in (self.state_map, self.action_map) if each]

@@ -8,11 +8,11 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping.compiler.links import call, fetch, links
-from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.neighbours import make_neighbours
+from bayes_shaping.compiler.parts import Fields, part
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.neighbours import Neighbours, make_neighbours
 from bayes_shaping.core.settings import Count, Positive
-from bayes_shaping.core.task import Task
+from bayes_shaping.core.task import ENORMOUS, Task
 from bayes_shaping.experts.actions import ActionExpert, Advice, AnyAction, Rater
 from bayes_shaping.experts.base import Formula, Problem
 from bayes_shaping.experts.datasets import Steps, dataset_files, read_steps
@@ -54,20 +54,29 @@ def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     return Similarity(links(_distance, trees, factors), tree_of, factors, np.zeros(len(low)))
 
 
-@part
-class DecisionTree(Rater):
-    """HAT: 1 for the action that a tree fitted to the demonstrations would take (Taylor and others 2011)."""
-
+class Tree(Rater, Fields):
     children: Array
     axes: Array
     thresholds: Array
-    actions: Array
+    actions: Array  # at each node
 
-    def rate(self, observation: Array, action: int) -> float:
+    def leaf(self, observation: Array) -> int:
         node = 0
         while self.axes[node] >= 0:
             node = self.children[node, int(np.float32(observation[self.axes[node]]) > self.thresholds[node])]
-        return 1.0 if self.actions[node] == action else 0.0
+        return node
+
+
+def _splits(tree: Any) -> tuple[Array, Array, Array]:
+    return np.column_stack([tree.children_left, tree.children_right]), tree.feature.copy(), tree.threshold.copy()
+
+
+@part
+class DecisionTree(Tree):
+    """HAT: 1 for the action that a tree fitted to the demonstrations would take (Taylor and others 2011)."""
+
+    def rate(self, observation: Array, action: int) -> float:
+        return 1.0 if self.actions[self.leaf(observation)] == action else 0.0
 
 
 def decision_tree(steps: Steps, task: Task) -> DecisionTree:
@@ -76,15 +85,68 @@ def decision_tree(steps: Steps, task: Task) -> DecisionTree:
     # Leaves of two average out a slip and still keep rare actions, but would blur a Discrete space's states.
     leaf = 1 if isinstance(task.observation_space, gym.spaces.Discrete) else 2
     model = DecisionTreeClassifier(min_samples_leaf=leaf, random_state=0).fit(steps.observations, steps.actions)
-    tree = model.tree_
-    children = np.column_stack([tree.children_left, tree.children_right])
-    return DecisionTree(
-        children, tree.feature.copy(), tree.threshold.copy(), model.classes_[tree.value[:, 0].argmax(1)]
-    )
+    return DecisionTree(*_splits(model.tree_), model.classes_[model.tree_.value[:, 0].argmax(1)])
+
+
+@part
+class JointSimilarity(Rater):
+    """For actions that are not listed: the same, over the demonstrated pairs of a state and an action."""
+
+    pairs: Neighbours
+    factors: Array
+    query: Array
+    candidates: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        copy(observation, self.query)
+        copy(self.candidates[action], self.query[len(observation) :])
+        for axis in range(len(self.query)):
+            self.query[axis] *= self.factors[axis]
+        return math.exp(-0.5 * self.pairs.nearest(self.query, np.inf)[1])
+
+    def among(self, candidates: Array) -> "JointSimilarity":
+        return JointSimilarity(self.pairs, self.factors, self.query.copy(), candidates)
+
+
+def _action_spans(steps: Steps, task: Task) -> Array:
+    declared = task.action_coordinates.high - task.action_coordinates.low
+    spans = np.where(declared < ENORMOUS, declared, np.ptp(steps.actions, axis=0))
+    return np.where(spans > 0, spans, 1.0)
+
+
+def joint_similarity(steps: Steps, task: Task, width: float) -> JointSimilarity:
+    low, high = task.bounds()
+    factors = 1 / (width * np.append(np.where(high > low, high - low, 1), _action_spans(steps, task)))
+    pairs = make_neighbours(np.hstack([steps.observations, steps.actions]) * factors)
+    return JointSimilarity(pairs, factors, np.zeros(len(factors)), np.zeros((0, 0)))
+
+
+@part
+class RegressionTree(Tree):
+    """HAT for actions that are not listed: minus the squared distance from the tree's action."""
+
+    spans: Array
+    candidates: Array
+
+    def rate(self, observation: Array, action: int) -> float:
+        shown, total = self.actions[self.leaf(observation)], 0.0
+        for axis in range(len(shown)):
+            total -= ((self.candidates[action, axis] - shown[axis]) / self.spans[axis]) ** 2
+        return total
+
+    def among(self, candidates: Array) -> "RegressionTree":
+        return RegressionTree(self.children, self.axes, self.thresholds, self.actions, self.spans, candidates)
+
+
+def regression_tree(steps: Steps, task: Task) -> RegressionTree:
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor(min_samples_leaf=5, random_state=0).fit(steps.observations, steps.actions).tree_
+    return RegressionTree(*_splits(tree), tree.value[:, :, 0].copy(), _action_spans(steps, task), np.zeros((0, 0)))
 
 
 class Demonstrations(ActionExpert):
-    demonstrations: str | Path
+    demonstrations: Any  # a file, a Minari id, a DataFrame or arrays
     method: Literal["similarity", "hat", "sis", "dis"] = "similarity"
     width: Positive = 0.2
     steps: Count | None = None  # use only the first so many
@@ -92,13 +154,18 @@ class Demonstrations(ActionExpert):
     def build(self, problem: Problem) -> Advice | Formula:
         task = problem.task
         steps = read_steps(self.demonstrations, task).first(self.steps)
+        if not task.lists_actions and self.method in ("hat", "similarity"):
+            rater: Any = (
+                regression_tree(steps, task) if self.method == "hat" else joint_similarity(steps, task, self.width)
+            )
+            return self.advise(lambda view, candidates, rng: rater.among(candidates), "steer")
         if self.method == "hat":
             return self.advise(decision_tree(steps, task), "steer")
         if self.method == "similarity":
             shared: Any = similarity(steps, task, self.width)
-            return self.advise(lambda observe, rng: shared._replace(query=shared.query.copy()), "steer")
+            return self.advise(lambda view, candidates, rng: shared._replace(query=shared.query.copy()), "steer")
         reward = infer_reward(steps, task)
         return reward if self.method == "sis" else self.advise(AnyAction(reward), "pies")
 
     def data_files(self) -> list[Path]:
-        return dataset_files(self.demonstrations)
+        return dataset_files(self.demonstrations) if isinstance(self.demonstrations, str | Path) else []

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.config import choose, section
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Task
-from bayes_shaping.experts.actions import Advice, AnyAction, python_rater
+from bayes_shaping.core.task import Task, View
+from bayes_shaping.experts.actions import Advice, AnyAction, Rater, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.experts.saved import SavedAgent
 
 # The key that says what kind of advice a user's own expert is.
@@ -57,12 +59,15 @@ def _read(name: Any, value: Any) -> Expert:
 
 def _as_initial(name: str, potential: Any, task: Task) -> Advice:
     if isinstance(potential, Formula):
-        return Advice("initial", lambda observe, rng: AnyAction(potential.for_run()))
+        return Advice("initial", lambda view, candidates, rng: AnyAction(potential.for_run()))
     if not callable(potential):
         raise InputError("initial=true is for a fixed potential of the state; advice on actions takes form=initial")
-    return Advice(
-        "initial", lambda observe, rng: python_rater(name, lambda seen, _: potential(seen), task, observe), True
-    )
+    asked = PythonExpert(0, name, potential, 1.0, 0.0)
+
+    def make(view: View, candidates: Array, rng: Any) -> Rater:
+        return python_rater(name, lambda seen, action: asked.ask(view), task, view, candidates)
+
+    return Advice("initial", make, calls_python=True)
 
 
 def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """A saved agent's arrays as a compiled value function."""
 
 import itertools
-from typing import Self
+import math
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +43,6 @@ class TableModel(Model):
         return type(self)(self.values.copy(), self.bins, self.q, self.potential)
 
 
-@part
 class NetworkModel(Model):
     compressed: Array
     network: Perceptron
@@ -50,23 +50,77 @@ class NetworkModel(Model):
     states: Neighbours
     potential: Array  # at each of the states
 
-    def value(self, observation: Array) -> float:
+    def evaluate(self, observation: Array) -> float:
+        """Fill `values`, and return the potential."""
         self.inputs.compress(observation, self.compressed)
         self.inputs.expand(self.compressed, self.network.inputs[0])
         self.network.forward(WEIGHTS, 0, 0, 1)
         copy(self.network.outputs[0, : len(self.values)], self.values)
-        return self.values[argmax(self.values)] + self.potential[self.states.nearest(self.compressed, np.inf)[0]]
+        return self.potential[self.states.nearest(self.compressed, np.inf)[0]]
 
     def for_run(self) -> Self:
-        scratch = self.values.copy(), self.compressed.copy(), self.network.copied()
-        return type(self)(*scratch, self.inputs, self.states, self.potential)
+        scratch = {"values": self.values.copy(), "compressed": self.compressed.copy(), "network": self.network.copied()}
+        return self._replace(**scratch)  # type: ignore[attr-defined]
+
+
+@part
+class QModel(NetworkModel):
+    def value(self, observation: Array) -> float:
+        potential = self.evaluate(observation)
+        return self.values[argmax(self.values)] + potential
+
+
+@part
+class PolicyModel(NetworkModel):
+    """`values` are the actor's outputs."""
+
+    critic: Perceptron
+    value_scale: float
+
+    def value(self, observation: Array) -> float:
+        potential = self.evaluate(observation)
+        copy(self.network.inputs[0], self.critic.inputs[0])
+        self.critic.forward(WEIGHTS, 0, 0, 1)
+        return self.value_scale * self.critic.outputs[0, 0] + potential
+
+    def for_run(self) -> Self:
+        return NetworkModel.for_run(self)._replace(critic=self.critic.copied())  # type: ignore[attr-defined]
+
+
+class ImageModel:
+    """The default convolutional networks, in torch. It has a model's `values` and `value`."""
+
+    def __init__(self, arrays: dict[str, Array], outputs: int, image: list[int]) -> None:
+        import torch
+
+        from bayes_shaping.core.convolution import Convolutional
+
+        def load(prefix: str, outputs: int) -> Any:
+            with torch.device("meta"):
+                module = Convolutional(image, outputs)
+            state = {
+                k.removeprefix(prefix): torch.tensor(v, dtype=torch.float32)
+                for k, v in arrays.items()
+                if k.startswith(prefix)
+            }
+            module.load_state_dict(state, assign=True)
+            return lambda vector: module(torch.tensor(vector[None], dtype=torch.float32))[0].numpy(force=True)
+
+        _require(math.prod(image) == len(arrays["low"]))
+        self.network, self.critic = load("conv_", outputs), load("critic_conv_", 1) if "value_scale" in arrays else None
+        self.scale, self.potential = float(arrays.get("value_scale", 1)), arrays["potential"].item()
+        self.values = np.zeros(outputs)
+
+    def value(self, observation: Array) -> float:
+        self.values[:] = self.network(observation)
+        return float(self.scale * self.critic(observation)[0] if self.critic else self.values.max()) + self.potential
 
 
 def is_users_module(arrays: dict[str, Array]) -> bool:
     return any(name.startswith("module_") for name in arrays)
 
 
-def make_model(arrays: dict[str, Array], actions: int, source: str) -> Model:
+def make_model(arrays: dict[str, Array], actions: int, image: Any, source: str) -> Any:
     if is_users_module(arrays):
         raise InputError(
             "This agent is a torch module of your own. Load its arrays named module_* with load_state_dict, "
@@ -74,8 +128,14 @@ def make_model(arrays: dict[str, Array], actions: int, source: str) -> Model:
         )
     try:
         with np.errstate(all="ignore"):
-            return (_table if "q" in arrays else _network)(arrays, actions)
-    except (KeyError, ValueError, IndexError, TypeError) as error:
+            return (
+                _table(arrays, actions)
+                if "q" in arrays
+                else ImageModel(arrays, actions, image)
+                if image
+                else _network(arrays, actions)
+            )
+    except (KeyError, ValueError, IndexError, TypeError, RuntimeError) as error:
         raise storage.damaged(source, f"it has no array {error}" if type(error) is KeyError else error) from error
 
 
@@ -102,25 +162,42 @@ def _table(arrays: dict[str, Array], actions: int) -> Model:
     return TableModel(np.zeros(actions), Bins(axes, starts), q, np.where(np.isnan(potential), lowest, potential))
 
 
+def _perceptron(arrays: dict[str, Array], prefix: str, inputs: int, outputs: int) -> Perceptron:
+    names = itertools.takewhile(arrays.__contains__, (f"{prefix}layer_{i}" for i in itertools.count()))
+    layers, leak = (
+        [arrays[name].astype(np.float32) for name in names],
+        None if "value_scale" in arrays else float(arrays["leak"]),
+    )
+    _require(layers, all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers), math.isfinite(leak or 0))
+    _require([len(layer) - 1 for layer in layers] + [outputs] == [inputs] + [layer.shape[1] for layer in layers])
+    return make_perceptron(layers, leak)
+
+
 def _network(arrays: dict[str, Array], actions: int) -> Model:
-    layers = [
-        arrays[name] for name in itertools.takewhile(arrays.__contains__, map("layer_{}".format, itertools.count()))
-    ]
     slots, size = np.array(arrays["slots"], np.int64), len(arrays["low"])
     inputs = Inputs(
         slots,
         arrays["one_hot"].astype(bool),
         arrays["centre"].astype(float),
         arrays["factor"].astype(float),
+        float(arrays.get("limit", np.inf)),
         not arrays["one_hot"].any(),
     )
-    _require(layers, all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers), np.isfinite(arrays["leak"]))
-    widths = [slots[-1]] + [layer.shape[1] for layer in layers]
-    _require([len(layer) - 1 for layer in layers] + [actions] == widths, slots[0] == 0, np.diff(slots).min() > 0)
+    _require(slots[0] == 0, np.diff(slots).min() > 0, inputs.limit > 0)
     _require(inputs.one_hot.shape == inputs.centre.shape == inputs.factor.shape == slots[1:].shape == (size,))
     states, potential = arrays["states"].astype(float), arrays["potential"].astype(float)
     _require(potential.ndim == 1, np.isfinite(potential).all(), np.isfinite(states).all())
     _require(states.shape == (len(potential), size), np.isfinite([inputs.centre, inputs.factor]).all())
     neighbours = make_neighbours(states if np.ptp(potential) > 0 else states[:1])
-    network = make_perceptron([layer.astype(np.float32) for layer in layers], float(arrays["leak"]))
-    return NetworkModel(np.zeros(actions), np.zeros(size), network, inputs, neighbours, potential)
+    shared = (
+        np.zeros(actions),
+        np.zeros(size),
+        _perceptron(arrays, "", slots[-1], actions),
+        inputs,
+        neighbours,
+        potential,
+    )
+    if "value_scale" not in arrays:
+        return QModel(*shared)
+    _require(np.isfinite(arrays["value_scale"]))
+    return PolicyModel(*shared, _perceptron(arrays, "critic_", slots[-1], 1), float(arrays["value_scale"]))

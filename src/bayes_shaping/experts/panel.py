@@ -1,7 +1,8 @@
 """Asks all of a job's potentials about a state, each in the fastest way that gives the same answer."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from bayes_shaping.compiler.parts import is_ours, part
 from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.bins import STRIDE, Bins, make_bins, no_bins
-from bayes_shaping.core.boundary import LARGEST, ask, out_of_range
+from bayes_shaping.core.boundary import LARGEST, out_of_range
 from bayes_shaping.core.errors import ExpertError
 from bayes_shaping.core.purity import digest, is_pure
-from bayes_shaping.core.task import Task
+from bayes_shaping.core.spaces import row_of
+from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, formula_value
+from bayes_shaping.experts.python import PythonExpert, wanted_context
 
 
 @part
@@ -32,8 +35,10 @@ class Panel:
     noisy: Array  # columns
     noise_limits: Array
     rng: np.random.Generator
-    ask_python: PythonCall  # fills its columns of a row of `answers`
-    has_python: bool
+    python_columns: Array
+    given: Array  # the scaled answers of those columns
+    ask_python: PythonCall  # fills `given`
+    calls_back: bool  # otherwise it is filled before each question
     untabled: Array  # the columns whose answers have not been checked beforehand
     complain: PythonCall
 
@@ -49,8 +54,10 @@ class Panel:
             for i in range(len(self.noisy)):
                 column, value = self.noisy[i], self.noise_limits[i] * (2.0 * self.rng.random() - 1.0)
                 self.answers[row, column] = self.scale[column] * value + self.offset[column]
-            if self.has_python:
-                self.ask_python.call(row)
+            if self.calls_back:
+                self.ask_python.call(0)
+            for column in self.python_columns:
+                self.answers[row, column] = self.given[column]
             for column in self.untabled:
                 if not abs(self.answers[row, column]) < LARGEST:
                     self.complain.call(column)
@@ -69,7 +76,7 @@ class Potentials:
         self.scale = np.array([experts[name].scale for name in built], float)
         self.offset = np.array([experts[name].offset for name in built], float)
         self.bins, self.cells, self.table = _empty_table(task, len(built))
-        self.python: list[tuple[int, str, Callable[[Any], Any], float, float]] = []
+        self.python: list[PythonExpert] = []
         self.formulas: dict[int, Formula] = {}
         self.noise: dict[int, float] = {}
         # One expert that is not pure may change what another reads.
@@ -83,7 +90,7 @@ class Potentials:
             elif isinstance(potential, Formula):
                 self.formulas[column] = potential
             else:
-                self.python.append((column, name, potential, scale, offset))
+                self.python.append(PythonExpert(column, name, potential, scale, offset))
 
     def _tabulate(self, name: str, potential: Any, scale: float, offset: float) -> Array | None:
         """Its scaled answer in every state, if those are surely what it would say when they are visited."""
@@ -95,40 +102,59 @@ class Potentials:
             if not is_ours(potential):  # it may count its calls, or draw random numbers
                 return None
             compile_for(_values, potential, states, values)(potential, states, values)
-        elif self.all_pure:
+        elif self.all_pure and not wanted_context(potential):
+            expert = PythonExpert(0, name, potential, 1.0, 0.0)
             with contextlib.suppress(ExpertError):
-                before, answers = digest(potential), [ask(name, potential, decode(state)) for state in states]
-                values[:] = answers if digest(potential) == before else np.nan
+                before = digest(getattr(potential, "users_code", potential))
+                answers = self.ask_about_batch(
+                    decode(states), len(states), [expert], np.zeros((len(states), 1)), [{}] * len(states)
+                )
+                values[:] = answers[:, 0] if digest(getattr(potential, "users_code", potential)) == before else np.nan
         with np.errstate(over="ignore"):
             values = scale * values + offset
         return values if (np.abs(values) < LARGEST).all() else None
 
-    def ask_python(self, observation: Any, out: Array) -> None:
-        for column, name, function, scale, offset in self.python:
-            out[column] = scale * ask(name, function, observation) + offset
+    def ask_python(self, view: View, out: Array) -> None:
+        for expert in self.python:
+            out[expert.column] = expert.ask(view)
 
-    def panel(self, observe: Callable[[], Any], rng: np.random.Generator, asks: int, calls_back: bool) -> Panel:
-        """Unless it `calls_back`, the caller has `ask_python` fill `table[0]` before each question."""
-        answers = np.zeros((asks, len(self.names)))
-        rows = list(answers)
+    def ask_about_batch(
+        self, batch: Any, count: int, experts: list[PythonExpert], answers: Array, infos: list[Any]
+    ) -> Array:
+        """Fill these experts' columns of `answers`, and return it."""
+        singly, view = [expert for expert in experts if not expert.takes_batches], SimpleNamespace(env=None)
+        for expert in experts:
+            if expert.takes_batches:
+                answers[:, expert.column] = expert.ask_batch(batch, count)
+        for i in range(count if singly else 0):
+            view.observation, view.info = row_of(batch, i), infos[i]
+            for expert in singly:
+                answers[i, expert.column] = expert.ask(view)
+        return answers
+
+    def panel(self, view: View, rng: np.random.Generator, asks: int, calls_back: bool) -> Panel:
+        answers, given = np.zeros((asks, len(self.names))), np.zeros(len(self.names))
+        python_columns = [expert.column for expert in self.python]
 
         def complain(column: int) -> None:
-            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), observe())
+            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), view.observation)
 
         return Panel(
             answers=answers,
             scale=self.scale,
             offset=self.offset,
             bins=self.bins,
-            table=self.table if len(self.table) > 1 else self.table.copy(),
+            table=self.table,
             formulas=links(formula_value, [formula.for_run() for formula in self.formulas.values()], np.zeros(0)),
             formula_columns=np.array(list(self.formulas), np.int64),
             noisy=np.array(list(self.noise), np.int64),
             noise_limits=np.array(list(self.noise.values()), float),
             rng=rng,
-            ask_python=PythonCall(lambda row: self.ask_python(observe(), rows[row])),
-            has_python=calls_back and bool(self.python),
-            untabled=np.array([*self.formulas, *self.noise, *(column for column, *_ in self.python)], np.int64),
+            python_columns=np.array(python_columns, np.int64),
+            given=given,
+            ask_python=PythonCall(lambda _: self.ask_python(view, given)),
+            calls_back=calls_back and bool(self.python),
+            untabled=np.array([*self.formulas, *self.noise, *python_columns], np.int64),
             complain=PythonCall(complain),
         )
 

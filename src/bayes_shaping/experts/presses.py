@@ -121,7 +121,9 @@ class Replayed(Expert):
     def build(self, problem: Problem) -> Advice:
         about, rows = read_log(Path(self.presses))
         return Advice(
-            "feedback", lambda observe, rng: Presses(rows, np.zeros(2, np.int64), Cursor()), half_life=about.half_life
+            "feedback",
+            lambda view, candidates, rng: Presses(rows, np.zeros(2, np.int64), Cursor()),
+            half_life=about.half_life,
         )
 
     def data_files(self) -> list[Path]:

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from gymnasium import spaces
 from pydantic import Field
 
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.core import limits, storage
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import read_mask
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Playable, Task
 from bayes_shaping.experts.base import formula_value
-from bayes_shaping.experts.models import Model, is_users_module, make_model
+from bayes_shaping.experts.choosing import Chooser
+from bayes_shaping.experts.models import ImageModel, is_users_module, make_model
 
 _evaluating = threading.RLock()  # a model works in arrays of its own
 
@@ -29,7 +28,9 @@ class About(storage.Stored):
     domain: dict[str, Any]
     observation_space: str
     keys: list[str]
-    actions: Annotated[int, Field(ge=1, le=limits.ACTIONS)]
+    actions: Annotated[int, Field(ge=0, le=limits.ACTIONS)]  # 0 where they are not listed
+    image: list[Annotated[int, Field(ge=1)]] | None = None
+    action_shape: list[int] | None = None
     action_values: list[Annotated[int, Field(ge=1, le=limits.ACTIONS)]] | None = None  # of each dimension
 
 
@@ -40,35 +41,47 @@ class SavedAgent:
     about: dict[str, Any]
     arrays: dict[str, Array]
 
-    def act(self, observation: Any, mask: Any = None) -> int:
-        """The greedy action's place in the task's list of actions; for `Discrete(n)`, the action itself."""
-        return int(self.action_values(observation, mask).argmax())
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The greedy action. PPO's is as the task takes it.
 
-    def choose(self, coordinates: Any, mask: Any = None) -> int:
+        A learner of Q gives its place in the task's list of actions, which for `Discrete(n)` is the action itself.
+        """
+        return self.chooser.action(self.action_values(observation, mask))
+
+    def choose(self, coordinates: Any, mask: Any = None) -> Any:
         """`act`, given the observation as one vector."""
         return self.act(np.asarray(coordinates), mask)
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """Its estimate of V, in the task's own units: the potential that it was shaped with is added back."""
         value, q = self._evaluate(observation)
-        return value if mask is None else value - q.max() + self._masked(q, mask).max()
+        return value if mask is None or self.chooser.is_policy else value - q.max() + self.chooser.masked(q, mask).max()
 
     def action_values(self, observation: Any, mask: Any = None) -> Array:
-        return self._masked(self._evaluate(observation)[1], mask)
+        """Q; or PPO's logits, or its means."""
+        return self.chooser.masked(self._evaluate(observation)[1], mask)
 
-    def policy(self, task: Task, random: float, seed: int) -> Callable[[Playable], int]:
+    def policy(self, task: Task, random: float, seed: int) -> Callable[[Playable], Any]:
         """Plays `task` greedily, but for a share of random actions."""
-        if not (self.reads(task.coordinates) and self.about["actions"] == len(task.actions)):
+        if not (self.reads(task.coordinates) and self.takes_the_actions_of(task)):
             raise InputError(f"The agent was trained on other observations or actions than those of {task.name}.")
         rng = np.random.default_rng([seed, 1])
 
-        def choose(world: Playable) -> int:
-            legal = task.legal_actions(world)
+        def choose(world: Playable) -> Any:
             if rng.random() < random:
-                return int(legal[rng.integers(len(legal))])
-            return int(legal[self.action_values(world.observation)[legal].argmax()])
+                return task.random_action(world, rng)
+            outputs = self.action_values(world.observation, task.legal(world) if task.masked else None)
+            if not self.chooser.is_policy:
+                return int(outputs.argmax())
+            vector = self.chooser.coordinates(outputs)
+            return int(task.place_of(vector)) if task.lists_actions else vector
 
         return choose
+
+    def takes_the_actions_of(self, task: Task) -> bool:
+        if task.lists_actions:
+            return self.about["actions"] == len(task.actions)
+        return np.array_equal(self.arrays.get("action_high", []), task.action_coordinates.high)
 
     def reads(self, coordinates: Coordinates) -> bool:
         low, high = self.arrays["low"], self.arrays["high"]
@@ -80,14 +93,9 @@ class SavedAgent:
         with _evaluating:
             return self._compiled((vector,)), self.model.values.copy()
 
-    def _masked(self, q: Array, mask: Any) -> Array:
-        if mask is None:
-            return q
-        values = self.about.get("action_values")
-        legal = read_mask(mask, spaces.MultiDiscrete(values) if values else spaces.Discrete(len(q)), len(q))
-        if not legal.any():
-            raise InputError("The action mask allows no action.")
-        return np.where(legal, q, -np.inf)
+    @functools.cached_property
+    def chooser(self) -> Chooser:
+        return Chooser(self.about, self.arrays)
 
     @functools.cached_property
     def coordinates(self) -> Coordinates:
@@ -95,11 +103,13 @@ class SavedAgent:
         return Coordinates(low, high, whole, whole, self.about["keys"], self.about["observation_space"])
 
     @functools.cached_property
-    def model(self) -> Model:
-        return make_model(self.arrays, self.about["actions"], "The saved agent")
+    def model(self) -> Any:
+        return make_model(self.arrays, self.chooser.outputs, self.about.get("image"), "The saved agent")
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., float]:
+        if isinstance(self.model, ImageModel):
+            return lambda arguments: self.model.value(*arguments)
         return bind(formula_value, self.model, np.zeros(0))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -111,16 +121,19 @@ class SavedAgent:
 
 def describe(task: Task, domain: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
     """What all of a job's agents say about their task."""
-    space, actions = task.coordinates, Coordinates.of(task.action_space)
+    space, actions = task.coordinates, task.action_coordinates
     about = {
         "format_version": About.version,
         "domain": domain,
         "observation_space": space.description,
         "keys": space.keys,
-        "actions": len(task.actions),
-        "action_values": (actions.high - actions.low + 1).astype(int).tolist() if actions.size > 1 else None,
+        "image": task.image and list(task.image),
+        "actions": len(task.actions) if task.lists_actions else 0,
+        "action_values": (actions.high - actions.low + 1).astype(int).tolist() if actions.whole.all() else None,
+        "action_shape": None if task.action_space.shape is None else list(task.action_space.shape),
     }
-    return about, {"low": space.low, "high": space.high, "whole": space.whole}
+    arrays = {"low": space.low, "high": space.high, "whole": space.whole}
+    return about, arrays | {"action_low": actions.low, "action_high": actions.high}
 
 
 def agent_file(path: str | Path) -> Path:
@@ -146,6 +159,13 @@ def load_agent(path: str | Path) -> SavedAgent:
         if name not in arrays or arrays[name].ndim != 1 or arrays[name].shape != arrays["low"].shape:
             raise storage.damaged(path, f"its array {name} is missing or misshapen")
     agent = SavedAgent(about.model_dump() | {"format_version": About.version}, arrays)
-    if not is_users_module(arrays):
-        vars(agent)["model"] = make_model(arrays, about.actions, str(path))
+    if is_users_module(arrays):
+        return agent
+    try:
+        vars(agent)["model"] = make_model(arrays, agent.chooser.outputs, about.image, str(path))
+        agent.chooser.action(np.zeros(agent.chooser.outputs))
+    except InputError:
+        raise
+    except (KeyError, ValueError, TypeError) as error:
+        raise storage.damaged(path, f"its actions do not fit its arrays: {error!r}") from error
     return agent

@@ -61,20 +61,17 @@ MakeStudent = Callable[[int, np.random.Generator], Student]  # from the channels
 
 class Learner(Settings):
     name: str
-    episodes: Count
+    episodes: Count | None  # the default budget
     gamma: Share | None
-    epsilon: Share
-    epsilon_min: Share
-    epsilon_decay: Share | None
-    lr: Annotated[float, Field(gt=0, le=1)]
-    lr_min: Share
-    lr_decay: Share | None
-    ties: Literal["first", "random"]
 
-    def prepare(self, task: Task, episodes: int) -> MakeStudent:
-        raise NotImplementedError
+    def usual_steps(self) -> int:
+        """The default budget, of a learner that has none in episodes."""
+        raise InputError(f"learner={self.name} needs a budget: set episodes or steps.")
 
-    def calls_python(self) -> bool:
+    def check_task(self, task: Task) -> None:
+        """Refuse a task that it cannot learn, before any work is done."""
+
+    def calls_python(self, task: Task) -> bool:
         return False
 
     def bins_for(self, task: Task) -> Bins:
@@ -87,6 +84,25 @@ class Learner(Settings):
 
     def discount(self, task: Task) -> float:
         return task.gamma if self.gamma is None else self.gamma
+
+
+class EpsilonGreedy(Learner):
+    """A learner of Q, on one copy of the task."""
+
+    episodes: Count
+    epsilon: Share
+    epsilon_min: Share
+    epsilon_decay: Share | None
+    lr: Annotated[float, Field(gt=0, le=1)]
+    lr_min: Share
+    lr_decay: Share | None
+    ties: Literal["first", "random"]
+
+    def check_task(self, task: Task) -> None:
+        _ = task.actions
+
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
+        raise NotImplementedError
 
     def rate(self, episodes: int) -> Schedule:
         return make_schedule(self.lr, self.lr_min, self.lr_decay, episodes)

@@ -1,31 +1,26 @@
 """Deep Q-learning with experience replay (Mnih and others 2013), over either kind of network."""
 
 import itertools
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from bayes_shaping.compiler.cache import compiles
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array, argmax_among, copy, dot
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import FLOAT32_ROOM, Inputs, make_inputs
+from bayes_shaping.core.inputs import FLOAT32_ROOM, SAVED_STATES, Inputs, make_inputs
 from bayes_shaping.core.settings import Count, NonNegative, Share, Whole
 from bayes_shaping.core.signal import Signal
 from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import load_function
-from bayes_shaping.learners import fused
-from bayes_shaping.learners.base import Learner, MakeStudent, Student
+from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
 from bayes_shaping.learners.exploration import Schedule
 from bayes_shaping.learners.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
+from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.replay import Replay, make_replay
 
 ADAM_EPSILON = 1e-7
 WARM_UP_SHARE = 0.25  # of the episodes, at most
-SAVED_STATES = 2000
 
 
 @part
@@ -84,11 +79,11 @@ class DeepQ(Student):
         warming_up = replay.now.added < cadence.warm_up and self.now.episode < self.warm_up_episodes
         if replay.used() < cadence.batch or warming_up:
             return
-        replay.shuffle(cadence.batch)
-        rows, block = replay.order[: cadence.batch], len(network.targets)
+        rows, block = replay.drawn, len(network.targets)
+        replay.draw()
         for i in range(len(rows)):
-            self.inputs.expand(replay.states[rows[i], 0], network.inputs[i])
-            self.inputs.expand(replay.states[rows[i], 1], network.inputs[block + i])
+            replay.states.get(rows[i], 0, self.inputs, network.inputs[i])
+            replay.states.get(rows[i], 1, self.inputs, network.inputs[block + i])
         valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
         if cadence.target_every > 0:
             network.run(EVALUATE_TARGET, block)
@@ -120,10 +115,8 @@ class DeepQ(Student):
 
     def export(self, mix: Array) -> dict[str, Array]:
         rows = np.unique(np.linspace(0, max(self.replay.used() - 1, 0), SAVED_STATES).astype(int))
-        arrays = {"slots": self.inputs.slots, "one_hot": self.inputs.one_hot, "centre": self.inputs.centre}
-        arrays |= {"factor": self.inputs.factor, "leak": np.array(self.leak)}
-        arrays |= {"states": self.replay.states[rows, 0], "potential": self.replay.levels[rows] @ mix}
-        return arrays | self.network.export()
+        arrays = self.inputs.export(self.replay.states.sample(rows), self.replay.levels[rows] @ mix)
+        return arrays | {"leak": np.array(self.leak)} | self.network.export()
 
 
 def glorot(widths: list[int], rng: np.random.Generator) -> list[Array]:
@@ -134,11 +127,9 @@ def glorot(widths: list[int], rng: np.random.Generator) -> list[Array]:
     ]
 
 
-class Dqn(Learner):
-    hidden: list[Count]
+class Dqn(EpsilonGreedy, Networked):
     leak: Share
     l2: NonNegative
-    clip: NonNegative
     batch: Annotated[int, Field(ge=1, le=65536)]
     epochs: Count
     memory: Count
@@ -148,9 +139,6 @@ class Dqn(Learner):
     target_every: Whole
     double: bool
     rescale: bool
-    backend: Literal["auto", "torch"]
-    device: str
-    network: str | Callable[..., Any] | None
 
     @model_validator(mode="after")
     def _check_cadence(self) -> Self:
@@ -160,38 +148,25 @@ class Dqn(Learner):
             raise ValueError("with train_every=0 and batches_after_episode=0 it would never train")
         return self
 
-    def code(self) -> list[Any]:
-        return [self.network] if self.network else []
+    def network_for(self, task: Task, inputs: int, actions: int, rng: np.random.Generator) -> Network:
+        settings: Any = {
+            "lr": self.lr,
+            "epochs": self.epochs,
+            "epsilon": ADAM_EPSILON,
+            "l2": self.l2,
+            "leak": self.leak,
+        }
+        return self.make_network(task, inputs, actions, lambda widths: glorot(widths, rng), self.batch, rng, **settings)
 
-    def calls_python(self) -> bool:
-        return self.backend == "torch" or self.device != "cpu" or self.network is not None or not compiles()
-
-    def make_network(self, inputs: int, actions: int, rng: np.random.Generator) -> Network:
-        widths = [inputs, *self.hidden, actions]
-        size = 3 * sum(n * m for n, m in itertools.pairwise(widths)) + 2 * self.batch * sum(widths)
-        limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
-        settings: Any = {"lr": self.lr, "epsilon": ADAM_EPSILON, "l2": self.l2, "clip": self.clip, "leak": self.leak}
-        if not self.calls_python():
-            return fused.make_fused(glorot(widths, rng), self.batch, epochs=self.epochs, **settings)
-        from bayes_shaping.learners import torch_network
-
-        if self.network is None:
-            module = torch_network.as_layers(glorot(widths, rng), self.leak)
-        else:
-            module = torch_network.users_module(load_function(self.network), inputs, actions, int(rng.integers(2**63)))
-        return torch_network.make_torch(
-            module, (inputs, actions), self.device, self.batch, epochs=self.epochs, **settings
-        )
-
-    def prepare(self, task: Task, episodes: int) -> MakeStudent:
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
         inputs, actions, dimensions = make_inputs(task, self.rescale), len(task.actions), task.coordinates.size
         cadence = Cadence(**{name: getattr(self, name) for name in Cadence._fields})  # type: ignore[attr-defined]
-        memory = max(self.batch, min(self.memory, episodes * task.max_steps))
+        memory = max(self.batch, min(self.memory, most_steps))
         return lambda channels, rng: DeepQ(
             on_policy=False,
             gamma=self.discount(task),
-            replay=make_replay(memory, dimensions, channels, len(task.no_barred_actions()), rng),
-            network=self.make_network(int(inputs.slots[-1]), actions, rng),
+            replay=make_replay(memory, self.batch, task, channels, rng),
+            network=self.network_for(task, inputs.width(), actions, rng),
             inputs=inputs,
             cadence=cadence,
             rate=self.rate(episodes),

@@ -19,7 +19,7 @@ from bayes_shaping.core.perceptron import (
     make_perceptron,
     round_up,
 )
-from bayes_shaping.learners.network import COPY_TO_TARGET, EVALUATE_TARGET, FIT, Network, make_network
+from bayes_shaping.learners.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
 
 BETA1, BETA2 = 0.9, 0.999
 
@@ -52,21 +52,23 @@ class Fused:
                 store(net.memory, TARGET * net.parameters + at, load(net.memory, at, _constant(0.0)))
             return
         copy, source, row = (TARGET, rows, 2 * rows) if operation == EVALUATE_TARGET else (WEIGHTS, 0, 0)
-        for epoch in range(self.epochs if operation == FIT else 1):
-            if operation != FIT or epoch > 0:
+        learns = operation in (FIT, DESCEND)
+        for epoch in range(self.epochs if learns else 1):
+            if not learns or epoch > 0:
                 net.forward(copy, source, row, rows)
-            if operation == FIT:
-                self.measure_errors(rows)
+            if learns:
+                self.measure_errors(rows, operation == FIT)
                 self.backward(rows)
                 self.descend()
 
-    def measure_errors(self, batch: int) -> None:
-        """The gradient of the mean squared error over the batch and all outputs."""
+    def measure_errors(self, batch: int, of_targets: bool) -> None:
+        """The gradient of the mean squared error over the batch and all outputs; or the one that was given."""
         memory, top = self.net.memory, self.net.layers[len(self.net.layers) - 1]
         factor = _constant(2.0 / (batch * top["width"]))
         for at in range(0, batch * top["step"], LANES):
-            error = load(memory, top["outputs"] + at, factor) - load(self.targets, at, factor)
-            store(memory, top["deltas"] + at, error * factor)
+            given = load(self.targets, at, factor)
+            error = (load(memory, top["outputs"] + at, factor) - given) * factor if of_targets else given
+            store(memory, top["deltas"] + at, error)
 
     def backward(self, batch: int) -> None:
         memory, layers, leak, gradient = self.net.memory, self.net.layers, self.net.leak, GRADIENT * self.net.parameters
@@ -84,7 +86,24 @@ class Fused:
                 self.turn_weights(below, layer)
                 out, deltas = (below["deltas"], below["step"]), (layer["deltas"], step, 1)
                 turned = layer["turned"], below["step"]
-                matmul(memory, out, deltas, turned, (batch, inputs, width), BACKWARD, below["outputs"], leak)
+                matmul(
+                    memory,
+                    out,
+                    deltas,
+                    turned,
+                    (batch, inputs, width),
+                    PLAIN if self.net.tanh else BACKWARD,
+                    below["outputs"],
+                    leak,
+                )
+                if self.net.tanh:
+                    self.through_tanh(below, batch)
+
+    def through_tanh(self, layer: Any, batch: int) -> None:
+        memory, zero = self.net.memory, _constant(0.0)
+        for at in range(0, batch * layer["step"], LANES):
+            unit, delta = load(memory, layer["outputs"] + at, zero), load(memory, layer["deltas"] + at, zero)
+            store(memory, layer["deltas"] + at, delta - delta * unit * unit)
 
     def turn_weights(self, below: Any, layer: Any) -> None:
         for column in range(0, layer["width"], LANES):
@@ -135,7 +154,7 @@ class Fused:
         return {f"layer_{i}": matrix for i, matrix in enumerate(self.net.matrices())}
 
 
-def make_fused(matrices: list[Array], batch: int, leak: float, lr: float, **settings: Any) -> Network:
+def make_fused(matrices: list[Array], batch: int, leak: float | None, lr: float, **settings: Any) -> Network:
     """`settings` are epochs, epsilon, l2 and clip."""
     block = round_up(batch)
     net = make_perceptron(matrices, leak, 3 * block, batch)

@@ -11,6 +11,8 @@ EVALUATE = 0  # the first so many rows
 EVALUATE_TARGET = 1  # the target network on the successors, into the third block
 FIT = 2  # epochs of Adam toward `targets`, straight after the states were evaluated
 COPY_TO_TARGET = 3
+PREPARE = 4  # EVALUATE, for a FIT or a DESCEND that follows
+DESCEND = 5  # one step of Adam, where `targets` holds the gradient of the loss by the outputs
 
 
 @part

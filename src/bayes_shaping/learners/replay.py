@@ -6,6 +6,8 @@ from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array, copy, draw
 from bayes_shaping.core.signal import Signal
+from bayes_shaping.core.task import Task
+from bayes_shaping.learners.frames import Frames, Vectors, make_frames
 
 
 class Filled(Variables):
@@ -16,20 +18,21 @@ class Filled(Variables):
 class Replay:
     """The latest transitions. Rewards stay in channels, so a batch is shaped with today's weights."""
 
-    states: Array  # [row, before or after, coordinate], compressed
+    states: Vectors | Frames
     actions: Array
     continues: Array
     barred: Array  # in the state after
     rewards: Array
     levels: Array  # kept for saved agents
     order: Array  # a permutation of the rows in use
+    drawn: Array  # the rows of a batch
     rng: np.random.Generator
     now: Filled
 
     def add(self, states: Array, action: int, signal: Signal, terminated: bool, barred: Array) -> None:
         row = self.now.added % len(self.actions)
-        copy(states[0], self.states[row, 0])
-        copy(states[1], self.states[row, 1])
+        self.states.put(row, 0, states[0])
+        self.states.put(row, 1, states[1])
         copy(barred, self.barred[row])
         copy(signal.rewards, self.rewards[row])
         copy(signal.levels, self.levels[row])
@@ -39,26 +42,31 @@ class Replay:
     def used(self) -> int:
         return min(self.now.added, len(self.actions))
 
-    def shuffle(self, batch: int) -> None:
-        """Make the start of `order` a sample without replacement, by the first steps of Fisher-Yates."""
+    def draw(self) -> None:
+        """Make `drawn` a sample without replacement, by the first steps of Fisher-Yates."""
         order, used = self.order, self.used()
-        for i in range(batch):
+        for i in range(len(self.drawn)):
             j = np.uint64(i + draw(self.rng, used - i))
             order[i], order[j] = order[j], order[i]
+            self.drawn[i] = order[i]
+            while not self.states.holds(self.drawn[i]):
+                self.drawn[i] = draw(self.rng, used)
 
 
-def make_replay(size: int, dimensions: int, channels: int, maskable: int, rng: np.random.Generator) -> Replay:
+def make_replay(size: int, batch: int, task: Task, channels: int, rng: np.random.Generator) -> Replay:
+    dimensions, maskable = 0 if task.image else task.coordinates.size, len(task.no_barred_actions())
     limits.check_size(
         "The replay memory", size * (dimensions + 2 * channels + 2 + maskable // 8), "Lower learner.memory."
     )
     return Replay(
-        np.zeros((size, 2, dimensions), np.float32),
+        make_frames(size, task.image) if task.image else Vectors(np.zeros((size, 2, dimensions), np.float32)),
         np.zeros(size, np.uint16),
         np.zeros(size, bool),
         np.zeros((size, maskable), bool),
         np.zeros((size, channels)),
         np.zeros((size, channels)),
         np.arange(size, dtype=np.uint32),
+        np.zeros(batch, np.uint32),
         rng,
         Filled(),
     )

@@ -13,7 +13,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.settings import Count
 from bayes_shaping.core.signal import Signal
 from bayes_shaping.core.task import Task
-from bayes_shaping.learners.base import Learner, MakeStudent, Student
+from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
 from bayes_shaping.learners.exploration import Schedule
 
 MOST_GRIDS = 256
@@ -142,7 +142,7 @@ class OneStep(Table):
             self.correct(cell, action, lr, signal.mix)
 
 
-class Tabular(Learner):
+class Tabular(EpsilonGreedy):
     on_policy: bool
     lr_endings: Count | None = None
     bins: Count | list[Count]
@@ -171,7 +171,7 @@ class Tabular(Learner):
         shifts = (np.outer(tiling, 2 * np.arange(size) + 1) / self.tilings + 0.5) % 1 - 0.5
         return make_bins(low, high, counts, groups, shifts * ~exact)
 
-    def prepare(self, task: Task, episodes: int) -> MakeStudent:
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
         bins, actions, rate = self.bins_for(task), len(task.actions), self.rate(episodes)
         grids, cells = len(bins.axes), int(bins.starts[-1])
 

@@ -1,4 +1,4 @@
-"""DQN's network as any torch module, on any device."""
+"""A learner's network as any torch module, on any device."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -10,6 +10,7 @@ import torch
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.convolution import Convolutional
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.perceptron import round_up
 from bayes_shaping.core.state import seeded
@@ -56,16 +57,16 @@ class Layers(torch.nn.Sequential):
     """The same network as the fused kernel's."""
 
 
-def as_layers(weights: list[Array], leak: float) -> torch.nn.Module:
+def as_layers(weights: list[Array], leak: float | None) -> torch.nn.Module:
     layers: list[torch.nn.Module] = []
     for matrix in weights:
         linear: Any = torch.nn.utils.skip_init(torch.nn.Linear, len(matrix) - 1, matrix.shape[1])
         linear.weight.data, linear.bias.data = torch.tensor(matrix[:-1].T.copy()), torch.tensor(matrix[-1])
-        layers += [linear, torch.nn.LeakyReLU(leak)]
+        layers += [linear, torch.nn.Tanh() if leak is None else torch.nn.LeakyReLU(leak)]
     return Layers(*layers[:-1])
 
 
-def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
+def seeded_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
     try:
         with seeded(seed):
             module = copy.deepcopy(factory) if isinstance(factory, torch.nn.Module) else factory(inputs, actions)
@@ -73,7 +74,7 @@ def users_module(factory: Callable[..., Any], inputs: int, actions: int, seed: i
     except Exception as error:
         raise InputError(f"learner.network failed on {inputs} inputs with {type(error).__name__}: {error}") from error
     if shape != (2, actions):
-        raise InputError(f"learner.network gave shape {shape} for 2 states and {actions} actions.")
+        raise InputError(f"learner.network gave shape {shape} for 2 states and {actions} outputs.")
     return module
 
 
@@ -95,22 +96,31 @@ def make_torch(
     adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
     lr, rows = np.array([settings["lr"]]), np.zeros(1, np.int64)
 
-    def fit() -> None:
-        states, wanted = inputs[:batch].to(device), targets[:batch].to(device)
-        module.train()
+    prepared: list[torch.Tensor] = []  # the outputs of PREPARE, with their graph
+
+    def forward_for_learning() -> torch.Tensor:
+        learned = module.train()(inputs[: rows[0]].to(device))
+        module.eval()
+        return learned
+
+    def learn(of_targets: bool) -> None:
+        given = targets[: rows[0]].to(device)
         for group in adam.param_groups:
             group["lr"] = float(lr[0])
         for _ in range(settings["epochs"]):
             adam.zero_grad()
-            torch.nn.functional.mse_loss(module(states), wanted).backward()
+            learned = prepared.pop() if prepared else forward_for_learning()
+            torch.nn.functional.mse_loss(learned, given).backward() if of_targets else learned.backward(given)
             if settings["clip"]:
                 torch.nn.utils.clip_grad_norm_(module.parameters(), settings["clip"])
             adam.step()
-        module.eval()
 
     def perform(operation: int) -> None:
-        if operation == network.FIT:
-            fit()
+        if operation in (network.FIT, network.DESCEND):
+            learn(operation == network.FIT)
+        elif operation == network.PREPARE:
+            prepared.append(forward_for_learning())
+            outputs[: rows[0]] = prepared[0].detach()
         elif operation == network.COPY_TO_TARGET:
             target.load_state_dict(module.state_dict())
         elif operation == network.EVALUATE_TARGET:
@@ -126,7 +136,8 @@ def make_torch(
 
 def _arrays(module: torch.nn.Module) -> dict[str, Array]:
     if not isinstance(module, Layers):
-        return {f"module_{key}": value.numpy(force=True) for key, value in module.state_dict().items()}
+        prefix = "conv" if isinstance(module, Convolutional) else "module"
+        return {f"{prefix}_{key}": value.numpy(force=True) for key, value in module.state_dict().items()}
     return {
         f"layer_{i}": np.vstack([layer.weight.numpy(force=True).T, layer.bias.numpy(force=True)])
         for i, layer in enumerate(layer for layer in module if isinstance(layer, torch.nn.Linear))

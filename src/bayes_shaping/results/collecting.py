@@ -13,7 +13,7 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.experts.saved import SavedAgent
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training.checkpoints import Record
-from bayes_shaping.training.loop import SCORES
+from bayes_shaping.training.ledger import SCORES
 from bayes_shaping.training.trainer import Trainer
 
 WHOLE = ("seed", "episode", "train_steps", "test_steps")
@@ -28,6 +28,7 @@ def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str
             "versions": _versions(),
             "condition": {**job.describe(), "domain": task.name},
             "episodes": job.episodes,
+            "steps": job.steps,
             "score": job.domain.score,
             "experts": list(job.expert),
             "fingerprint": fingerprint,
@@ -45,14 +46,15 @@ def collect(
     header: dict[str, Any], records: Mapping[int, Record], seconds: float
 ) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent]]:
     runs = [record for _, record in sorted(records.items())]
-    lengths = [len(run.scores) for run in runs]
+    lengths = [len(run.rows) for run in runs]
+    table = np.concatenate([run.rows.T for run in runs], axis=1)
     columns = {
         "seed": np.repeat([run.seed for run in runs], lengths),
         "episode": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-        **dict(zip(SCORES, np.concatenate([run.scores.T for run in runs], axis=1), strict=True)),
-        **_beliefs(header, runs),
+        **dict(zip(SCORES, table, strict=False)),
+        **_beliefs(header, table[len(SCORES) :]),
     }
-    columns |= {name: columns[name].astype(np.int64) for name in WHOLE}
+    columns = with_whole_numbers(columns)
     finished = [run.finished for run in runs]
     lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
     spans = np.mean([run.arrays["spans"] for run in runs], axis=0)
@@ -62,17 +64,23 @@ def collect(
         "runs": len(runs),
         "unfinished": [run.seed for run in runs if not run.finished],
         "rows": sum(lengths),
-        "env_steps": int(columns["train_steps"].sum() + columns["test_steps"].sum()),
+        "env_steps": sum(run.env_steps for run in runs),
         "gradient_steps": sum(run.gradient_steps for run in runs),
         "train_seconds": seconds,
         "final": {name: _finite(columns[name][lasts].mean()) for name in list(columns)[2:]},
         "spans": dict(zip(header["potentials"], np.nan_to_num(spans).tolist(), strict=True)),
         "notes": _notes(header, columns, runs),
         **header["summary"],
+        "episodes": header["summary"]["episodes"] or max(lengths),
     }
     if runs[0].regions:
         summary["regions"] = [run.regions for run in runs]
     return columns, summary, {run.seed: SavedAgent({**header["agent"], "seed": run.seed}, run.agent) for run in runs}
+
+
+def with_whole_numbers(columns: dict[str, Array]) -> dict[str, Array]:
+    """A column with empty cells stays real."""
+    return columns | {name: columns[name].astype(np.int64) for name in WHOLE if not np.isnan(columns[name]).any()}
 
 
 def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]) -> list[str]:
@@ -84,14 +92,11 @@ def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]
     return notes
 
 
-def _beliefs(header: dict[str, Any], runs: list[Record]) -> dict[str, Array]:
+def _beliefs(header: dict[str, Any], reported: Array) -> dict[str, Array]:
     """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
     kinds, potentials, advisers = header["reports"], header["potentials"], header["advisers"]
-    of_potentials, (weights, trust) = (
-        np.concatenate([run.arrays[name].transpose(1, 2, 0) for run in runs], axis=2)
-        for name in ("reports", "advice_reports")
-    )
-    states = dict(zip(kinds, of_potentials, strict=True))
+    of_potentials, weights, trust = np.split(reported, len(kinds) * len(potentials) + np.array([0, len(advisers)]))
+    states = dict(zip(kinds, np.split(of_potentials, len(kinds)), strict=True))
     if potentials and advisers:
         share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
         states["weight"], weights = states["weight"] * (1 - share), weights * share

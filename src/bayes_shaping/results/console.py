@@ -31,8 +31,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, total: int, done: Callable[[], int], keep: bool) -> Iterator[None]:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TextColumn("episodes")
+def progress_bar(title: str, total: int, done: Callable[[], int], keep: bool, unit: str = "episodes") -> Iterator[None]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TextColumn(unit)
     console = Console(stderr=True)
     silent = not (keep or console.is_terminal)
     with Progress(*columns, TimeElapsedColumn(), console=console, transient=not keep, disable=silent) as progress:
@@ -56,7 +56,9 @@ def print_result(result: Result) -> None:
     last = max(1, result.curves().shape[1] // 10)
     curves = {name: result.curves(name) for name in ("test_return", "test_steps", "train_return")}
     print_table(
-        ["score", "all episodes", f"last {last}"],
+        ["score", "all episodes", f"last {last}"]
+        if result.axis[0] == "episode"
+        else ["score", "all steps", "last tenth"],
         [[name, estimate(values.mean(1)), estimate(values[:, -last:].mean(1))] for name, values in curves.items()],
     )
     names = sorted(result.weights, key=lambda name: -result.weights[name])[:MOST_ROWS]

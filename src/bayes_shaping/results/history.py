@@ -1,11 +1,12 @@
 """The rows that W&B is sent."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.results.result import Result
+from bayes_shaping.results.result import STRETCHES, Result
 from bayes_shaping.results.statistics import mean_and_error
 
 Row = dict[str, float]
@@ -21,13 +22,17 @@ def panel_of(domain: str, learner: str) -> str:
 
 
 def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
-    """A row for each stretch of episodes up to one of `ends`: means over runs, and their errors under `se/`."""
+    """A row for each span of points up to one of `ends`: means over runs, and their errors under `se/`."""
     if not len(ends):
         return []
-    episodes = _shown(result.curves("test_return").mean(0), ends, after)
-    metrics = {"episode": episodes}
+    (axis, unit), tests = result.axis, result.measured("test_return")
+    tested: Any = ~np.isnan(tests).all(axis=0)
+    points = _shown(np.where(tested, 0.0, np.nan), ends, after)
+    metrics = {axis: np.round(unit * points).astype(int)}
     for name in list(result.columns)[2 : 2 + MOST_METRICS]:
-        metrics[name], error = mean_and_error(result.curves(name)[:, episodes - 1])
+        metrics[name], error = mean_and_error(result.curves(name)[:, points - 1])
+        if name.startswith("test_"):
+            metrics[name], error = np.where(tested[points - 1], [metrics[name], error], np.nan)
         if result.summary["runs"] > 1:
             metrics[f"se/{name}"] = error
     # A workspace's panels cannot filter runs, so the paper's cells repeat their metrics under their own names.
@@ -42,17 +47,18 @@ def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
 
 def live_rows(result: Result, reached: dict[str, int]) -> list[tuple[str, Row]]:
     """The new rows of an unfinished job, each with its step metric. Means must wait until every run has ended."""
-    planned = result.summary["episodes"]
+    name, unit = result.axis
+    planned = STRETCHES if name == "step" else result.summary["episodes"]
     if result.summary["settings"]["runs"] == 1:
         ends = spaced(1, planned, MOST_POINTS["online"])
-        ends = ends[ends <= len(result.columns["episode"])]
-        return [("episode", row) for row in history(result, ends, reached["episode"])]
+        ends = ends[ends <= result.curves().shape[1]]
+        return [(name, row) for row in history(result, ends, round(reached[name] / unit))]
     ends, rows = spaced(1, planned, POINTS_A_SEED), []
     for seed, (axis, key) in seed_metrics(result).items():
-        scores = result.columns[result.summary["score"]][result.columns["seed"] == seed]
-        for episode in _shown(scores, ends[ends <= len(scores)], reached[axis]).tolist():
-            if not math.isnan(scores[episode - 1]):
-                rows.append((axis, {axis: episode, key: float(scores[episode - 1])}))
+        scores = result.measured(seed=seed).ravel()
+        for point in _shown(scores, ends[ends <= len(scores)], round(reached[axis] / unit)).tolist():
+            if not math.isnan(scores[point - 1]):
+                rows.append((axis, {axis: round(unit * point), key: float(scores[point - 1])}))
     return rows
 
 
@@ -74,4 +80,4 @@ def seed_metrics(result: Result) -> dict[int, tuple[str, str]]:
     """The step metric and the key of each seed that has a curve of its own."""
     first, runs = result.summary["settings"]["seed"], result.summary["settings"]["runs"]
     seeds = range(first, first + min(runs, LIVE_SEEDS)) if runs > 1 else []
-    return {seed: (f"seed_episode/{seed}", f"seed_{result.summary['score']}/{seed}") for seed in seeds}
+    return {seed: (f"seed_{result.axis[0]}/{seed}", f"seed_{result.summary['score']}/{seed}") for seed in seeds}

@@ -35,6 +35,8 @@ class Drawable(typing.Protocol):
     def summary(self) -> dict[str, Any]: ...
     @property
     def columns(self) -> dict[str, Array]: ...
+    @property
+    def axis(self) -> tuple[str, float]: ...
     def curves(self, column: str | None = None) -> Array: ...
 
 
@@ -86,6 +88,7 @@ def draw_curves(
     legend: bool = True,
     style: Any = None,
     block: int = 1,
+    axis: tuple[str, float] = ("episode", 1),
 ) -> None:
     """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
     episodes = max(values.shape[1] for values in curves.values())
@@ -94,11 +97,13 @@ def draw_curves(
         starts = np.arange(0, values.shape[1], block)
         sizes = np.diff(starts, append=values.shape[1])
         mean, error = mean_and_error(np.add.reduceat(values, starts, axis=1) / sizes)
-        x = starts + (sizes + 1) / 2
+        x = axis[1] * (starts + (sizes + 1) / 2)
         lines += axes.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "", **style[name])
         if len(values) > 1:
             axes.fill_between(x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0)
-    axes.set(xlabel="Episode" if block == 1 else f"Episode (means of {block})", ylabel=label)
+    counted = "Steps of training" if axis[0] == "step" else "Episode" if block == 1 else f"Episode (means of {block})"
+    axes.set(xlabel=counted, ylabel=label)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.set_title(plain(title), size=10.5, y=1.0)
     if legend:
@@ -127,6 +132,7 @@ def draw_weights(
         label + (f" (top {MOST_EXPERTS} of {len(names)})" if len(names) > MOST_EXPERTS else ""),
         title,
         style=styles(names),
+        axis=result.axis,
     )
     axes.set_ylim(-0.03, 1.03)
 
@@ -165,7 +171,7 @@ def job_figure(result: Drawable, on_screen: bool) -> Figure:
     )
     figure, axes = panels(1, 1 + len(kinds) + ("regions" in summary), title, on_screen, width=5.2)
     curve, label = {"test": result.curves()}, SCORE_LABELS[summary["score"]]
-    draw_curves(axes[0], curve, label, legend=False, style={"test": {"color": "black"}})
+    draw_curves(axes[0], curve, label, legend=False, style={"test": {"color": "black"}}, axis=result.axis)
     for each, kind in zip(axes[1:], kinds, strict=False):
         draw_weights(each, result, kind=kind)
     if "regions" in summary:

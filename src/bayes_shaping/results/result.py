@@ -15,7 +15,7 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.tables import read_table, write_table
 from bayes_shaping.experts.saved import SavedAgent, load_agent
-from bayes_shaping.results.collecting import WHOLE, collect
+from bayes_shaping.results.collecting import WHOLE, collect, with_whole_numbers
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training import checkpoints
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EPISODES, SUMMARY, CURVES, AGENTS = "episodes.csv", "summary.json", "curves.png", "agents"
+STRETCHES = 200  # the points of a curve against steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,20 +57,44 @@ class Result:
         return self.agents[min(self.agents)]
 
     def curves(self, column: str | None = None) -> Array:
-        """[run, episode] of a column, by default the score. A run that stopped early keeps its last value.
+        """[run, point] of a column, by default the score. A point is an episode, or a stretch of a budget in steps.
 
-        Runs that are still to be finished are left out. If all are, the curves end where the shortest does.
+        A point with no test, or after a run has stopped early, keeps the last value. Runs that are still to be
+        finished are left out. If all are, the curves end where the shortest does.
         """
-        return self.columns[column or self.summary["score"]][self._rows]
+        return _filled(self.measured(column))
 
-    @functools.cached_property
-    def _rows(self) -> Array:
+    def measured(self, column: str | None = None, seed: int | None = None) -> Array:
+        """`curves`, with NaN where nothing was measured; or the same for one seed, finished or not."""
+        values = self.columns[column or self.summary["score"]]
         firsts = np.flatnonzero(self.columns["episode"] == 1)
-        lasts = np.append(firsts[1:], len(self.columns["episode"])) - 1
-        finished = ~np.isin(self.columns["seed"][firsts], self.summary.get("unfinished", []))
-        if not finished.any():
-            return firsts[:, None] + np.arange((lasts - firsts).min() + 1)
-        return np.minimum(firsts[finished, None] + np.arange(self.summary["episodes"]), lasts[finished, None])
+        ends, seeds = np.append(firsts[1:], len(values)), self.columns["seed"][firsts]
+        finished = ~np.isin(seeds, self.summary.get("unfinished", []))
+        chosen = seeds == seed if seed is not None else finished if finished.any() else ~finished
+        firsts, ends, whole = firsts[chosen], ends[chosen], finished[chosen].all()
+        if not self.summary.get("steps"):
+            points = self.summary["episodes"] if whole else (ends - firsts).min()
+            return values[np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
+        stretches = [self._stretches(first, end) for first, end in zip(firsts, ends, strict=True)]
+        means = [_means(values[first:end], each) for first, end, each in zip(firsts, ends, stretches, strict=True)]
+        return np.reshape(means, (-1, STRETCHES))[
+            :, : STRETCHES if whole else max(min(each[-1] for each in stretches), 1)
+        ]
+
+    def _stretches(self, first: Any, end: Any) -> Array:
+        """That in which each episode of a run ended."""
+        steps = self.columns["train_steps"][first:end].cumsum()
+        return np.minimum((steps - 1) * STRETCHES // self.summary["steps"], STRETCHES - 1)
+
+    @property
+    def axis(self) -> tuple[str, float]:
+        """What the points of a curve count, and how many of those each point adds."""
+        return ("step", self.summary["steps"] / STRETCHES) if self.summary.get("steps") else ("episode", 1)
+
+    def steps_at_points(self) -> Array:
+        """[run, point]: the steps of training so far."""
+        steps, (name, unit) = self.curves("train_steps"), self.axis
+        return (steps if name == "episode" else np.full(steps.shape, unit)).cumsum(1)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """The learning curve and the weights. With no `path`, a pyplot figure, which `plt.show()` shows."""
@@ -102,6 +127,21 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result of {self.summary['runs']} runs: {self.summary['condition']}, weights {self.weights}>"
+
+
+def _means(values: Array, stretches: Array) -> Array:
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(stretches[known], values[known], STRETCHES) / np.bincount(stretches[known], None, STRETCHES)
+
+
+def _filled(curves: Array) -> Array:
+    """Each gap takes the value before it, or at the start the one after."""
+    known = ~np.isnan(curves)
+    if known.all():
+        return curves
+    places = np.where(known, np.arange(curves.shape[1]), known.argmax(1)[:, None])
+    return np.take_along_axis(curves, np.maximum.accumulate(places, axis=1), axis=1)
 
 
 @contextlib.contextmanager
@@ -170,6 +210,8 @@ def _read_episodes(path: Path, summary: dict[str, Any]) -> dict[str, Array]:
     )
     for name, column in columns.items():
         unfit = ~np.isfinite(column) | (name in WHOLE and column != np.round(column))
+        if name.startswith("test_") and summary["format_version"] > 1:  # an episode need not be tested
+            unfit &= ~np.isnan(column)
         if unfit.any() and final.get(name, 0) is not None:
             raise storage.damaged(path, f"row {table.rows[order[unfit.argmax()]]} has no proper {name}")
     _, firsts, lengths = np.unique(columns["seed"], return_index=True, return_counts=True)
@@ -180,7 +222,7 @@ def _read_episodes(path: Path, summary: dict[str, Any]) -> dict[str, Array]:
         raise storage.damaged(path, f"it should have {summary['rows']:,} whole rows, one for each seed and episode")
     if lengths.max() > summary["episodes"] or 8 * len(firsts) * summary["episodes"] > limits.ARRAY_BYTES:
         raise storage.damaged(path.with_name(SUMMARY), f"episodes does not fit {EPISODES}")
-    return columns | {name: columns[name].astype(np.int64) for name in WHOLE}
+    return with_whole_numbers(columns)
 
 
 def _is_cut(path: Path, columns: dict[str, Array], summary: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from bayes_shaping.core import storage
-from bayes_shaping.training.loop import SCORES
+from bayes_shaping.training.ledger import SCORES
 
 
 class Condition(BaseModel):
@@ -38,6 +38,7 @@ class Summary(storage.Stored):
     settings: dict[str, Any]
     regions: Annotated[list[Region], Field(min_length=1)] = []  # noqa: RUF012
     # Version 1 had none of these.
+    steps: Annotated[int, Field(ge=1)] | None = None
     unfinished: list[int] = []  # noqa: RUF012
     spans: dict[str, float] = {}  # noqa: RUF012
     notes: list[str] = []  # noqa: RUF012
@@ -51,4 +52,4 @@ class Summary(storage.Stored):
         return self
 
     def content(self) -> dict[str, Any]:
-        return {"unfinished": [], "spans": {}, "notes": [], **self.model_dump(exclude_unset=True)}
+        return {"steps": None, "unfinished": [], "spans": {}, "notes": [], **self.model_dump(exclude_unset=True)}

@@ -16,7 +16,7 @@ from typing import Any, Literal, Self
 from bayes_shaping.core import storage
 from bayes_shaping.core.settings import Settings
 from bayes_shaping.results.history import MOST_POINTS, Row, history, live_rows, seed_metrics, spaced
-from bayes_shaping.results.result import Result
+from bayes_shaping.results.result import STRETCHES, Result
 
 # W&B asks for about 1,000 calls a minute.
 CALLS_A_MINUTE = 1_000
@@ -134,7 +134,9 @@ class WandbTracker(Tracker):
     def _send_rest(self, result: Result, mode: str) -> str:
         if self.run is None:
             self._start(result, mode)
-        after, last = self.reached.get("episode", 0), int(result.columns["episode"].max())
+        axis, unit = result.axis
+        after = round(self.reached.get(axis, 0) / unit)
+        last = int(result.columns["episode"].max()) if axis == "episode" else STRETCHES
         if mode == "online":
             # Fewer points, if need be, so that a job never waits on account of its own calls.
             points = MOST_POINTS[mode] - sum(call > time.monotonic() - 60 for call in self.calls)
@@ -180,13 +182,13 @@ class WandbTracker(Tracker):
         except Exception:
             _release(run_id)
             raise
-        self.run.define_metric("*", step_metric="episode")
+        self.run.define_metric("*", step_metric=result.axis[0])
         if mode == "online":
             seed_keys = seed_metrics(result).values()
             for axis, key in seed_keys:
                 self.run.define_metric(key, step_metric=axis)
             # Only the service knows how much of an interrupted upload arrived. A summary holds the last values.
-            axes = ["episode", *(axis for axis, _ in seed_keys)]
+            axes = [result.axis[0], *(axis for axis, _ in seed_keys)]
             self.reached = {axis: int(self.run.summary.get(axis, 0)) for axis in axes}
 
     def _log(self, row: Row) -> None:

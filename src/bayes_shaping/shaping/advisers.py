@@ -1,7 +1,7 @@
 """Sets up the steering of each run of a job."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import ExpertError, InputError
 from bayes_shaping.core.settings import Count, Positive, Settings
-from bayes_shaping.core.task import Task
-from bayes_shaping.experts.actions import Advice, rate_action
+from bayes_shaping.core.task import Task, View
+from bayes_shaping.experts.actions import Advice, Rater, rate_action
 from bayes_shaping.experts.base import Expert
-from bayes_shaping.learners.base import Learner
+from bayes_shaping.learners.base import EpsilonGreedy, Learner
 from bayes_shaping.posteriors.trials import make_trials
 from bayes_shaping.shaping.forms import FORMS, Adviser, AdviserState, Remembers, Turn, TurnState
 from bayes_shaping.shaping.memory import Memory, make_memory
@@ -32,6 +32,12 @@ class Advisers:
     """The experts that advise on actions, and the work on them that all of a job's runs share."""
 
     def __init__(self, task: Task, learner: Learner, experts: Mapping[str, Expert], built: Mapping[str, Advice]):
+        if not task.lists_actions:  # nothing can be remembered for each action
+            built = {
+                name: replace(each, form="steer") if each.form == "blend" else each for name, each in built.items()
+            }
+        forms = {advice.form for advice in built.values()}
+        self.reach = bool(forms - {"steer", "blend", "pies"}), bool(forms & {"initial", "look_ahead"})
         self.task, self.experts, self.built, self.names = task, experts, built, list(built)
         self.calls_python = any(advice.calls_python for advice in built.values())
         for name, advice in built.items():
@@ -43,18 +49,26 @@ class Advisers:
             limits.check_size("The tables of learned advice", size, "Use form=steer, or fewer learner.bins.")
 
     def steerers(
-        self, streams: list[tuple[Callable[[], Any], Array]], rng: np.random.Generator, steering: Steering, weighs: bool
+        self, streams: list[tuple[View, Array, Array]], rng: np.random.Generator, steering: Steering, weighs: bool
     ) -> list[Steerer]:
-        """One for each stream, which is given by its observation and its barred actions. They share what they learn."""
+        """One for each stream, given by its view, barred actions and candidates. They share what they learn."""
         trials, made = make_trials(len(self.names), rng, weighs, self.task.gamma), []
         memories = {name: self._memory(self.built[name]) for name in self.remembering}
-        for observe, barred in streams:
-            turn = Turn(barred, *np.zeros((3, len(self.task.actions))), now=TurnState())  # type: ignore[misc]
-            advisers = [self._adviser(name, observe, rng, turn, memories.get(name)) for name in self.names]
+        for view, barred, candidates in streams:
+            turn = Turn(barred, *np.zeros((3, len(candidates) or len(self.task.actions))), now=TurnState())  # type: ignore[misc]
+            advisers = [
+                self._adviser(name, self.built[name].make(view, candidates, rng), turn, memories.get(name))
+                for name in self.names
+            ]
             linked = links(advise, advisers, 0, turn.scores, False)
             council = Council(linked, trials.for_another_stream(), turn, steering.strength or 0.0, Spread())
             made.append(
-                Steerer(links(handle_event, [council] if advisers else [], 0, turn.scores, 0.0), turn, trials.report)
+                Steerer(
+                    links(handle_event, [council] if advisers else [], 0, turn.scores, 0.0),
+                    turn,
+                    trials.report,
+                    *self.reach,
+                )
             )
         return made
 
@@ -64,12 +78,11 @@ class Advisers:
             self.bins, len(self.task.actions), advice.lr, usual if advice.gamma is None else advice.gamma
         )
 
-    def _adviser(self, name: str, observe: Any, rng: np.random.Generator, turn: Turn, memory: Memory | None) -> Adviser:
+    def _adviser(self, name: str, rater: Rater, turn: Turn, memory: Memory | None) -> Adviser:
         def complain(_: int) -> None:
             raise ExpertError(f"Expert {name!r} gave a rating that, with its scale and offset, is too large.")
 
         advice, expert, form = self.built[name], self.experts[name], FORMS[self.built[name].form]
-        rater = advice.make(observe, rng)
         offered = {
             "rater": links(rate_action, [rater], np.zeros(0), 0),
             "scale": expert.scale,
@@ -89,7 +102,11 @@ class Advisers:
 
 def _check_pair(name: str, form: str, learner: Learner, task: Task) -> None:
     on_policy = getattr(learner, "on_policy", None)  # only tables say
-    if form in ("look_ahead", "look_back") and not on_policy:
+    if not isinstance(learner, EpsilonGreedy) and form not in ("steer", "blend", "pies", "feedback"):
+        why = "it can only be steered"
+    elif not task.lists_actions and form != "steer":
+        why = "that needs a finite set of actions"
+    elif form in ("look_ahead", "look_back") and not on_policy:
         why = "its shaping depends on the actions taken, so it needs an on-policy table"
     elif form == "initial" and on_policy is None:
         why = "a network cannot be started from given values"

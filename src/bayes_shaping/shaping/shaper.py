@@ -13,6 +13,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.spaces import has_fixed_size
+from bayes_shaping.core.task import View
 from bayes_shaping.experts.panel import Potentials
 from bayes_shaping.posteriors.base import WINDOW, Posterior, make_trajectory
 from bayes_shaping.shaping.stream import Held, Stream
@@ -30,13 +31,13 @@ class Shaper:
         self.channels = 1 + len(self.belief.coefficients) if protocol.reweight and self.belief.changes() else 1
         self.streams: list[Stream] = []
 
-    def add_stream(self, observe: Callable[[], Any], calls_back: bool) -> Stream:
-        """`observe` gives the stream's observation as the task gave it. `calls_back` is as for the panel."""
+    def add_stream(self, view: View, calls_back: bool) -> Stream:
+        """Unless it `calls_back` to Python's experts, their answers are put in `experts.given` before each step."""
         task, features = self.task, len(self.belief.coefficients)
         dimensions = task.coordinates.size if self.posterior.reads_observations else 0
         trajectory = make_trajectory(min(task.max_steps, WINDOW), dimensions, len(self.names), float(task.gamma))
         trajectory.values.fill(np.nan)  # for `spans`
-        panel = self.potentials.panel(observe, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
+        panel = self.potentials.panel(view, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
         coefficients, before, after = np.zeros((3, features))
         signal, zero_terminal = make_signal(self.channels), self.protocol.zero_terminal
         self.streams.append(
@@ -54,6 +55,13 @@ class Shaper:
             )
         )
         return self.streams[-1]
+
+    def ask_batched(self, batch: Any, count: int) -> Any:
+        """For each member of the batch, what to give its feed as `batched`."""
+        experts = [expert for expert in self.potentials.python if expert.takes_batches]
+        if not experts:
+            return [None] * count
+        return self.potentials.ask_about_batch(batch, count, experts, np.zeros((count, len(self.names))), [])
 
     def report(self) -> dict[str, dict[str, float]]:
         rows = {
@@ -79,33 +87,43 @@ def _handle(pointer: Any, event: int, reward: float) -> float:
 
 
 class Feed:
-    """Feeds a stream with the episodes of one copy of a task that something else is playing."""
+    """Feeds a stream with the episodes of one copy of a task that something else is playing. It is also their view."""
 
-    def __init__(self, shaper: Shaper) -> None:
+    def __init__(self, shaper: Shaper, env: Any = None) -> None:
         self.observation: Any = None
-        self.stream = shaper.add_stream(lambda: self.observation, calls_back=False)
+        self.info: dict[str, Any] = {}
+        self.env, self.experts = env, shaper.potentials.python
+        self.stream = shaper.add_stream(self, calls_back=False)
         self.coordinates = shaper.task.coordinates if has_fixed_size(shaper.task.observation_space) else None
         self.vector = np.zeros(self.coordinates.size if self.coordinates else 0)
         self.terms = self.stream.signal.rewards[1:]  # the last step's shaping, for each feature
-        self.ask_python, self.given = shaper.potentials.ask_python, self.stream.experts.table[0]
+        self.given = self.stream.experts.given
         self.total, self.ended = 0.0, False
 
     @functools.cached_property
     def send(self) -> Callable[[Sequence[Any]], float]:
         return bind(_handle, (self.stream, self.vector), 0, 0.0)
 
-    def begin(self, observation: Any) -> None:
-        self.consult(observation)
+    def begin(self, observation: Any, info: dict[str, Any], batched: Array | None = None) -> None:
+        self.consult(observation, info, batched)
         self.total, self.ended = 0.0, False
         self.send((BEGIN, 0.0))
 
-    def step(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> float:
+    def step(
+        self,
+        observation: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any],
+        batched: Array | None = None,
+    ) -> float:
         if self.ended:  # with no reset since, so the task has reset itself, and this step is no transition
-            self.begin(observation)
+            self.begin(observation, info, batched)
             self.terms.fill(0.0)
             return reward
         if not terminated:
-            self.consult(observation)
+            self.consult(observation, info, batched)
         self.total += reward
         self.ended = terminated or truncated
         shaped = self.send((TERMINATE if terminated else TRUNCATE if truncated else STEP, reward))
@@ -113,8 +131,11 @@ class Feed:
             raise InputError("The shaped reward is not finite. Scale the rewards or the experts down.")
         return shaped
 
-    def consult(self, observation: Any) -> None:
-        self.observation = observation
+    def consult(self, observation: Any, info: dict[str, Any], batched: Array | None) -> None:
+        """`batched` holds the answers of the experts that take batches, if they were asked already."""
+        self.observation, self.info = observation, info
         if self.coordinates:
             self.coordinates.encode(observation, self.vector)
-        self.ask_python(observation, self.given)
+        for expert in self.experts:
+            known = batched is not None and expert.takes_batches
+            self.given[expert.column] = batched[expert.column] if known else expert.ask(self)  # type: ignore[index]

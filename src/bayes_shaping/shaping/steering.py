@@ -48,6 +48,7 @@ def advise(pointer: Any, event: int, observation: Array, followed: bool) -> floa
 
 class Spread(Variables):
     spread: float = 0.0
+    steps: float = 0.0  # that the spread sums over
 
 
 @part
@@ -85,7 +86,8 @@ class Council:
         if not turn.now.training:
             return 0.0
         self.now.spread = SPREAD_MEMORY * self.now.spread + turn.variance(turn.scores)
-        turn.now.pull = self.strength * max(math.sqrt(self.now.spread), least_spread)
+        self.now.steps = SPREAD_MEMORY * self.now.steps + 1.0
+        turn.now.pull = self.strength * math.sqrt(max(self.now.spread, least_spread * least_spread * self.now.steps))
         turn.now.share = 1.0 / max(dot(followed, followed), 1.0)
         for j in range(len(self.advisers)):
             if followed[j]:
@@ -112,12 +114,17 @@ class Steerer:
     council: Array  # one link, or none
     turn: Turn
     report: Array  # [weight or trust, adviser]
+    outlasts_xi: bool  # whether any form has work to do once ξ is 0
+    in_tests: bool  # and in tests
 
-    def is_on(self) -> bool:
+    def has_advisers(self) -> bool:
         return len(self.council) > 0
 
+    def is_on(self, training: bool) -> bool:
+        return (self.outlasts_xi or (self.has_advisers() and self.turn.now.xi > 0)) if training else self.in_tests
+
     def send(self, event: int, observation: Array, number: float) -> float:
-        return call(self.council[0], (event, observation, number)) if self.is_on() else 0.0
+        return call(self.council[0], (event, observation, number)) if self.has_advisers() else 0.0
 
     def begin(self, xi: float) -> None:
         """Start a training episode, in which steering has the strength ξ."""

@@ -1,6 +1,8 @@
 """Gymnasium wrappers that put the experts and a posterior under any learner."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, SupportsFloat
 
 import cloudpickle
@@ -19,8 +21,10 @@ from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.experts.actions import Advice
 from bayes_shaping.experts.base import Problem
+from bayes_shaping.experts.function import Function
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.experts.python import ANSWERS, PythonExpert
 from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.shaping.saving import load_posterior, save_posterior
 from bayes_shaping.shaping.shaper import Feed, Shaper
@@ -45,10 +49,10 @@ def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shape
 
 
 class _Shaping:
-    def _set_up(self, task: Task, experts: Experts, posterior: Choice | None, copies: int) -> None:
-        self._arguments = task, experts, posterior, copies
+    def _set_up(self, task: Task, experts: Experts, posterior: Choice | None, envs: list[Any]) -> None:
+        self._arguments = task, experts, posterior, envs
         self.shaper = make_shaper(task, experts, posterior)
-        self.feeds = [Feed(self.shaper) for _ in range(copies)]
+        self.feeds = [Feed(self.shaper, env) for env in envs]
 
     def __getstate__(self) -> bytes:
         rest = {key: value for key, value in vars(self).items() if key not in ("shaper", "feeds")}
@@ -104,18 +108,18 @@ class ShapedReward(_Shaping, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCo
         gym.Wrapper.__init__(self, env)
         check_spaces(env)
         self._set_up(
-            Task("the wrapped task", env.observation_space, env.action_space, gamma, WINDOW), experts, posterior, 1
+            Task("the wrapped task", env.observation_space, env.action_space, gamma, WINDOW), experts, posterior, [env]
         )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = read_reset(self.env.reset(seed=seed, options=options))
-        self.feeds[0].begin(observation)
+        self.feeds[0].begin(observation, info)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = read_step(self.env.step(action))
         feed = self.feeds[0]
-        shaped = feed.step(observation, reward, terminated, truncated)
+        shaped = feed.step(observation, reward, terminated, truncated, info)
         info = {**info, "unshaped_reward": reward, "shaping_terms": feed.terms.copy()}
         if terminated or truncated:
             info["unshaped_return"] = feed.total
@@ -128,17 +132,19 @@ class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
     def __init__(self, env: gym.vector.VectorEnv, experts: Experts, gamma: float, posterior: Choice | None = None):
         super().__init__(env)
         task = Task("the wrapped task", env.single_observation_space, env.single_action_space, gamma, WINDOW)
-        self._set_up(task, experts, posterior, env.num_envs)
         # Vector tasks of one class can share a metadata dictionary, so the attribute is the surer source.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        # Where a step ends with a reset, the environment no longer holds the state that the step reached.
+        live = None if self.mode == AutoresetMode.SAME_STEP else getattr(env.unwrapped, "envs", None)
+        self._set_up(task, experts, posterior, live or [None] * env.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # the task removes this key
         observations, infos = self.env.reset(seed=seed, options=options)
-        for i, observation in enumerate(self._each(observations)):
+        for i, state in enumerate(self._each(observations, infos)):
             if chosen[i]:
-                self.feeds[i].begin(observation)
+                self.feeds[i].begin(*state)
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -147,17 +153,19 @@ class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
         rewards = np.array([read_reward(reward) for reward in rewards])
         shaped, terms = rewards.copy(), np.zeros((self.num_envs, len(feeds[0].terms)))
         totals, starts = np.zeros(self.num_envs), []
-        for i, observation in enumerate(self._each(observations)):
+        for i, (observation, info, batched) in enumerate(self._each(observations, infos)):
             if feeds[i].ended:
-                starts.append((i, observation))  # this step was a reset, not a transition
+                starts.append((i, observation, info, batched))  # this step was a reset, not a transition
                 continue
             if ended[i] and self.mode == AutoresetMode.SAME_STEP:
-                starts.append((i, observation))
-                observation = infos["final_obs"][i]
-            shaped[i] = feeds[i].step(observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i]))
+                starts.append((i, observation, info, batched))
+                observation, info, batched = infos["final_obs"][i], info.get("final_info", {}), None
+            shaped[i] = feeds[i].step(
+                observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i]), info, batched
+            )
             terms[i], totals[i] = feeds[i].terms, feeds[i].total
-        for i, observation in starts:
-            feeds[i].begin(observation)
+        for i, observation, info, batched in starts:
+            feeds[i].begin(observation, info, batched)
         every = np.ones(self.num_envs, bool)
         infos = {
             **infos,
@@ -170,7 +178,44 @@ class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
             infos |= {"unshaped_return": totals * ended, "_unshaped_return": ended.copy()}
         return observations, shaped, terminated, truncated, infos
 
-    def _each(self, observations: Any) -> Any:
-        each = iterate(self.observation_space, observations)
+    def _each(self, observations: Any, infos: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any], Any]]:
+        wanted = any(expert.wants for expert in self.shaper.potentials.python)
+        batched = self.shaper.ask_batched(observations, self.num_envs)
         # A single task gives a Discrete observation as an int.
-        return map(int, each) if isinstance(self.single_observation_space, gym.spaces.Discrete) else each
+        is_discrete = isinstance(self.single_observation_space, gym.spaces.Discrete)
+        for i, observation in enumerate(iterate(self.observation_space, observations)):
+            yield int(observation) if is_discrete else observation, _info_of(infos, i) if wanted else {}, batched[i]
+
+
+def _info_of(infos: dict[str, Any], i: int) -> dict[str, Any]:
+    """One copy's. A key with a leading underscore says which copies have the key without it."""
+    held = {key: value for key, value in infos.items() if key[:1] != "_" and infos.get(f"_{key}", {i: True})[i]}
+    return {key: _info_of(value, i) if isinstance(value, dict) else value[i] for key, value in held.items()}
+
+
+class AskInside(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Asks the experts that take `env` where the environment lives, and passes their answers out in `info`.
+
+    Put it around each copy that runs in a subprocess, or that is reset within a step.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], experts: Experts) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, experts=experts, _disable_deepcopy=True)
+        gym.Wrapper.__init__(self, env)
+        task = Task("the wrapped task", env.observation_space, env.action_space, 1.0, WINDOW)
+        problem = Problem(None, task, Protocol.named("protocol", "safe"))
+        functions = {name: expert for name, expert in read_experts(experts).items() if isinstance(expert, Function)}
+        asked = [PythonExpert(0, name, expert.build(problem), 1.0, 0.0) for name, expert in functions.items()]
+        self.experts = [expert for expert in asked if "env" in expert.wants]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = read_reset(self.env.reset(seed=seed, options=options))
+        return observation, self._with_answers(observation, info)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = read_step(self.env.step(action))
+        return observation, reward, terminated, truncated, info if terminated else self._with_answers(observation, info)
+
+    def _with_answers(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
+        view = SimpleNamespace(observation=observation, info=info, env=self.env)
+        return {**info, ANSWERS: {expert.name: expert.ask(view) for expert in self.experts}}

@@ -29,13 +29,14 @@ class Record:
 
     seed: int
     finished: bool
+    env_steps: int
     gradient_steps: int
     regions: dict[str, Any] | None
-    arrays: dict[str, Array]  # scores, reports, advice_reports and spans; and the agent's, under `agent/`
+    arrays: dict[str, Array]  # rows and spans; and the agent's, under `agent/`
 
     @property
-    def scores(self) -> Array:
-        return self.arrays["scores"]
+    def rows(self) -> Array:
+        return self.arrays["rows"]
 
     @property
     def agent(self) -> dict[str, Array]:
@@ -110,15 +111,15 @@ class Checkpoints:
             name = f"finished_{batch[0].seed}.npz" if batch is new else UNFINISHED
             _write(self.folder / name, {"runs": runs, "seconds": seconds}, arrays)
         self._kept |= {record.seed for record in new}
-        for seed in self._states & self._kept:
-            (self.folder / f"state_{seed}.npz").unlink(missing_ok=True)
-            self._states.discard(seed)
+        for path in self.folder.glob("state_[0-9]*.npz"):
+            if int(path.stem.removeprefix("state_")) in self._kept:
+                path.unlink()
 
     def keep_state(self, seed: int, run: Any) -> None:
         _write(self.folder / f"state_{seed}.npz", {}, capture(run))
-        self._states.add(seed)
 
-    def restore_state(self, seed: int, run: Any) -> None:
+    def restore_state(self, seed: int, run: Any) -> bool:
+        """Returns whether there was any."""
         if seed in self._states:
             path = self.folder / f"state_{seed}.npz"
             _, arrays = _read(path)
@@ -128,6 +129,7 @@ class Checkpoints:
                 raise storage.damaged(
                     path, f"it does not fit this task, or this value of `compiled`: {error}"
                 ) from error
+        return seed in self._states
 
     def remove(self) -> None:
         (self.folder / HEADER).unlink(missing_ok=True)
@@ -159,14 +161,17 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 def _packed(records: list[Record]) -> tuple[list[Any], dict[str, Array]]:
     """One array for each name, because a zip entry for each run would cost a fifth of a table's training."""
-    runs = [[r.seed, r.finished, r.gradient_steps, r.regions, [a.shape for a in r.arrays.values()]] for r in records]
+    runs = [
+        [r.seed, r.finished, r.env_steps, r.gradient_steps, r.regions, [a.shape for a in r.arrays.values()]]
+        for r in records
+    ]
     return runs, {name: np.concatenate([r.arrays[name] for r in records], axis=None) for name in records[0].arrays}
 
 
 def _unpacked(runs: list[Any], packed: dict[str, Array]) -> Iterator[Record]:
     rest = dict(packed)
-    for seed, finished, gradient_steps, regions, shapes in runs:
+    for seed, finished, env_steps, gradient_steps, regions, shapes in runs:
         arrays = {}
         for name, shape in zip(packed, shapes, strict=True):
             arrays[name], rest[name] = rest[name][: math.prod(shape)].reshape(shape), rest[name][math.prod(shape) :]
-        yield Record(seed, finished, gradient_steps, regions, arrays)
+        yield Record(seed, finished, env_steps, gradient_steps, regions, arrays)

@@ -33,9 +33,13 @@ class Interruptions:
             signal.raise_signal(self.received)
             raise KeyboardInterrupt
 
-    def _note(self, number: int, frame: Any) -> None:
+    def request(self, number: int) -> None:
         if self.received is None:
             self.received, self.deadline = number, time.monotonic() + GRACE
+
+    def _note(self, number: int, frame: Any) -> None:
+        if self.received is None:
+            self.request(number)
         elif self.may_break:
             self.may_break = False
             raise KeyboardInterrupt

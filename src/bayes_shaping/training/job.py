@@ -12,14 +12,17 @@ from pydantic import Field, SerializeAsAny
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core import limits
 from bayes_shaping.core.config import PACKAGE
+from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.purity import digest, is_pure
 from bayes_shaping.core.settings import Count, Settings
 from bayes_shaping.core.task import Task
 from bayes_shaping.core.user_code import load_function
 from bayes_shaping.domains.base import Domain
+from bayes_shaping.experts.actions import ActionExpert
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.experts.kinds import read_experts
+from bayes_shaping.experts.python import wanted_context
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.shaping.advisers import Steering
@@ -34,16 +37,23 @@ class Job(Settings):
     steering: Steering = Field(default_factory=Steering)
     seed: Annotated[int, Field(ge=0, le=2**62)] = 0
     runs: Annotated[int, Field(ge=1, le=limits.RUNS)] = 1
-    episodes: Count
+    episodes: Count | None = None  # the budget is in one of these two
+    steps: Annotated[int, Field(ge=1, le=10**12)] | None = None
+    test_every: Count | None = None
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     compiled: bool = True
 
     def open(self, visible: bool = False) -> Task:
         with compiling(self.compiled):
-            return self.domain.open(self.protocol, visible, self.has_impure_experts())
+            return self.domain.open(self.protocol, visible, self.has_impure_experts(), self.wants_context())
 
     def has_impure_experts(self) -> bool:
         return not all(is_pure(load_function(each)) for expert in self.expert.values() for each in expert.code())
+
+    def wants_context(self, on_actions: bool = False) -> bool:
+        """Whether any expert takes `info` or `env`; or any that advises on actions."""
+        experts = [expert for expert in self.expert.values() if isinstance(expert, ActionExpert) or not on_actions]
+        return any(wanted_context(load_function(each)) for expert in experts for each in expert.code())
 
     def has_users_code(self) -> bool:
         return self.settings() != self.settings(_content_of) or any(each.files() for each in self._groups())
@@ -84,7 +94,12 @@ def read_job(values: Mapping[str, Any]) -> Job:
         "steering": Steering.read(values.get("steering", {}), "steering"),
         "expert": read_experts(values["expert"]),
     }
-    return Job.read({**values, **read})
+    episodes, steps = values.get("episodes"), values.get("steps")
+    if steps is not None and episodes not in (None, read["learner"].episodes):
+        raise InputError("Give the budget as episodes or as steps, not both.")
+    if steps is None and episodes is None:
+        steps = read["learner"].usual_steps()
+    return Job.read({**values, **read, "steps": steps, "episodes": episodes if steps is None else None})
 
 
 def _name_of(value: Any) -> str:

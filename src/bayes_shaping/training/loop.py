@@ -2,29 +2,17 @@
 
 import math
 
-from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, argmax_among, copy_rows
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.core.arrays import argmax_among
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.domains.base import World
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.exploration import Explorer
 from bayes_shaping.shaping.steering import Steerer
 from bayes_shaping.shaping.stream import Stream
+from bayes_shaping.training.ledger import DIVERGED, Ledger
 
-SCORES = ("train_return", "shaped_return", "train_steps", "test_return", "test_steps")
-DIVERGED = "The run diverged: its values are no longer finite. Lower learner.lr, or scale the rewards or experts down."
 FLAT = 1e-9  # while Q is flatter than this, any preference decides
-
-
-class Progress(Variables):
-    episodes: int = 0
-    perfect_tests: int = 0  # in a row
-    score: float = 0.0  # of this episode, so far
-    testing: bool = False
-    finished: bool = False
-    # Another thread sets these: to stop after this episode, and to stop now.
-    pause: bool = False
-    cancelled: bool = False
 
 
 @part
@@ -35,58 +23,63 @@ class Run:
     steerer: Steerer
     learner: Student
     explorer: Explorer
+    ledger: Ledger
+    scheduled_episodes: int  # a budget in steps is spent as if it were this many episodes
     steering_episodes: float
-    max_steps: int
-    stop_after: int
-    scores: Array  # [episode, SCORES]
-    reports: Array  # [episode, kind of report, expert]
-    advice_reports: Array  # the same, for the experts that advise on actions
-    progress: Progress
 
 
 def train(run: Run) -> None:
-    """Algorithm 2, with a greedy test episode after each episode of training."""
-    progress = run.progress
+    """Algorithm 2, with greedy test episodes."""
+    ledger, progress = run.ledger, run.ledger.now
     while not (progress.finished or progress.pause):
-        episode, scores = progress.episodes, run.scores[progress.episodes]
+        episode = int(ledger.spent() * run.scheduled_episodes) if ledger.steps else progress.episodes
         run.explorer.begin(episode)
         run.steerer.begin(max(0.0, 1.0 - episode / run.steering_episodes))
         run.learner.begin(episode)
-        scores[0], scores[1], scores[2], terminated = play(run, run.world, True)  # lines 3 to 5
+        total, shaped, steps, terminated = play(run, run.world, True)  # lines 3 to 5
         run.learner.finish(run.stream.signal.mix)
         run.steerer.finish()
         run.stream.learn(terminated, True)  # lines 6 to 8
-        scores[3], _, scores[4], _ = play(run, run.test_world, False)
         if progress.cancelled:
             return
-        close_episode(run)
+        if not math.isfinite(run.learner.values[0]):
+            raise InputError(DIVERGED)
+        progress.steps += steps
+        ledger.add(total, shaped, steps, run.stream.belief.report, run.steerer.report)
+        if ledger.test_is_due() or ledger.is_over():
+            total, _, steps, _ = play(run, run.test_world, False)
+            ledger.add_test(total, steps)
+        if progress.cancelled:
+            return
+        progress.finished = ledger.is_over()
 
 
 @kernel
 def play(run: Run, world: World, training: bool) -> tuple[float, float, int, bool]:
     """One episode. Returns its return, its shaped return, its length, and whether it terminated."""
     stream, steerer, learner = run.stream, run.steerer, run.learner
+    steered = steerer.is_on(training)
     total, shaped, steps, terminated, ended = 0.0, 0.0, 0, False, False
-    run.progress.score, run.progress.testing = 0.0, not training
+    run.ledger.now.score, run.ledger.now.testing = 0.0, not training
     world.reset()
     enter(run, world, training, False)
     if training:
         stream.begin(world.observation)
     action = choose(run, training)
     while not ended:
-        if training and steerer.is_on():
+        if training and steered:
             steerer.act(world.observation, action)
         reward, terminated, truncated = world.step(action)
         total, steps = total + reward, steps + 1
-        run.progress.score = total
-        ended = terminated or truncated or steps == run.max_steps or run.progress.cancelled
+        run.ledger.now.score = total
+        ended = terminated or truncated or steps == run.ledger.max_steps or run.ledger.now.cancelled
         enter(run, world, training, terminated)
         next_action = -1
         if training:
             shaped += stream.step(world.observation, reward, terminated)
-            if (learner.on_policy or steerer.is_on()) and not terminated:
+            if (learner.on_policy or steerer.has_advisers()) and not terminated:
                 next_action = choose(run, training)
-            if steerer.is_on():
+            if steered:
                 extra = steerer.pay(reward, next_action, terminated)
                 shaped, stream.signal.rewards[0] = shaped + extra, stream.signal.rewards[0] + extra
             learner.update(action, stream.signal, terminated, next_action)
@@ -101,7 +94,7 @@ def enter(run: Run, world: World, training: bool, terminated: bool) -> None:
     learner, turn = run.learner, run.steerer.turn
     learner.observe(world.observation)
     world.bar(learner.barred)
-    if run.steerer.is_on() and not terminated:
+    if run.steerer.is_on(training) and not terminated:
         run.steerer.see(world.observation, training)
         if turn.now.has_initial or turn.now.has_lasting:
             learner.start_from(turn.initial, turn.lasting)
@@ -109,7 +102,7 @@ def enter(run: Run, world: World, training: bool, terminated: bool) -> None:
 
 @kernel
 def choose(run: Run, training: bool) -> int:
-    learner, explorer, steered = run.learner, run.explorer, run.steerer.is_on()
+    learner, explorer, steered = run.learner, run.explorer, run.steerer.is_on(training)
     explores = training and not steered and explorer.explores(0.0)
     if not explores:
         learner.evaluate(run.stream.signal)
@@ -123,15 +116,3 @@ def choose(run: Run, training: bool) -> int:
         if training
         else argmax_among(learner.values, learner.barred)
     )
-
-
-@kernel
-def close_episode(run: Run) -> None:
-    progress, episode = run.progress, run.progress.episodes
-    if not math.isfinite(run.scores[episode, 1] + run.scores[episode, 3] + run.learner.values[0]):
-        raise InputError(DIVERGED)
-    copy_rows(run.stream.belief.report, run.reports[episode])
-    copy_rows(run.steerer.report, run.advice_reports[episode])
-    progress.perfect_tests = progress.perfect_tests + 1 if run.scores[episode, 4] == run.max_steps else 0
-    progress.episodes += 1
-    progress.finished = progress.episodes == len(run.scores) or 0 < run.stop_after <= progress.perfect_tests

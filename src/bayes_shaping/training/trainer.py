@@ -1,4 +1,4 @@
-"""Trains a job's runs, on threads where it can, and keeps what they have done so far."""
+"""Trains a job's runs, on every core, and keeps what they have done so far."""
 
 import contextlib
 import time
@@ -9,13 +9,15 @@ from typing import Any
 from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.core.state import seeded
 from bayes_shaping.core.task import Task
+from bayes_shaping.training import rollout_runs  # noqa: F401, for the runs of PPO
 from bayes_shaping.training.checkpoints import Checkpoints, Pace, Record
 from bayes_shaping.training.interruptions import Interruptions, every
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.loop import Run, train
 from bayes_shaping.training.runs import RunMaker
+from bayes_shaping.training.workers import Workers, can_fork
 
 TICK = 0.05  # seconds between looks at the runs
+Loop = Callable[[Any], None]
 
 
 class Trainer:
@@ -24,22 +26,30 @@ class Trainer:
     def __init__(self, job: Job, task: Task) -> None:
         self.job, self.task = job, task
         with compiling(job.compiled):
-            self.maker = RunMaker(job, task)
+            self.maker = RunMaker.of(job, task)
         self.records: dict[int, Record] = {}
-        self.running: dict[int, tuple[Run, Pace]] = {}
+        self.running: dict[int, tuple[Any, Pace]] = {}
         self.checkpoints: Checkpoints | None = None
         self.interruptions = Interruptions()
         self._stopping, self._earlier_seconds, self._pace = False, 0.0, Pace()
         self._started: float | None = None
+        self._workers: Workers | None = None
+        self._opened: dict[int, tuple[Any, contextlib.ExitStack]] = {}  # the run that the loop was compiled for
 
     @property
     def seconds(self) -> float:
         """Of training so far, without compilation."""
         return self._earlier_seconds + (time.perf_counter() - self._started if self._started else 0.0)
 
-    def episodes_done(self) -> int:
+    def budget_spent(self) -> int:
+        """By all the runs: in episodes, or in steps."""
         finished = sum(record.finished for record in list(self.records.values()))
-        return finished * self.job.episodes + sum(int(run.progress.episodes) for run, _ in list(self.running.values()))
+        elsewhere = self._workers.spent.sum() if self._workers else 0.0
+        share = min(finished + self.spent_of_running() + elsewhere, self.job.runs)
+        return round(share * (self.job.episodes or self.job.steps or 0))
+
+    def spent_of_running(self) -> float:
+        return sum(run.ledger.spent() for run, _ in list(self.running.values()))
 
     def resume_from(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
@@ -47,26 +57,23 @@ class Trainer:
 
     def train(self, keep: Callable[[], object] = lambda: None) -> None:
         """However training ends, `keep` is called before any signal takes effect."""
-        job = self.job
-        seeds = [
-            s for s in range(job.seed, job.seed + job.runs) if s not in self.records or not self.records[s].finished
-        ]
+        job, finished = self.job, {seed for seed, record in self.records.items() if record.finished}
+        seeds = [seed for seed in range(job.seed, job.seed + job.runs) if seed not in finished]
         with compiling(job.compiled), contextlib.ExitStack() as cleanup:
-            first: Any = None
-            loop: Callable[[Run], None] = train
+            loop: Any = None
             if seeds:
-                first = self._open(seeds[0])
-                cleanup.enter_context(first[1])
-                self.maker.record(seeds[0], first[0])  # which refuses agents that are too large
-                loop = self.maker.compile(first[0])
+                first, closing = self._opened[seeds[0]] = self._open(seeds[0])
+                cleanup.enter_context(closing)
+                self.maker.record(seeds[0], first)  # which refuses agents that are too large
+                loop = self.maker.compile(first)
             with self.interruptions:
                 try:
                     with self._timed(), every(TICK, self._supervise):
-                        self._train_all(loop, seeds, first)
+                        self._train_all(loop, seeds)
                 finally:
                     keep()
 
-    def _open(self, seed: int) -> tuple[Run, contextlib.ExitStack]:
+    def _open(self, seed: int) -> tuple[Any, contextlib.ExitStack]:
         with contextlib.ExitStack() as cleanup:
             if self.maker.calls_python:
                 cleanup.enter_context(seeded(seed))
@@ -82,22 +89,27 @@ class Trainer:
         finally:
             self._earlier_seconds, self._started = self.seconds, None
 
-    def _train_all(self, loop: Callable[[Run], None], seeds: list[int], first: Any) -> None:
-        pending, on_threads = iter(seeds), compiles() and not self.maker.calls_python
+    def _train_all(self, loop: Loop, seeds: list[int]) -> None:
+        pending, count = iter(seeds), min(self.job.threads or cores(), len(seeds)) if len(seeds) > 1 else 1
 
-        def work() -> None:
+        def work(in_main_thread: bool) -> None:
             for seed in pending:
-                run, cleanup = first if seed == seeds[0] else self._open(seed)
-                with cleanup:
-                    self._train_run(loop, seed, run, on_threads)
+                self.train_one(loop, seed, in_main_thread)
                 if self._stopping or self.interruptions.received:
                     return
 
-        if not on_threads:  # users' code need not be thread-safe, and would hold the GIL anyway
-            return work()
-        threads = min(self.job.threads or cores(), len(seeds)) or 1
-        with ThreadPoolExecutor(threads) as pool:
-            working = {pool.submit(work) for _ in range(threads)}
+        if compiles() and not self.maker.calls_python:
+            return self._on_threads(lambda: work(False), count)
+        # Users' code need not be thread-safe, and would hold the GIL anyway.
+        if count == 1 or not (compiles() and can_fork() and self.maker.may_fork()):
+            return work(True)
+        self._opened.pop(seeds[0])[1].close()  # a fork must not share its connections
+        self._workers = Workers(self, loop, count, TICK)
+        self._workers.train(seeds)
+
+    def _on_threads(self, work: Callable[[], None], count: int) -> None:
+        with ThreadPoolExecutor(count) as pool:
+            working = {pool.submit(work) for _ in range(count)}
             try:
                 while working:  # with no timeout, a signal might wait too
                     done, working = wait(working, timeout=TICK, return_when=FIRST_EXCEPTION)
@@ -106,52 +118,65 @@ class Trainer:
             finally:
                 self._cancel()
 
-    def _train_run(self, loop: Callable[[Run], None], seed: int, run: Run, on_thread: bool) -> None:
-        progress, pace, state = run.progress, Pace(), self.maker.state_of(run)
-        try:
-            self.interruptions.may_break = not on_thread
-            if self.checkpoints:
-                self.checkpoints.restore_state(seed, state)
-            self.running[seed] = run, pace
-            while not (progress.finished or self._stopping):
-                progress.pause, self.interruptions.may_break = False, not on_thread
-                loop(run)
+    def train_one(self, loop: Loop, seed: int, in_main_thread: bool) -> None:
+        run, cleanup = self._opened.pop(seed) if seed in self._opened else self._open(seed)
+        with cleanup:
+            try:
+                self._advance(loop, seed, run, in_main_thread)
+            except BaseException:
                 self.interruptions.may_break = False
-                if self.checkpoints and not (progress.finished or progress.cancelled):
-                    with pace.turn():
-                        self._record(seed, run)
-                        self.checkpoints.keep_state(seed, state)
-        except BaseException:
-            self.interruptions.may_break = False
-            with contextlib.suppress(ValueError):  # a diverged agent is not kept, and the first error says why
-                self._record(seed, run)
-            raise
-        else:
+                with contextlib.suppress(ValueError):  # a diverged agent is not kept, and the first error says why
+                    self._record(seed, run)
+                raise
+            finally:
+                self.running.pop(seed, None)
             self._record(seed, run)
-        finally:
-            self.running.pop(seed, None)
 
-    def _record(self, seed: int, run: Run) -> None:
-        known = len(self.records[seed].scores) if seed in self.records else 1
-        if run.progress.episodes >= known or run.progress.finished:
-            self.records[seed] = self.maker.record(seed, run)
+    def _advance(self, loop: Loop, seed: int, run: Any, in_main_thread: bool) -> None:
+        progress, pace, state = run.ledger.now, Pace(), self.maker.state_of(run)
+        self.interruptions.may_break = in_main_thread
+        if self.checkpoints and self.checkpoints.restore_state(seed, state):
+            self.maker.resume(run)
+        self.running[seed] = run, pace
+        while not (progress.finished or self._stopping):
+            progress.pause, self.interruptions.may_break = False, in_main_thread
+            loop(run)
+            self.interruptions.may_break = False
+            if self.checkpoints and not (progress.finished or progress.cancelled):
+                with pace.turn():
+                    self._record(seed, run)
+                    self.checkpoints.keep_state(seed, state)
+        self.interruptions.may_break = False
+
+    def _record(self, seed: int, run: Any) -> None:
+        if run.ledger.now.episodes:
+            self.keep_record(self.maker.record(seed, run))
+
+    def keep_record(self, record: Record) -> None:
+        """A run that goes on from a checkpoint may not yet be as far as its last record."""
+        known = self.records.get(record.seed)
+        if known is None or record.finished or len(record.rows) >= len(known.rows):
+            self.records[record.seed] = record
 
     def _supervise(self) -> None:
-        self._stopping = self._stopping or self.interruptions.received is not None
-        for run, pace in list(self.running.values()):
-            if self._stopping or (self.checkpoints and pace.is_due()):
-                run.progress.pause = True
-        if self.interruptions.is_overdue():
-            self._cancel()
-            self.interruptions.break_in()
+        self.supervise_runs()
         if self.checkpoints and self._pace.is_due() and self.records and not self._stopping:
             with self._pace.turn():
                 self.checkpoints.keep_records(dict(self.records), self.seconds)
 
+    def supervise_runs(self) -> None:
+        self._stopping = self._stopping or self.interruptions.received is not None
+        for run, pace in list(self.running.values()):
+            if self._stopping or (self.checkpoints and pace.is_due()):
+                run.ledger.now.pause = True
+        if self.interruptions.is_overdue():
+            self._cancel()
+            self.interruptions.break_in()
+
     def _cancel(self) -> None:
         self._stopping = True
         for run, _ in list(self.running.values()):
-            run.progress.cancelled = True
+            run.ledger.now.cancelled = True
 
 
 def cores() -> int:

@@ -1,0 +1,56 @@
+"""How a saved agent turns its network's outputs into an action."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.boundary import read_mask
+from bayes_shaping.core.errors import InputError
+
+
+class Chooser:
+    """From a saved agent's `about` and arrays."""
+
+    def __init__(self, about: dict[str, Any], arrays: dict[str, Array]) -> None:
+        self.arrays, self.is_policy, self.about = arrays, "value_scale" in arrays, about
+        self.options = about.get("action_values") or [about["actions"]]  # of each dimension
+        self.is_continuous = "log_std" in arrays
+        self.by_dimension = "choices" in arrays and len(arrays["choices"]) > 1
+        self.outputs = (
+            len(arrays["log_std"])
+            if self.is_continuous
+            else sum(self.options)
+            if self.by_dimension
+            else about["actions"]
+        )
+
+    def masked(self, outputs: Array, mask: Any) -> Array:
+        if mask is None or self.is_continuous:
+            return outputs
+        if self.by_dimension and np.size(mask) == self.about["actions"] != len(outputs):
+            joint, axes = np.reshape(mask, self.options), set(range(len(self.options)))
+            mask = np.concatenate([joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)])
+        space = spaces.Discrete(len(outputs)) if self.by_dimension else spaces.MultiDiscrete(self.options)
+        legal = read_mask(mask, space, len(outputs))
+        if not legal.any():
+            raise InputError("The action mask allows no action.")
+        return np.where(legal, outputs, -np.inf)
+
+    def coordinates(self, outputs: Array) -> Array:
+        """Of the greedy action."""
+        low, high = self.arrays["action_low"], self.arrays["action_high"]
+        if self.is_continuous:
+            return np.clip(self.arrays["action_centre"] + self.arrays["action_scale"] * outputs, low, high)
+        if self.by_dimension:
+            return low + [each.argmax() for each in np.split(outputs, np.cumsum(self.options)[:-1])]
+        return low + np.unravel_index(outputs.argmax(), self.options)
+
+    def action(self, outputs: Array) -> Any:
+        if not self.is_policy:
+            return int(outputs.argmax())
+        vector, shape = self.coordinates(outputs), self.about["action_shape"]
+        if shape == [] and not self.is_continuous:
+            return int(vector[0])
+        return vector.astype(np.float32 if self.is_continuous else np.int64).reshape(-1 if shape is None else shape)

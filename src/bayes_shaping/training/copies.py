@@ -1,0 +1,324 @@
+"""Many copies of a task, stepped together. A copy whose episode ends starts the next within the same step."""
+
+import functools
+import signal
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode
+
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import call, fetch, links
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.boundary import LARGEST, read_reward, task_failed
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.spaces import row_of
+from bayes_shaping.core.state import seeded
+from bayes_shaping.core.task import Decoded, Task, View
+from bayes_shaping.domains.gym import GymTask
+from bayes_shaping.domains.hosted import RESET, Host
+from bayes_shaping.experts.panel import Potentials
+
+REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
+REWARD, TERMINATED, TRUNCATED, STEPS = range(4)
+STEP = -1  # any other request is for a reset, after that many steps of an earlier sitting
+
+
+@part
+class Copies:
+    actions: Array  # [copy, coordinate]; or, where actions are listed, one column of their places
+    observations: Array  # [REACHED or STARTED, copy, coordinate]
+    answers: Array  # [REACHED or STARTED, copy, expert], of the experts that are Python functions
+    outcomes: Array  # [copy, REWARD and so on]
+    legal: Array  # [copy, action], for the next step; no columns if the task can have no mask
+    worlds: Array  # links, for a compiled task
+    python: PythonCall
+    calls_python: bool
+    max_steps: int
+
+    def reset(self, steps_so_far: int) -> None:
+        for i in range(len(self.worlds)):
+            call(self.worlds[i], (RESET, self.observations[STARTED, i], self.outcomes[i]))
+        if self.calls_python:
+            self.python.call(steps_so_far)
+
+    def step(self) -> None:
+        for i in range(len(self.worlds)):
+            outcome = self.outcomes[i]
+            call(self.worlds[i], (int(self.actions[i, 0]), self.observations[REACHED, i], outcome))
+            outcome[TRUNCATED] = outcome[TRUNCATED] or outcome[STEPS] == self.max_steps
+            if self.has_ended(i):
+                call(self.worlds[i], (RESET, self.observations[STARTED, i], outcome))
+        if self.calls_python:
+            self.python.call(STEP)
+
+    def has_ended(self, i: int) -> bool:
+        return self.outcomes[i, TERMINATED] != 0 or self.outcomes[i, TRUNCATED] != 0
+
+
+def _move_world(pointer: Any, action: int, observation: Array, outcome: Array) -> float:
+    world = fetch(pointer)
+    if action == RESET:
+        world.reset()
+        outcome[STEPS] = 0
+    else:
+        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = world.step(action)
+        outcome[STEPS] += 1
+    copy(world.observation, observation)
+    return 0.0
+
+
+class Driver:
+    """Python's side of some copies. This one, for compiled worlds, only asks the experts."""
+
+    def __init__(self, task: Task, potentials: Potentials | None, count: int) -> None:
+        self.task, self.count = task, count
+        self.potentials = potentials if potentials and potentials.python else None
+        self.actions = np.zeros((count, 1 if task.heads.are_listed else task.action_coordinates.size))
+        self.observations = np.zeros((2, count, task.coordinates.size))
+        self.answers = np.zeros((2, count, len(potentials.names) if potentials else 0))
+        self.outcomes = np.zeros((count, 4))
+        self.legal = np.ones((count, sum(task.heads.choices) if task.masked else 0), bool)
+        self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
+
+    def copies(self, worlds: Sequence[Any] = ()) -> Copies:
+        linked = links(_move_world, worlds, 0, self.observations[0, 0], self.outcomes[0])
+        arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
+        python, needed = PythonCall(self.handle, self), bool(self.potentials or not worlds)
+        return Copies(*arrays, linked, python, needed, self.task.max_steps)
+
+    def view(self, i: int) -> View:
+        """Of the state from which a copy is about to act."""
+        return Decoded(self.current[i], self.task.coordinates)
+
+    def handle(self, request: int) -> None:
+        self.step() if request == STEP else self.reset(request)
+        if not self.potentials:
+            return
+        if request == STEP:
+            self.ask(REACHED, np.flatnonzero(self.outcomes[:, TERMINATED] == 0))
+        ended = np.flatnonzero(self.outcomes[:, TERMINATED] + self.outcomes[:, TRUNCATED])
+        self.ask(STARTED, ended if request == STEP else np.arange(self.count))
+
+    def step(self) -> None:
+        pass
+
+    def reset(self, steps_so_far: int) -> None:
+        pass
+
+    def ask(self, slot: int, rows: Array) -> None:
+        if self.potentials and len(rows):
+            batch = self.task.coordinates.decode(self.observations[slot, rows])
+            self.answers[slot, rows] = self.potentials.ask_about_batch(batch, len(rows), *self.unasked(slot, rows))
+
+    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
+        """The experts still to be asked, the answers so far, and each row's `info`."""
+        assert self.potentials
+        return self.potentials.python, self.answers[slot, rows], [{}] * len(rows)
+
+    def shares_with(self, other: Any) -> bool:
+        return False
+
+    def close(self) -> None:
+        pass
+
+    def state(self) -> dict[str, Array]:
+        return {}  # unfinished episodes start again
+
+    def restore(self, state: Any) -> None:
+        pass
+
+
+class InProcess(Driver):
+    """Python environments, in turn. An expert sees each before it is reset, and a batched one all together."""
+
+    def __init__(self, task: Task, potentials: Potentials | None, envs: list[Any], seeds: list[int], owned: bool):
+        super().__init__(task, potentials, len(envs))
+        self.seeds, self.hosts = seeds, [Host(env, task, 0, owned, by_heads=True) for env in envs]
+        self.singly = [expert for expert in potentials.python if not expert.takes_batches] if potentials else []
+        self.together = [expert for expert in potentials.python if expert.takes_batches] if potentials else []
+        self.rows = [
+            [(self.observations[slot, i], self.answers[slot, i]) for slot in range(2)] for i in range(self.count)
+        ]
+        for i, host in enumerate(self.hosts):
+            host.outcome, host.legal = self.outcomes[i], self.legal[i]
+        self.lengths = [0] * self.count
+
+    def view(self, i: int) -> View:
+        return self.hosts[i]
+
+    def reset(self, steps_so_far: int) -> None:
+        for i, host in enumerate(self.hosts):
+            host.seed, self.lengths[i] = self.seeds[i] + steps_so_far, 0
+            self.move(host, RESET, *self.rows[i][STARTED])
+
+    def step(self) -> None:
+        task = self.task
+        actions = self.actions[:, 0].astype(int).tolist() if task.heads.are_listed else self.actions
+        for i, host in enumerate(self.hosts):
+            ended = self.move(host, actions[i], *self.rows[i][REACHED])
+            self.lengths[i] += 1
+            if self.lengths[i] == task.max_steps:
+                ended = host.outcome[TRUNCATED] = True
+            if ended:
+                self.lengths[i] = 0
+                self.move(host, RESET, *self.rows[i][STARTED])
+
+    def move(self, host: Host, action: Any, observation: Array, answers: Array) -> bool:
+        host.vector = observation
+        terminated, truncated = host.advance(action)
+        if not terminated:
+            for expert in self.singly:
+                answers[expert.column] = expert.ask(host)
+        return terminated or truncated
+
+    def ask(self, slot: int, rows: Array) -> None:
+        if self.together:
+            super().ask(slot, rows)
+
+    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
+        return self.together, self.answers[slot, rows], []
+
+    def shares_with(self, other: Any) -> bool:
+        return other.hosts[0].env is self.hosts[0].env
+
+    def close(self) -> None:
+        for host in self.hosts:
+            host.close()
+
+
+class InSubprocesses(Driver):
+    """Gymnasium's asynchronous vector. Each process holds an `InProcess` of one copy, and shows its arrays."""
+
+    def __init__(self, task: GymTask, potentials: Potentials | None, seeds: list[int]) -> None:
+        super().__init__(task, potentials, len(seeds))
+        self.together = [expert for expert in potentials.python if expert.takes_batches] if potentials else []
+        makers = [functools.partial(_Packed, task, potentials, seed) for seed in seeds]
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking beside our threads
+            self.envs = AsyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.DISABLED)
+
+    def reset(self, steps_so_far: int) -> None:
+        self.unpack(lambda: self.envs.reset(options={"steps_so_far": steps_so_far}))
+
+    def step(self) -> None:
+        self.unpack(lambda: self.envs.step(self.actions))
+
+    def unpack(self, request: Any) -> None:
+        try:
+            packed, *_, infos = request()
+        except (EOFError, ConnectionError):
+            raise InputError("A copy of the task died in its own process.") from None
+        if "error" in infos:
+            raise infos["error"][infos["_error"].argmax()]
+        shown = _shown(self)
+        for array, part_of_all in zip(
+            shown, np.split(packed, np.cumsum([a[0].size for a in shown])[:-1], 1), strict=True
+        ):
+            array[:] = part_of_all
+
+    ask, unasked = InProcess.ask, InProcess.unasked
+
+    def close(self) -> None:
+        self.envs.close(terminate=True)
+
+
+def _shown(driver: Driver) -> list[Array]:
+    return [*driver.observations, *driver.answers, driver.outcomes, driver.legal]
+
+
+class _Packed(gym.Env[Any, Any]):
+    def __init__(self, task: GymTask, potentials: Potentials | None, seed: int) -> None:
+        self.task, self.potentials, self.seed = task, potentials, seed
+        sizes = Driver(task, potentials, 1)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (sum(a.size for a in _shown(sizes)),), np.float64)
+        self.action_space = gym.spaces.Box(-np.inf, np.inf, sizes.actions[0].shape, np.float64)
+
+    @functools.cached_property
+    def driver(self) -> InProcess:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the job decides when to stop
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self.seeding = seeded(self.seed)
+        self.seeding.__enter__()  # for as long as the process lives
+        return InProcess(self.task, self.potentials, [self.task.domain.make_env()], [self.seed], owned=True)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        return self.show(lambda: self.driver.reset(options["steps_so_far"]))
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        self.driver.actions[0] = action
+        packed, info = self.show(self.driver.step)
+        return packed, 0.0, False, False, info
+
+    def show(self, request: Any) -> tuple[Array, dict[str, Any]]:
+        try:
+            request()
+        except InputError as error:  # Gymnasium would log it at length
+            return np.zeros(self.observation_space.shape or ()), {"error": type(error)(str(error))}
+        return np.concatenate(_shown(self.driver), axis=None, dtype=float), {}
+
+
+class InEnvPool(Driver):
+    def __init__(self, task: GymTask, potentials: Potentials | None, seed: int, count: int) -> None:
+        super().__init__(task, potentials, count)
+        self.env: Any = task.env.unwrapped
+        self.seed, self.infos = seed, [dict[str, Any](), {}]
+        self.pool: Any = None
+        self.places = np.zeros((2, count), int)  # each copy's row in the batch of `infos`
+
+    def reset(self, steps_so_far: int) -> None:
+        self.pool = self.env.make_pool(self.count, self.seed + steps_so_far)
+        self.start(np.arange(self.count, dtype=np.int32))
+
+    def start(self, rows: Array) -> None:
+        observations, self.infos[STARTED] = self.pool.reset(rows)
+        self.observations[STARTED, rows] = self.task.coordinates.encode_batch(observations, len(rows))
+        self.places[STARTED, rows] = np.arange(len(rows))
+
+    def step(self) -> None:
+        task, outcomes = self.task, self.outcomes
+        vectors = task.listed_vectors[self.actions[:, 0].astype(int)] if task.heads.are_listed else self.actions
+        try:
+            returned = self.pool.step(task.action_coordinates.decode(vectors))
+        except Exception as error:
+            raise task_failed("The task's step", error) from error
+        observations, outcomes[:, REWARD], outcomes[:, TERMINATED], outcomes[:, TRUNCATED], self.infos[REACHED] = (
+            returned
+        )
+        self.observations[REACHED], self.places[REACHED] = (
+            task.coordinates.encode_batch(observations, self.count),
+            range(self.count),
+        )
+        if not np.abs(outcomes[:, REWARD]).max() < LARGEST:
+            list(map(read_reward, outcomes[:, REWARD]))
+        if len(ended := np.flatnonzero(returned[2] | returned[3])):
+            self.start(ended.astype(np.int32))
+
+    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
+        experts, answers, infos = super().unasked(slot, rows)
+        if any("info" in expert.wants for expert in experts):
+            infos = [row_of(self.infos[slot], place) for place in self.places[slot, rows]]
+        return experts, answers, infos
+
+
+def make_drivers(
+    task: Task, potentials: Potentials, seed: int, count: int, more_follow: bool
+) -> tuple[Driver, Copies, Copies]:
+    """The driver and copies for training, and one copy for tests."""
+    *seeds, test_seed = np.random.SeedSequence(seed).generate_state(count + 1).tolist()
+    if not (isinstance(task, GymTask) and task.calls_python):
+        driver, tester = Driver(task, potentials, count), Driver(task, None, 1)
+        return driver, driver.copies(list(map(task.make_world, seeds))), tester.copies([task.make_world(test_seed)])
+    if task.domain.vector == "envpool":
+        driver, tester = InEnvPool(task, potentials, seeds[0] // 2, count), InEnvPool(task, None, test_seed // 2, 1)
+    elif task.domain.vector == "async" and not task.is_single:
+        driver = InSubprocesses(task, potentials, seeds)
+        tester = InProcess(task, None, [task.domain.make_env()], [test_seed], owned=True)
+    else:
+        envs, test_env = task.make_envs(seed, count, more_follow)
+        driver = InProcess(task, potentials, envs, seeds, not task.is_single)
+        tester = InProcess(task, None, [test_env or envs[0]], [test_seed], owned=bool(test_env) and not task.is_single)
+    return driver, driver.copies(), tester.copies()
