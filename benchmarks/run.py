@@ -10,6 +10,8 @@ SECTIONS = {
     "command": "core",
     "dqn": "core",
     "shapes": "core",
+    "ppo": "policies",
+    "processes": "policies",
     "wrapper": "outside",
     "gymnasium": "outside",
     "advice": "outside",
@@ -17,7 +19,7 @@ SECTIONS = {
     "growth": "breadth",
     "interfaces": "breadth",
 }
-ALL_CORES = ("threads", "command", "interfaces")
+ALL_CORES = ("threads", "processes", "command", "interfaces")
 
 if __name__ == "__main__":
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")

@@ -29,12 +29,16 @@ def test_a_page_runs(page, cli, tmp_path):
         line = line.partition("  #")[0].strip().replace("python train.py", "bayes-shaping train")
         if line.startswith("bayes-shaping") and not (NEEDS_A_PERSON.search(line) or TESTED_ELSEWHERE.search(line)):
             words = shlex.split(line)[1:]
-            cli(*words, *{"train": ["episodes=3", "runs=1", "logger=none"], "watch": ["--frames", 5]}.get(words[0], []))
+            small = (
+                ["steps=100", "learner.copies=2", "domain.max_steps=20"] if "learner=ppo" in words else ["episodes=3"]
+            )
+            cli(*words, *{"train": [*small, "runs=1", "logger=none"], "watch": ["--frames", 5]}.get(words[0], []))
     namespace = {}
     for code in blocks(page, "python") if page.suffix == ".md" else []:
         if not code.startswith("# file: "):
             exec(
-                code if page.name == "README.md" else re.sub(r"(episodes=|learn\()[\d_]+", r"\g<1>20", code), namespace
+                code if page.name == "README.md" else re.sub(r"(episodes=|steps=|learn\()[\d_]+", r"\g<1>20", code),
+                namespace,
             )
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target

@@ -76,6 +76,8 @@ class Result:
             points = self.summary["episodes"] if whole else (ends - firsts).min()
             return values[np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
         stretches = [self._stretches(first, end) for first, end in zip(firsts, ends, strict=True)]
+        for each in stretches if whole else []:
+            each[-1] = STRETCHES - 1  # the last test is of the final agent, whatever episodes were still in play
         means = [_means(values[first:end], each) for first, end, each in zip(firsts, ends, stretches, strict=True)]
         return np.reshape(means, (-1, STRETCHES))[
             :, : STRETCHES if whole else max(min(each[-1] for each in stretches), 1)

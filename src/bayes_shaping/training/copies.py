@@ -22,6 +22,7 @@ from bayes_shaping.core.task import Decoded, Task, View
 from bayes_shaping.domains.gym import GymTask
 from bayes_shaping.domains.hosted import RESET, Host
 from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.experts.python import PythonExpert
 
 REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
 REWARD, TERMINATED, TRUNCATED, STEPS = range(4)
@@ -77,7 +78,7 @@ class Driver:
 
     def __init__(self, task: Task, potentials: Potentials | None, count: int) -> None:
         self.task, self.count = task, count
-        self.potentials = potentials if potentials and potentials.python else None
+        self.potentials, self.experts = potentials, potentials.python if potentials else []
         self.actions = np.zeros((count, 1 if task.heads.are_listed else task.action_coordinates.size))
         self.observations = np.zeros((2, count, task.coordinates.size))
         self.answers = np.zeros((2, count, len(potentials.names) if potentials else 0))
@@ -88,7 +89,7 @@ class Driver:
     def copies(self, worlds: Sequence[Any] = ()) -> Copies:
         linked = links(_move_world, worlds, 0, self.observations[0, 0], self.outcomes[0])
         arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
-        python, needed = PythonCall(self.handle, self), bool(self.potentials or not worlds)
+        python, needed = PythonCall(self.handle, self), bool(self.experts or not worlds)
         return Copies(*arrays, linked, python, needed, self.task.max_steps)
 
     def view(self, i: int) -> View:
@@ -97,7 +98,7 @@ class Driver:
 
     def handle(self, request: int) -> None:
         self.step() if request == STEP else self.reset(request)
-        if not self.potentials:
+        if not self.experts:
             return
         if request == STEP:
             self.ask(REACHED, np.flatnonzero(self.outcomes[:, TERMINATED] == 0))
@@ -113,12 +114,17 @@ class Driver:
     def ask(self, slot: int, rows: Array) -> None:
         if self.potentials and len(rows):
             batch = self.task.coordinates.decode(self.observations[slot, rows])
-            self.answers[slot, rows] = self.potentials.ask_about_batch(batch, len(rows), *self.unasked(slot, rows))
+            asked = self.experts, self.answers[slot, rows], self.infos_of(slot, rows)
+            self.answers[slot, rows] = self.potentials.ask_about_batch(batch, len(rows), *asked)
 
-    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
-        """The experts still to be asked, the answers so far, and each row's `info`."""
-        assert self.potentials
-        return self.potentials.python, self.answers[slot, rows], [{}] * len(rows)
+    def infos_of(self, slot: int, rows: Array) -> list[dict[str, Any]]:
+        return [{}] * len(rows)
+
+    def take_those_asked_singly(self) -> list[PythonExpert]:
+        """Only the experts that take batches are then left to `ask`."""
+        singly = [expert for expert in self.experts if not expert.takes_batches]
+        self.experts = [expert for expert in self.experts if expert.takes_batches]
+        return singly
 
     def shares_with(self, other: Any) -> bool:
         return False
@@ -139,8 +145,7 @@ class InProcess(Driver):
     def __init__(self, task: Task, potentials: Potentials | None, envs: list[Any], seeds: list[int], owned: bool):
         super().__init__(task, potentials, len(envs))
         self.seeds, self.hosts = seeds, [Host(env, task, 0, owned, by_heads=True) for env in envs]
-        self.singly = [expert for expert in potentials.python if not expert.takes_batches] if potentials else []
-        self.together = [expert for expert in potentials.python if expert.takes_batches] if potentials else []
+        self.singly = self.take_those_asked_singly()
         self.rows = [
             [(self.observations[slot, i], self.answers[slot, i]) for slot in range(2)] for i in range(self.count)
         ]
@@ -176,13 +181,6 @@ class InProcess(Driver):
                 answers[expert.column] = expert.ask(host)
         return terminated or truncated
 
-    def ask(self, slot: int, rows: Array) -> None:
-        if self.together:
-            super().ask(slot, rows)
-
-    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
-        return self.together, self.answers[slot, rows], []
-
     def shares_with(self, other: Any) -> bool:
         return other.hosts[0].env is self.hosts[0].env
 
@@ -196,7 +194,7 @@ class InSubprocesses(Driver):
 
     def __init__(self, task: GymTask, potentials: Potentials | None, seeds: list[int]) -> None:
         super().__init__(task, potentials, len(seeds))
-        self.together = [expert for expert in potentials.python if expert.takes_batches] if potentials else []
+        self.take_those_asked_singly()  # each process asks them
         makers = [functools.partial(_Packed, task, potentials, seed) for seed in seeds]
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking beside our threads
             self.envs = AsyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.DISABLED)
@@ -219,8 +217,6 @@ class InSubprocesses(Driver):
             shown, np.split(packed, np.cumsum([a[0].size for a in shown])[:-1], 1), strict=True
         ):
             array[:] = part_of_all
-
-    ask, unasked = InProcess.ask, InProcess.unasked
 
     def close(self) -> None:
         self.envs.close(terminate=True)
@@ -297,11 +293,10 @@ class InEnvPool(Driver):
         if len(ended := np.flatnonzero(returned[2] | returned[3])):
             self.start(ended.astype(np.int32))
 
-    def unasked(self, slot: int, rows: Array) -> tuple[list[Any], Array, list[dict[str, Any]]]:
-        experts, answers, infos = super().unasked(slot, rows)
-        if any("info" in expert.wants for expert in experts):
-            infos = [row_of(self.infos[slot], place) for place in self.places[slot, rows]]
-        return experts, answers, infos
+    def infos_of(self, slot: int, rows: Array) -> list[dict[str, Any]]:
+        if not any("info" in expert.wants for expert in self.experts):
+            return super().infos_of(slot, rows)
+        return [row_of(self.infos[slot], place) for place in self.places[slot, rows]]
 
 
 def make_drivers(
