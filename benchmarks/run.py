@@ -15,11 +15,13 @@ SECTIONS = {
     "wrapper": "outside",
     "gymnasium": "outside",
     "advice": "outside",
+    "checkpoints": "sturdiness",
+    "signals": "sturdiness",
     "features": "breadth",
     "growth": "breadth",
     "interfaces": "breadth",
 }
-ALL_CORES = ("threads", "processes", "command", "interfaces")
+ALL_CORES = ("threads", "processes", "signals", "command", "interfaces")
 
 if __name__ == "__main__":
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")

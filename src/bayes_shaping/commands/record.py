@@ -23,6 +23,7 @@ def main(arguments: list[str]) -> None:
     by_hand = all("=" in word for word in options.words)
     agent, domain, task = open_task(options.words or ["domain=platformer"], visible=by_hand)
     with contextlib.closing(task):
+        moments: Iterator[Moment]
         if agent:
             moments = task.roll(agent.policy(task, options.random, options.seed), options.seed, options.episodes)
         else:

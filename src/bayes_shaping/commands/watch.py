@@ -22,10 +22,11 @@ def main(arguments: list[str]) -> None:
     if options.gif and options.gif.exists():
         raise InputError(f"{options.gif} already exists.")
     agent, _, task = open_task(options.words, visible=True)
-    with contextlib.closing(task):
+    with contextlib.closing(task), contextlib.ExitStack() as cleanup:
         if agent is None:
             raise InputError("Name an agent to watch: an .npz file, or a folder of results.")
-        moments = _announced(task.roll(agent.policy(task, 0.0, options.seed), options.seed, options.episodes))
+        playing = task.roll(agent.policy(task, 0.0, options.seed), options.seed, options.episodes)
+        moments = _announced(cleanup.enter_context(contextlib.closing(playing)))
         if options.gif:
             return _save_gif(task, itertools.islice(moments, options.frames), options.gif)
         with contextlib.closing(Window(f"Watching {task.name}", [("Esc", "close")])) as window:

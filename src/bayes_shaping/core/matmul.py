@@ -56,6 +56,33 @@ _wide, _double, _single = _strip_of(WIDEST), _strip_of(2 * LANES), _strip_of(LAN
 
 
 @kernel
+def _tall(
+    memory: Array, out: Matrix, a: Any, b: Matrix, shape: Any, column: int, mode: int, extra: int, leak: Any
+) -> int:
+    """One vector wide, four sums would wait on each other, so this keeps eight. Returns the rows that it did."""
+    zero, slope, rows = splat(leak - leak, LANES), splat(leak, LANES), shape[0] // (2 * ROWS) * 2 * ROWS
+    first = load(memory, extra + column, zero) if mode == FORWARD else zero
+    for row in range(0, rows, 2 * ROWS):
+        c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = first
+        left, right = a[0] + row * a[1], b[0] + column
+        for _ in range(shape[2]):
+            line = load(memory, right, zero)
+            c0 = fma(broadcast(memory, left, zero), line, c0)
+            c1 = fma(broadcast(memory, left + a[1], zero), line, c1)
+            c2 = fma(broadcast(memory, left + 2 * a[1], zero), line, c2)
+            c3 = fma(broadcast(memory, left + 3 * a[1], zero), line, c3)
+            c4 = fma(broadcast(memory, left + 4 * a[1], zero), line, c4)
+            c5 = fma(broadcast(memory, left + 5 * a[1], zero), line, c5)
+            c6 = fma(broadcast(memory, left + 6 * a[1], zero), line, c6)
+            c7 = fma(broadcast(memory, left + 7 * a[1], zero), line, c7)
+            left += a[2]
+            right += b[1]
+        for k, total in enumerate((c0, c1, c2, c3, c4, c5, c6, c7)):
+            _put(memory, out[0] + (row + k) * out[1] + column, total, mode, extra - out[0], slope)
+    return rows
+
+
+@kernel
 def matmul(
     memory: Array,
     out: Matrix,
@@ -79,4 +106,7 @@ def matmul(
         _double(memory, out, a, b, shape, column, mode, extra, leak)
         column += 2 * LANES
     if shape[1] > column:
-        _single(memory, out, a, b, shape, column, mode, extra, leak)
+        done = _tall(memory, out, a, b, shape, column, mode, extra, leak)
+        rest, rest_of_a = (out[0] + done * out[1], out[1]), (a[0] + done * a[1], a[1], a[2])
+        shift = done * out[1] if mode == BACKWARD else 0
+        _single(memory, rest, rest_of_a, b, (shape[0] - done, shape[1], shape[2]), column, mode, extra + shift, leak)

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import typing
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -210,7 +210,7 @@ class Task:
         seed: int = 0,
         episodes: int | None = None,
         world: Playable | None = None,
-    ) -> Iterator[Moment]:
+    ) -> Generator[Moment, None, None]:
         """Play without learning, and pause in every state: to watch, record or sample the task."""
         if world is None:
             with seeded(seed), contextlib.closing(self.make_world(seed)) as world:

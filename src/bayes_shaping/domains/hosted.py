@@ -109,6 +109,9 @@ class Host:
             self.drawn = self.env.render() if self.drawn is None else self.drawn
         except gym.error.DependencyNotInstalled as error:
             raise InputError(f"The task cannot be drawn: {error}. For pygame: pip install '.[window]'") from error
+        except Exception as error:
+            hint = " On a machine with no display, set MUJOCO_GL=egl or osmesa." if "GL" in str(error) else ""
+            raise InputError(f"{boundary.task_failed('Drawing the task', error)}{hint}") from error
         return self.drawn
 
     def watch_for_changes(self) -> None:

@@ -57,7 +57,7 @@ class Snapshots:
         self.layers = layers(env)
         self.known: dict[str, Any] = {}
         self._dump(_PLAIN_DATA)
-        self.initial = dict(self._attributes())
+        self.initial = {key: hash(pickled) for key, pickled in self._attributes()}
 
     def take(self) -> bytes | None:
         """None if some of its state is out of reach."""
@@ -65,7 +65,7 @@ class Snapshots:
         for (layer, name), pickled in self._attributes():
             if pickled is None:
                 return None
-            if pickled != self.initial.get((layer, name)):
+            if hash(pickled) != self.initial.get((layer, name)):
                 changed[layer, name] = vars(self.layers[layer])[name]
         return self._dump(changed)
 

@@ -22,6 +22,7 @@ from bayes_shaping.core.perceptron import (
 from bayes_shaping.learners.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
 
 BETA1, BETA2 = 0.9, 0.999
+QUADRUPLE = 4 * LANES
 
 
 class Powers(Variables):
@@ -77,11 +78,9 @@ class Fused:
             step, inputs, width = layer["step"], below["width"], layer["width"]
             out, turned_inputs = (gradient + layer["weights"], step), (below["outputs"], 1, below["step"])
             matmul(memory, out, turned_inputs, (layer["deltas"], step), (inputs, width, batch), PLAIN, 0, leak)
-            for column in range(0, width, LANES):
-                total = _constant(0.0)
-                for row in range(batch):
-                    total = total + load(memory, layer["deltas"] + row * step + column, total)
-                store(memory, gradient + layer["bias"] + column, total)
+            wide = width // QUADRUPLE * QUADRUPLE
+            self.sum_deltas(layer, batch, 0, wide, splat(np.float32(0), QUADRUPLE), QUADRUPLE)
+            self.sum_deltas(layer, batch, wide, width, _constant(0.0), LANES)
             if i > 1:
                 self.turn_weights(below, layer)
                 out, deltas = (below["deltas"], below["step"]), (layer["deltas"], step, 1)
@@ -98,6 +97,14 @@ class Fused:
                 )
                 if self.net.tanh:
                     self.through_tanh(below, batch)
+
+    def sum_deltas(self, layer: Any, batch: int, start: int, end: int, zero: Any, lanes: int) -> None:
+        """The gradient of some columns of the bias."""
+        for column in range(start, end, lanes):
+            total = zero
+            for row in range(batch):
+                total = total + load(self.net.memory, layer["deltas"] + row * layer["step"] + column, zero)
+            store(self.net.memory, GRADIENT * self.net.parameters + layer["bias"] + column, total)
 
     def through_tanh(self, layer: Any, batch: int) -> None:
         memory, zero = self.net.memory, _constant(0.0)

@@ -17,7 +17,7 @@ from bayes_shaping.training import rollouts
 from bayes_shaping.training.copies import Driver, make_drivers
 from bayes_shaping.training.guides import ContinuousGuide, Guide, Owed, handle_guide
 from bayes_shaping.training.rollouts import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
-from bayes_shaping.training.runs import RunMaker, generators
+from bayes_shaping.training.runs import SHORT_LOOP, RunMaker, generators
 
 
 def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, answers: Array) -> float:
@@ -95,7 +95,7 @@ class RolloutRuns(RunMaker, learner=Ppo):
         return guides, steerers[0].report
 
     def compile(self, run: Rollouts) -> Callable[[Rollouts], None]:
-        return compile_for(rollouts.train, run)
+        return compile_for(rollouts.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)
 
     def resume(self, run: Rollouts) -> None:
         run.now.restart = run.now.fresh_tester = True
