@@ -99,7 +99,7 @@ def processes():
 
 def _last_fifth(returns, lengths):
     """The mean return of the training episodes that ended in the last fifth of the steps."""
-    steps = np.cumsum(lengths)
+    steps = np.cumsum(np.array(lengths))
     return np.mean(np.array(returns)[steps > 0.8 * steps[-1]])
 
 
