@@ -98,6 +98,7 @@ def job(lengths, episodes=100, runs=None, test_every=1):
         "condition": {"domain": "mine", "learner": "q", "protocol": "safe"},
         "settings": {"seed": 0, "runs": runs or len(lengths)},
         **{"runs": len(lengths), "episodes": episodes, "score": "test_return", "experts": []},
+        "unfinished": [seed for seed, rows in enumerate(lengths) if rows < episodes],
         **dict.fromkeys(["env_steps", "gradient_steps", "train_seconds"], 1),
     }
     return Result({"seed": seeds, "episode": numbers, "train_return": scores, "test_return": tests}, summary, {})

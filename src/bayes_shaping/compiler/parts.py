@@ -1,4 +1,4 @@
-"""Compileds and objects that behave the same compiled or not."""
+"""Functions and objects that behave the same compiled or not."""
 
 from collections import Counter, namedtuple
 from collections.abc import Callable

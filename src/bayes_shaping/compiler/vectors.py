@@ -4,8 +4,10 @@ Offsets count floats from the start of a flat array, and are not checked.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -31,6 +33,16 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm())
 
 
+def _in_python(plain: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Give an intrinsic a meaning outside compiled code, where a vector is a NumPy array."""
+
+    def attach(compiled: Any) -> Any:
+        compiled.__class__ = type("Intrinsic", (type(compiled),), {"__call__": staticmethod(plain)})
+        return compiled
+
+    return attach
+
+
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, target: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     return builder.bitcast(builder.gep(data, [values[1]]), target.as_pointer())
@@ -47,6 +59,7 @@ def _builtin(builder: Any, name: str, kind: _Vector, values: Any) -> Any:
     return builder.call(function, values)
 
 
+@_in_python(lambda scalar, width: np.full(width, scalar))
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, scalar: Any, width: Any) -> Any:
     """`scalar` in each of `width` lanes. The width must be a constant."""
@@ -56,6 +69,7 @@ def splat(typing: Any, scalar: Any, width: Any) -> Any:
     return kind(scalar, width), lambda _, builder, __, values: _spread(builder, values[0], kind)
 
 
+@_in_python(lambda array, offset, like: array[offset : offset + len(like)].copy())
 @intrinsic
 def load(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """A vector as wide as `like`, from consecutive floats."""
@@ -66,6 +80,7 @@ def load(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     return like(array, types.intp, like), emit
 
 
+@_in_python(lambda array, offset, like: np.full_like(like, array[offset]))
 @intrinsic
 def broadcast(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """A vector as wide as `like`, with one float in every lane."""
@@ -77,6 +92,7 @@ def broadcast(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     return like(array, types.intp, like), emit
 
 
+@_in_python(lambda array, offset, vector: np.copyto(array[offset : offset + len(vector)], vector))
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -86,6 +102,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.none(array, types.intp, vector), emit
 
 
+@_in_python(lambda a, b, c: a * b + c)
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c. In double precision it is not fused, so that it is the same on every processor."""
@@ -99,6 +116,7 @@ def sqrt(typing: Any, a: Any) -> Any:
     return a(a), lambda _, builder, __, values: _builtin(builder, "sqrt", a, values)
 
 
+@_in_python(lambda test, yes, no: np.where(test > 0, yes, no))
 @intrinsic
 def where_positive(typing: Any, test: Any, yes: Any, no: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -94,7 +94,7 @@ class Potentials:
 
     def _tabulate(self, name: str, potential: Any, scale: float, offset: float) -> Array | None:
         """Its scaled answer in every state, if those are surely what it would say when they are visited."""
-        states, decode = self.task.states, self.task.coordinates.decode
+        states = self.task.states
         if len(self.table) == 1 or states is None:
             return None
         values = np.full(len(states), np.nan)
@@ -107,7 +107,11 @@ class Potentials:
             with contextlib.suppress(ExpertError):
                 before = digest(getattr(potential, "users_code", potential))
                 answers = self.ask_about_batch(
-                    decode(states), len(states), [expert], np.zeros((len(states), 1)), [{}] * len(states)
+                    self.task.coordinates.decode(states),
+                    len(states),
+                    [expert],
+                    np.zeros((len(states), 1)),
+                    [{}] * len(states),
                 )
                 values[:] = answers[:, 0] if digest(getattr(potential, "users_code", potential)) == before else np.nan
         with np.errstate(over="ignore"):
@@ -160,9 +164,12 @@ class Potentials:
 
 
 def _empty_table(task: Task, experts: int) -> tuple[Bins, Array, Array]:
+    none = no_bins(), np.zeros(0), np.zeros((1, experts))
+    if task.states is None:
+        return none
     low, high = task.coordinates.low, task.coordinates.high
-    if task.states is None or 8 * np.prod(high - low + 1) * experts > limits.ARRAY_BYTES:
-        return no_bins(), np.zeros(0), np.zeros((1, experts))
+    if 8 * np.prod(high - low + 1) * experts > limits.ARRAY_BYTES:
+        return none
     bins = make_bins(low, high, high - low + 1, [range(len(low))])
     cells = ((task.states - low) @ bins.axes[0, :, STRIDE]).astype(int)
     return bins, cells, np.zeros((bins.starts[-1], experts))

@@ -153,7 +153,12 @@ def locked(directory: Path) -> Iterator[None]:
     directory.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(directory / ".lock", blocking=False):
-            yield
+            try:
+                yield
+            finally:
+                if list(directory.iterdir()) == [directory / ".lock"]:
+                    with contextlib.suppress(OSError):
+                        (directory / ".lock").unlink()
     except filelock.Timeout:
         raise InputError(f"Another command is writing to {directory}.") from None
     finally:
