@@ -47,6 +47,8 @@ def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
 
 def live_rows(result: Result, reached: dict[str, int]) -> list[tuple[str, Row]]:
     """The new rows of an unfinished job, each with its step metric. Means must wait until every run has ended."""
+    if not len(result.columns["episode"]):
+        return []
     name, unit = result.axis
     planned = STRETCHES if name == "step" else result.summary["episodes"]
     if result.summary["settings"]["runs"] == 1:
