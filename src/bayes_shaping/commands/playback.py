@@ -4,7 +4,6 @@ import argparse
 import re
 import shlex
 from collections.abc import Callable
-from typing import Any
 
 from bayes_shaping.commands.overrides import compose_words
 from bayes_shaping.core.config import choices, defaults, section
@@ -59,11 +58,9 @@ def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
         raise InputError("The agent's domain is not one of those in conf/. Name its task with domain=.")
     given = section(compose_words([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
     changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
-    for key in ("id", "wrappers"):
-        named: Any = saved.get(key) if isinstance(saved.get(key), list) else [saved.get(key)]
-        if key not in changed and any(
-            not _KNOWN.fullmatch(str(each)) for each in named if key == "wrappers" or ":" in str(each)
-        ):
+    importing = {"id": [saved["id"]] if ":" in str(saved.get("id")) else [], "wrappers": saved.get("wrappers") or []}
+    for key, names in importing.items():
+        if key not in changed and not (isinstance(names, list) and all(_KNOWN.fullmatch(str(name)) for name in names)):
             words = [
                 f"domain.{k}={saved[k]}".replace("'", "").replace(" ", "") for k in ("id", "wrappers") if saved.get(k)
             ]
