@@ -217,7 +217,7 @@ def test_two_commands_share_a_cold_cache_and_editing_a_kernel_invalidates_it(tmp
     warm = process("train", *QUICK, "hydra.run.dir=c", env={**copied_package, "NUMBA_DEBUG_CACHE": "1"})
     assert "data loaded" in warm.stdout and "data saved" not in warm.stdout
     assert len({(tmp_path / name / "episodes.csv").read_bytes() for name in "abc"}) == 1
-    shaping = tmp_path / "src" / "bayes_shaping" / "shaping.py"
+    shaping = tmp_path / "src" / "bayes_shaping" / "shaping" / "stream.py"
     shaping.write_text(shaping.read_text().replace("return gamma * next_potential - potential", "return 0.0"))
     process("train", *QUICK, "hydra.run.dir=d", env=copied_package)
     table = pd.read_csv(tmp_path / "d" / "episodes.csv")

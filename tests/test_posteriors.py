@@ -1,4 +1,5 @@
 from fractions import Fraction
+from types import SimpleNamespace
 
 import doorkey
 import numpy as np
@@ -10,12 +11,13 @@ from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_shaping
+from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
-from bayes_shaping.shaping.wrappers import make_shaper
+from bayes_shaping.shaping.stream import Held, Stream
 
 
 def updated(alpha, evidence):
@@ -167,17 +169,17 @@ def make_belief(name, experts, **settings):
 def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
     """One episode, with a row of `values` for each state. Returns the potential of each state after it."""
     values, state = np.array(values, float), np.zeros(1)
-    shaper = make_shaper(belief, 1, gamma, window, zero_terminal=True, reweight=True)
-    shaper.begin(state, values[:1])
+    rows, answers = iter(values), np.zeros((1, values.shape[1]))
+    panel = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
+    trajectory, features = make_trajectory(window, 1, values.shape[1], gamma), np.zeros((3, len(belief.coefficients)))
+    stream = Stream(panel, belief, trajectory, make_signal(1), *features, Held(), gamma, zero_terminal=True)
+    stream.begin(state)
     for t, reward in enumerate(rewards, 1):
-        ended = t == len(rewards)
-        shaper.step(state, values[t : t + 1], reward, ended and terminated)
-        if ended or shaper.trajectory.is_full():
-            shaper.learn(ended and terminated, ended)
+        stream.advance(state, reward, t == len(rewards) and terminated, t == len(rewards))
     potentials = []
     for row in values[:-1]:
-        belief.features(state, row, shaper.after)
-        potentials.append(belief.coefficients @ shaper.after)
+        belief.features(state, row, stream.after)
+        potentials.append(belief.coefficients @ stream.after)
     return np.array(potentials)
 
 

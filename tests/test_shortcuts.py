@@ -235,15 +235,16 @@ def test_an_edit_in_a_users_subpackage_is_compiled_and_reruns_a_sweep(tmp_path, 
 
 
 def test_code_that_was_edited_since_it_was_imported_is_not_kept_on_disk(monkeypatch):
-    from bayes_shaping.compiler import cache, parts
+    from bayes_shaping.compiler import cache
+    from bayes_shaping.core import arrays
 
     opened = []
     monkeypatch.setattr(
         cache, "_OptionalCache", lambda function: opened.append(function) or (_ for _ in ()).throw(RuntimeError)
     )
-    cache.compile_for(parts.argmax, np.zeros(1, np.int8))
+    cache.compile_for(arrays.argmax, np.zeros(1, np.int8))
     monkeypatch.setattr(cache, "kernel_sources", lambda: {"edited": b""})
-    cache.compile_for(parts.argmax, np.zeros(1, np.int16))
+    cache.compile_for(arrays.argmax, np.zeros(1, np.int16))
     assert len(opened) == 1
 
 
