@@ -35,6 +35,7 @@ class Folder:
             )
         self.is_finished, self.is_resumed = bool(summary and summary["complete"]), header is not None
         self.header: dict[str, Any] = {}
+        self.draws = True  # whether training ends with curves.png
 
     def finished_result(self) -> Result:
         self.checkpoints.remove()  # in case the job was killed as it ended
@@ -74,7 +75,8 @@ class Folder:
             raise
         if complete:
             self.checkpoints.remove()
-        result.plot(self.directory / CURVES)
+        if self.draws:
+            result.plot(self.directory / CURVES)
         return result
 
 
