@@ -41,6 +41,10 @@ class Tracker:
         """Log the rest. Returns a line for the user."""
         return None
 
+    def send(self, condition: dict[str, str], settings: dict[str, Any], fill: Callable[[Any], None]) -> str | None:
+        """Log what is not one job's result: `fill` is given the run. Returns a line for the user."""
+        return None
+
     def __enter__(self) -> Self:
         return self
 
@@ -100,12 +104,23 @@ class WandbTracker(Tracker):
                 self._abandon()
 
     def finish(self, result: Result) -> str | None:
+        return self._in_any_mode(lambda mode: self._send_rest(result, mode))
+
+    def send(self, condition: dict[str, str], settings: dict[str, Any], fill: Callable[[Any], None]) -> str | None:
+        def send_all(mode: str) -> str:
+            self._open(condition, settings, mode)
+            fill(self.run)
+            return self._close(mode)
+
+        return self._in_any_mode(send_all)
+
+    def _in_any_mode(self, send: Callable[[str], str]) -> str | None:
         problem = ""
         with self.lock:
             self.live = False
             for mode in self.modes:
                 try:
-                    line = self._send_rest(result, mode)
+                    line = send(mode)
                     self.marker.touch()
                     self.modes = []
                     return problem + line
@@ -141,21 +156,26 @@ class WandbTracker(Tracker):
             for row in history(result, spaced(after + 1, last, max(points, 1)), after):
                 time.sleep(_seconds_until_turn())
                 self._log(row)
-            line = f"W&B: {self.run.url}"
         else:
             for row in history(result, spaced(1, last, MOST_POINTS[mode])):
                 self.run.log(row)
-            line = f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(self.run.settings.sync_dir))}"
         self.run.summary.update({key: result.summary[key] for key in ("env_steps", "gradient_steps", "train_seconds")})
+        return self._close(mode)
+
+    def _close(self, mode: str) -> str:
         run, self.run = self.run, None
+        if mode == "online":
+            line = f"W&B: {run.url}"
+        else:
+            line = f"W&B is offline. To upload: wandb sync {shlex.quote(os.path.relpath(run.settings.sync_dir))}"
         run.finish()
         return line
 
-    def _start(self, result: Result, mode: Any) -> None:
+    def _open(self, condition: dict[str, str], settings: dict[str, Any], mode: Any) -> None:
         import wandb
 
         # The folder keeps the run's id, so a resumed job continues its run, whatever WANDB_RUN_ID says.
-        folder, condition = self.marker.parent, result.summary["condition"]
+        folder = self.marker.parent
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / "id").exists():
             storage.write_text(folder / "id", secrets.token_hex(6))
@@ -171,7 +191,7 @@ class WandbTracker(Tracker):
                 name=" ".join(condition.values())[:128],
                 group=self.group,
                 job_type=f"{condition['domain']} {condition['learner']}"[:64],
-                config=_without_dots({"condition": condition, **result.summary["settings"]}),
+                config=_without_dots({"condition": condition, **settings}),
                 dir=self.directory,
                 mode=mode,
                 reinit="create_new",
@@ -180,6 +200,9 @@ class WandbTracker(Tracker):
         except Exception:
             _release(run_id)
             raise
+
+    def _start(self, result: Result, mode: Any) -> None:
+        self._open(result.summary["condition"], result.summary["settings"], mode)
         self.run.define_metric("*", step_metric="episode")
         if mode == "online":
             seed_keys = seed_metrics(result).values()
