@@ -120,7 +120,7 @@ def draw_weights(
     }
     if not curves:
         return
-    label = {"weight": "Posterior weight", "trust": "Probability that it helps"}[kind]
+    label = {"weight": "Posterior weight", "trust": "Trust"}[kind]
     draw_curves(
         axes,
         curves,
