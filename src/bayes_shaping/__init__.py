@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
+    from bayes_shaping.analysis.comparison.running import Comparison
     from bayes_shaping.api import check, train
+    from bayes_shaping.comparing import compare
     from bayes_shaping.core.errors import ExpertError, InputError
     from bayes_shaping.experts.saved import load_agent
     from bayes_shaping.results.result import Result, load
     from bayes_shaping.shaping.wrappers import ShapedReward, VectorShapedReward
 
 _HOMES = {
+    "analysis.comparison.running": ("Comparison",),
     "api": ("check", "train"),
+    "comparing": ("compare",),
     "core.errors": ("ExpertError", "InputError"),
     "experts.saved": ("load_agent",),
     "results.result": ("Result", "load"),
     "shaping.wrappers": ("ShapedReward", "VectorShapedReward"),
 }
-__all__ = ["ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
-__all__ += ["check", "load", "load_agent", "train"]
+__all__ = ["Comparison", "ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
+__all__ += ["check", "compare", "load", "load_agent", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from hydra.core.utils import JobReturn, JobStatus
 
 from bayes_shaping.training.trainer import cores
 
-JOBLIB, LOCAL, SLURM = "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
+BASIC, JOBLIB, LOCAL, SLURM = "BasicLauncher", "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
 BATCH = 64  # bounds the memory of the configs that Hydra keeps
 SECONDS_TO_SAVE = 3  # for the jobs, after Ctrl-C
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -51,6 +51,16 @@ def launch(launcher: Any, jobs: list[list[str]], batch_size: int | None = None) 
         returns = _on_submitit(launcher, batch, first) if kind in (LOCAL, SLURM) else launcher.launch(batch, first)
         values += [returned.return_value for returned in returns]
     return values
+
+
+def failures_of(names: list[str], outcomes: list[Any]) -> list[tuple[str, str]]:
+    """The name of each job that died or reported an error, with the cause."""
+    causes = [outcome.cause if isinstance(outcome, Died) else outcome.error for outcome in outcomes]
+    return [(name, cause) for name, cause in zip(names, causes, strict=True) if cause]
+
+
+def is_in_process(launcher_config: Any) -> bool:
+    return _kind(launcher_config) == BASIC
 
 
 def _kind(launcher_config: Any) -> str:

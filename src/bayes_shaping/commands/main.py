@@ -8,7 +8,8 @@ from bayes_shaping.commands.reporting import short_errors
 
 COMMANDS = {
     "train": "train with advice; the same as python train.py",
-    "plot": "draw and compare finished or partial results",
+    "compare": "say whether the advice helps, and which of it to keep",
+    "plot": "draw finished or partial results",
     "check": "check advice before training",
     "record": "record demonstrations, from an agent or the keyboard",
     "advise": "coach an agent live",

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from bayes_shaping.analysis.comparison.files import FINDINGS, PICTURE
+from bayes_shaping.analysis.comparison.running import Comparison
 from bayes_shaping.commands.jobs import shown
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Experiment, Finding
@@ -12,7 +14,8 @@ from bayes_shaping.results.result import CURVES, job_folders, load
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        "bayes-shaping plot", description="Redraw one job or one sweep, or compare all the jobs in several folders."
+        "bayes-shaping plot",
+        description="Redraw one job, sweep or comparison, or draw all the jobs in several folders.",
     )
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, help="the folder for the pictures; by default the first DIR")
@@ -23,7 +26,7 @@ def main(arguments: list[str]) -> None:
     first, everything = (options.folders[0], list(dict.fromkeys(job for found in jobs.values() for job in found)))
     out = options.out or first
     out.mkdir(parents=True, exist_ok=True)
-    written = [path for manifest in manifests(first) for path in report(manifest, out)] if len(jobs) == 1 else []
+    written = _redraw(first, out) if len(jobs) == 1 else []
     if not written and len(everything) == 1:
         load(everything[0]).plot(out / CURVES)
         written = [out / CURVES]
@@ -31,3 +34,13 @@ def main(arguments: list[str]) -> None:
         written = Experiment(name="comparison").report([Finding({}, job) for job in everything], out)
     for path in written:
         print(f"Wrote {shown(path)}")
+
+
+def _redraw(folder: Path, out: Path) -> list[Path]:
+    """The figure of a comparison or a sweep, if the folder holds one."""
+    if (folder / FINDINGS).exists():
+        found = Comparison.read(folder / FINDINGS)
+        found.plot(out / PICTURE)
+        print(f"{found}\n")
+        return [out / PICTURE]
+    return [path for manifest in manifests(folder) for path in report(manifest, out)]

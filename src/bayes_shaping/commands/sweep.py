@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from bayes_shaping.commands.jobs import shown
-from bayes_shaping.commands.launchers import Died, launch
+from bayes_shaping.commands.launchers import Died, failures_of, launch
 from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import explain
 from bayes_shaping.core.config import section
@@ -60,15 +60,9 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
 def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
     print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
     outcomes = launch(sweeper.launcher, [overrides for _, overrides in jobs], sweeper.max_batch_size)
-    failures, logged, reused = [], [], 0
-    for (name, _), outcome in zip(jobs, outcomes, strict=True):
-        if isinstance(outcome, Died):
-            failures.append((name, outcome.cause))
-            continue
-        failures += [(name, outcome.error)] if outcome.error else []
-        logged += [outcome.logged] if outcome.logged else []
-        reused += outcome.reused
-    if reused:
+    lived = [outcome for outcome in outcomes if not isinstance(outcome, Died)]
+    logged = [outcome.logged for outcome in lived if outcome.logged]
+    if reused := sum(outcome.reused for outcome in lived):
         print(
             f"Reused {reused} of {len(jobs)} jobs, whose settings and code are unchanged. "
             "Data files that your code reads were not checked."
@@ -78,7 +72,7 @@ def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) ->
         re.sub(r"/runs/\w+$", "", re.sub("wandb sync .*", lambda _: runs, line)) for line in logged
     ):
         print(line)
-    return failures
+    return failures_of([name for name, _ in jobs], outcomes)
 
 
 def _list_failures(failures: list[tuple[str, str]], launched: int) -> str:

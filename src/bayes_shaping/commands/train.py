@@ -5,6 +5,7 @@ import gc
 import os
 import shlex
 import sys
+from collections.abc import Callable
 
 import hydra
 from omegaconf import DictConfig
@@ -26,20 +27,28 @@ def task(config: DictConfig) -> object:
 def main(arguments: list[str] | None = None) -> None:
     program = ["python", "train.py"] if arguments is None else ["bayes-shaping", "train"]
     arguments = sys.argv[1:] if arguments is None else arguments
-    os.environ[COMMAND] = shlex.join(program + arguments)
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and short_errors words them
-    atexit.register(gc.freeze)  # collecting numba's and matplotlib's objects at exit takes a fifth of a second
+    prepare(program + arguments)
     with short_errors():
         failures = []
         for command in _one_for_each_experiment(tidy(arguments)):
-            # argparse cannot take -m between two overrides.
-            sys.argv[1:] = sorted(command, key=lambda argument: argument not in ("-m", "--multirun"))
             try:
-                hydra.main(str(CONF), "config", version_base="1.3")(task)()
+                run_hydra("config", task, command)
             except InputError as error:
                 failures.append(error)
         if failures:
             raise InputError("\n".join(map(str, failures))) from failures[0]
+
+
+def prepare(command: list[str]) -> None:
+    os.environ[COMMAND] = shlex.join(command)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and short_errors words them
+    atexit.register(gc.freeze)  # collecting numba's and matplotlib's objects at exit takes a fifth of a second
+
+
+def run_hydra(config_name: str, function: Callable[[DictConfig], object], arguments: list[str]) -> None:
+    # argparse cannot take -m between two overrides.
+    sys.argv[1:] = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
+    hydra.main(str(CONF), config_name, version_base="1.3")(function)()
 
 
 def _one_for_each_experiment(arguments: list[str]) -> list[list[str]]:

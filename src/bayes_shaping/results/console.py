@@ -1,6 +1,7 @@
 """What a command prints."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -20,14 +21,24 @@ Item = TypeVar("Item")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(_table(header, rows))
+    print()
+
+
+def table_text(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    Console(file=text, width=300, color_system=None, force_jupyter=False).print(_table(header, rows))
+    return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for i, name in enumerate(header):
         table.add_column(Text(name), justify="right" if i else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    console = Console()
-    console.print(table) if console.is_terminal else Console(width=200).print(table)
-    print()
+    return table
 
 
 @contextlib.contextmanager
@@ -40,6 +51,36 @@ def progress_bar(title: str, total: int, done: Callable[[], int], keep: bool) ->
         with every(0.1, lambda: progress.update(task, completed=done())):
             yield
         progress.update(task, completed=total)
+
+
+def has_terminal() -> bool:
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
+
+
+@contextlib.contextmanager
+def status_bar(status: Callable[[], tuple[str, int, int, str]]) -> Iterator[None]:
+    """For work whose size is not known beforehand. `status` gives a title, the done and total counts, and a remark."""
+    if not has_terminal():
+        yield
+        return
+    title, remark = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[remark]}"))
+    columns = title, BarColumn(20), MofNCompleteColumn(), remark
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("", remark="")
+
+        def show() -> None:
+            title, done, total, remark = status()
+            progress.update(task, description=title, completed=done, total=total, remark=remark)
+
+        with every(0.1, show):
+            yield
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
@@ -75,3 +116,8 @@ def print_result(result: Result) -> None:
         print("span: how far an expert's term of the potential ranges over recent states, in units of reward.\n")
     if "scale" in kinds and not any(final.get(f"scale_{name}") for name in result.weights):
         print("By the end no potential was being followed. curves.png shows trust over time.\n")
+    if names:
+        print(
+            "These figures show how the advice was weighed, not whether it helped: nothing was trained without it.\n"
+            "To measure that, give the same settings to `bayes-shaping compare`.\n"
+        )

@@ -10,3 +10,10 @@ class Resumable(BasicSweeper):
         from bayes_shaping.commands.sweep import run_sweep
 
         return run_sweep(self, arguments)
+
+
+class Comparing(BasicSweeper):
+    def sweep(self, arguments: list[str]) -> Any:
+        from bayes_shaping.commands.compare import run_comparison
+
+        return run_comparison(self, arguments)

@@ -1,0 +1,85 @@
+"""A comparison's folder."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bayes_shaping.analysis.comparison.design import JOBS
+from bayes_shaping.analysis.comparison.findings import Findings
+from bayes_shaping.analysis.comparison.rounds import Round
+from bayes_shaping.analysis.comparison.study import FRESH, Study
+from bayes_shaping.analysis.comparison.wording import labelled_effects
+from bayes_shaping.core import storage
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.results.result import job_folders, locked
+from bayes_shaping.training.job import Job
+
+ROUNDS, FINDINGS, EFFECTS, RUNS, PICTURE = "rounds.json", "comparison.json", "effects.csv", "runs.csv", "verdict.png"
+EFFECT_COLUMNS = ("advice", "verdict", "effect", "low", "high", "final", "final_low", "final_high", "steps_saved")
+
+
+class Log(storage.Stored):
+    """The format of rounds.json."""
+
+    fingerprint: str
+    rounds: list[Round]
+
+    def write(self, directory: Path) -> None:
+        storage.write_json(directory / ROUNDS, self.model_dump())
+
+
+@contextlib.contextmanager
+def claim_for_comparison(directory: Path, job: Job) -> Iterator[Log]:
+    """Lock the folder, and give the rounds that it holds. The budget is no part of the settings, and may grow."""
+    fingerprint = job.model_copy(update={"runs": 1}).fingerprint()
+    with locked(directory):
+        log = Log(format_version=Log.version, fingerprint=fingerprint, rounds=[])
+        if job_folders(directory) or (directory / FINDINGS).exists():
+            earlier = Log.read(directory / ROUNDS) if (directory / ROUNDS).exists() else None
+            if earlier is None or earlier.fingerprint != fingerprint:
+                raise InputError(
+                    f"{directory} holds results of other settings or other code, which are never overwritten. "
+                    "Choose another folder."
+                )
+            log = earlier
+        try:
+            yield log
+        finally:
+            if not job_folders(directory / JOBS):
+                (directory / ROUNDS).unlink(missing_ok=True)
+
+
+def write_findings(directory: Path, found: Findings) -> None:
+    storage.write_json(directory / FINDINGS, found.model_dump())
+
+
+def write_tables(directory: Path, found: Findings, study: Study, seed: int) -> None:
+    _write_csv(directory / EFFECTS, EFFECT_COLUMNS, effect_rows(found))
+    rows = [
+        ["+".join(name for name in found.experts if name in subset), first + i, mean, final]
+        for sample, first in ((study.sample, seed), (study.fresh, seed + FRESH))
+        for subset, scores in sample.items()
+        for i, (mean, final) in enumerate(zip(scores.mean.tolist(), scores.final.tolist(), strict=True))
+    ]
+    _write_csv(directory / RUNS, ("experts", "seed", "mean_test_return", "final_test_return"), rows)
+
+
+def effect_rows(found: Findings) -> list[list[Any]]:
+    return [
+        [label, e.verdict, e.effect, e.low, e.high, e.final.effect, e.final.low, e.final.high, e.steps_saved]
+        for label, e in labelled_effects(found)
+    ]
+
+
+def _write_csv(path: Path, header: Iterable[str], rows: list[list[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *([_inert(row[0]), *row[1:]] for row in rows)])
+    storage.write_text(path, text.getvalue())
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet would take these for formulas."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

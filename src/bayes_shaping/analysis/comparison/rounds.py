@@ -1,0 +1,105 @@
+"""Trains subsets in rounds of more and more seeds, within a budget."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from bayes_shaping.analysis.comparison.design import Batch, Subset
+from bayes_shaping.analysis.comparison.intervals import FEWEST_SEEDS, looks
+from bayes_shaping.analysis.comparison.scores import Sample, Scores, seeds_in
+from bayes_shaping.core import limits
+from bayes_shaping.core.settings import NonNegative, Positive, Settings, Share
+
+Train = Callable[[list[Batch]], list[Scores]]
+
+
+class Budget(Settings):
+    runs: Annotated[int, Field(ge=FEWEST_SEEDS, le=limits.RUNS)]  # of each subset
+    minutes: Positive | None
+    tolerance: Share
+
+
+class Round(BaseModel, allow_inf_nan=False):
+    stage: str
+    start: Annotated[int, Field(ge=0)]  # the seeds of the stage before this round
+    seeds: Annotated[int, Field(ge=1, le=limits.RUNS)]
+    subsets: Annotated[int, Field(ge=1)]
+    seconds: NonNegative = 0.0
+    finished: bool = False
+
+
+class Rounds:
+    """`log` holds every round that was begun. Given it again, they are the same rounds, whatever the clock says."""
+
+    def __init__(self, budget: Budget, train: Train, width: int, log: list[Round], keep: Callable[[], None]) -> None:
+        """A job can train `width` runs at once. `keep` is called whenever the log changes."""
+        self.budget, self.train, self.width, self.log, self.keep = budget, train, width, log, keep
+        self.current: Round | None = None
+        self.runs_to_follow = 0  # after the stage that is training; time is kept for them
+        self._pace: float | None = None  # seconds a run, in the last round
+        self._began: float | None = None
+
+    def samples(self, stage: str, subsets: list[Subset], first_seed: int) -> Iterator[Sample]:
+        """The sample at each look, until the budget is spent. A wide round may hold several looks."""
+        sample: Sample = {}
+        for look in looks(self.budget.runs):
+            while (done := seeds_in(sample)) < look:
+                planned = next((r for r in self.log if (r.stage, r.start) == (stage, done)), None)
+                planned = planned or self._plan(stage, done, len(subsets))
+                if planned is None:
+                    return
+                seeds = range(first_seed + done, first_seed + done + planned.seeds)
+                new = self._train(planned, [Batch(subset, seeds) for subset in subsets])
+                for subset, scores in zip(subsets, new, strict=True):
+                    sample[subset] = Scores.joined([sample[subset], scores]) if done else scores
+            yield {subset: scores.first(look) for subset, scores in sample.items()}
+
+    def seconds(self) -> float:
+        running = 0.0 if (began := self._began) is None else time.monotonic() - began
+        return sum(each.seconds for each in self.log) + running
+
+    def seconds_left(self, runs_done: int | None = None) -> float | None:
+        """If no verdict ends it sooner. `runs_done` are of the current round, by default all. None until one is."""
+        current, began, pace = self.current, self._began, self._pace
+        if pace is None and began is not None and runs_done:
+            pace = (time.monotonic() - began) / runs_done
+        if current is None or pace is None:
+            return None
+        runs_done = current.seeds * current.subsets if runs_done is None else runs_done
+        in_round = pace * (current.seeds * current.subsets - runs_done)
+        in_all = pace * ((self.budget.runs - current.start) * current.subsets - runs_done + self.runs_to_follow)
+        return max(in_round, min(in_all, self._allowed() - self.seconds()))
+
+    def _allowed(self) -> float:
+        return 60 * (self.budget.minutes or float("inf"))
+
+    def _plan(self, stage: str, done: int, subsets: int) -> Round | None:
+        """The round that keeps every core busy, or else the longest for which there is time."""
+        sizes = [look - done for look in looks(self.budget.runs) if look > done]
+        enough = next((size for size in sizes if size >= self.width), sizes[-1])
+        if self._pace is not None:  # the first round always runs: without it there is nothing to say
+            runs = (self._allowed() - self.seconds()) / self._pace - self.runs_to_follow
+            sizes = [size for size in sizes if size * subsets <= runs]
+        if not sizes:
+            return None
+        self.log.append(Round(stage=stage, start=done, seeds=min(enough, sizes[-1]), subsets=subsets))
+        self.keep()
+        return self.log[-1]
+
+    def _train(self, planned: Round, batches: list[Batch]) -> list[Scores]:
+        self.current = planned
+        if planned.finished:  # its jobs are only read
+            scores = self.train(batches)
+        else:
+            self._began = began = time.monotonic()
+            try:
+                scores = self.train(batches)
+                planned.finished = True
+            finally:
+                self._began = None
+                planned.seconds += time.monotonic() - began
+                self.keep()
+        self._pace = max(planned.seconds, 1e-9) / (planned.seeds * planned.subsets)
+        return scores

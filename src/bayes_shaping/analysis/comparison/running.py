@@ -1,0 +1,149 @@
+"""Runs a comparison from start to end: for the command line and Python alike."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bayes_shaping.analysis.comparison import files
+from bayes_shaping.analysis.comparison.design import NONE, Batch, Subset
+from bayes_shaping.analysis.comparison.findings import Curve, Findings
+from bayes_shaping.analysis.comparison.rounds import Budget, Rounds
+from bayes_shaping.analysis.comparison.scores import Scores, seeds_in
+from bayes_shaping.analysis.comparison.study import MEASURING, Study, conduct
+from bayes_shaping.analysis.comparison.wording import report
+from bayes_shaping.analysis.comparison.workers import Worker
+from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.results import console
+from bayes_shaping.results.statistics import mean_and_error
+from bayes_shaping.results.summary import Condition
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_CURVES = 5  # of experts alone
+
+
+class Comparison(Findings):
+    """What `compare` found. `print` gives its table."""
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """The curves and the effects. With no `path`, a pyplot figure, which `plt.show()` shows."""
+        from bayes_shaping.analysis.comparison.picture import draw
+        from bayes_shaping.results.plots import save
+
+        figure = draw(self, on_screen=path is None)
+        if path is not None:
+            save(figure, Path(path))
+        return figure
+
+    def __str__(self) -> str:
+        return report(self)
+
+    def __repr__(self) -> str:
+        verdicts = {name: effect.verdict for name, effect in self.experts.items()}
+        return f"<Comparison on {self.seeds} seeds: overall {self.overall.verdict!r}, experts {verdicts}>"
+
+
+class Runner:
+    """Inside `with`, it owns the worker's folder, if that has one."""
+
+    def __init__(self, worker: Worker, budget: Budget, narrate: bool = False) -> None:
+        """To `narrate` is to print a line after each look, where there is no terminal for a bar."""
+        self.worker, self.job, self.directory, self.narrate = worker, worker.job, worker.directory, narrate
+        if not self.job.expert:
+            raise InputError("There is no advice to compare. Give at least one expert.")
+        self.rounds = Rounds(budget, self._train, worker.width, [], lambda: None)
+        self.condition = self.job.describe()
+        self.notes: list[str] = []
+        self.has_trained = False
+        self._runs_done = 0  # in this round
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> "Runner":
+        if directory := self.directory:
+            log = self._cleanup.enter_context(files.claim_for_comparison(directory, self.job))
+            self.rounds.log, self.rounds.keep = log.rounds, lambda: log.write(directory)
+        self._cleanup.callback(self.worker.close)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def run(self, command_for: Callable[[Subset], str]) -> Comparison:
+        """`command_for` words the command that trains with a subset."""
+        with console.status_bar(self._status):
+            study = conduct(list(self.job.expert), self.job.seed, self.rounds, self._on_look)
+        found = self._findings(study, command_for(study.keep))
+        if self.directory:
+            files.write_tables(self.directory, found, study, self.job.seed)
+            files.write_findings(self.directory, found)
+            found.plot(self.directory / files.PICTURE)
+        for note in found.notes:
+            caution(note)
+        return found
+
+    def _train(self, batches: list[Batch]) -> list[Scores]:
+        self._runs_done, scores = 0, []
+        self.has_trained |= not (self.rounds.current and self.rounds.current.finished)
+        self.worker.start(batches)
+        for batch in batches:
+            result = self.worker.result(batch)
+            scores.append(Scores.of(result))
+            self._runs_done += len(batch.seeds)
+            self.condition["domain"] = result.summary["condition"]["domain"]
+            self.notes = self.notes or result.summary["notes"]  # the other jobs' would differ only in their counts
+        return scores
+
+    def _on_look(self, study: Study) -> None:
+        if not self.has_trained:  # the folder already holds a later look
+            return
+        if self.directory:
+            files.write_findings(self.directory, self._findings(study, ""))
+        if self.narrate and not console.has_terminal() and (unsettled := study.unsettled()):
+            left = console.duration(self.rounds.seconds_left() or 0)
+            verdicts = f"{unsettled} of {len(study.experts) + 1} verdicts open"
+            print(f"{seeds_in(study.sample)} seeds: {verdicts}, at most about {left} left", file=sys.stderr, flush=True)
+
+    def _status(self) -> tuple[str, int, int, str]:
+        if not (current := self.rounds.current):
+            return "Starting", 0, 1, ""
+        total = current.seeds * current.subsets
+        done = min(self._runs_done + self.worker.runs_done(), total)
+        left = self.rounds.seconds_left(done)
+        stage = "Seeds" if current.stage == MEASURING else "Fresh seeds"
+        title = f"{stage} {current.start + 1}–{current.start + current.seeds}"
+        return title, done, total, "runs" if left is None else f"runs, at most about {console.duration(left)} left"
+
+    def _findings(self, study: Study, command: str) -> Comparison:
+        names = list(self.job.expert)
+        largest = set(sorted(names, key=lambda name: -abs(study.experts[name].effect))[:MOST_CURVES])
+        drawn = [frozenset(names), NONE, *(frozenset([name]) for name in names if name in largest)]
+        curves = {subset: study.sample[subset] for subset in drawn}
+        if kept := study.sample.get(study.keep) or study.fresh.get(study.keep):
+            curves[study.keep] = kept
+        return Comparison(
+            format_version=Comparison.version,
+            condition=Condition(**self.condition),
+            overall=study.overall,
+            experts=study.experts,
+            keep=[name for name in names if name in study.keep],
+            confirmation=study.confirmation,
+            command=command,
+            stopped=study.stopped,
+            seeds=seeds_in(study.sample),
+            subsets=len(study.sample),
+            runs=sum(len(sample) * seeds_in(sample) for sample in (study.sample, study.fresh)),
+            seconds=self.rounds.seconds(),
+            axis="episode" if self.job.episodes else "step",
+            curves=[self._curve(subset, scores) for subset, scores in curves.items()],
+            notes=self.notes,
+            settings=self.job.settings() | self.rounds.budget.model_dump(),
+        )
+
+    def _curve(self, subset: Subset, scores: Scores) -> Curve:
+        mean, error = mean_and_error(scores.curve)
+        at = (scores.points if self.job.episodes else scores.steps).mean(0)
+        names = [name for name in self.job.expert if name in subset]
+        return Curve(experts=names, at=at.tolist(), mean=mean.tolist(), error=error.tolist())
