@@ -3,9 +3,9 @@ defaults:
   - config
   - _self_
 
-runs: 128  # the most runs of each subset of the experts
+runs: 192  # the most runs of each subset of the experts
 minutes: 5  # no round begins that is expected to end after this, except the first; null: no limit
-tolerance: 0.01  # an effect is not pursued once it is known to be under this share of the curves' range
+tolerance: 0.005  # an effect is not pursued once it is known to be under this share of the curves' range
 
 hydra:
   mode: MULTIRUN  # which is how Hydra lends its launchers

@@ -21,9 +21,9 @@ def compare(
     experts: Experts = None,
     learner: Choice | None = None,
     *,
-    runs: int = 128,
+    runs: int = 192,
     minutes: float | None = 5,
-    tolerance: float = 0.01,
+    tolerance: float = 0.005,
     output: str | Path | None = None,
     **settings: Any,
 ) -> Comparison:

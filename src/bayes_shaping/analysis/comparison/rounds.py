@@ -11,8 +11,10 @@ from bayes_shaping.analysis.comparison.intervals import FEWEST_SEEDS, looks
 from bayes_shaping.analysis.comparison.scores import Sample, Scores, seeds_in
 from bayes_shaping.core import limits
 from bayes_shaping.core.settings import NonNegative, Positive, Settings, Share
+from bayes_shaping.training.interruptions import every
 
 Train = Callable[[list[Batch]], list[Scores]]
+KEEP_SECONDS = 5  # how much of its clock a comparison forgets when it is killed
 
 
 class Budget(Settings):
@@ -39,7 +41,7 @@ class Rounds:
         self.current: Round | None = None
         self.runs_to_follow = 0  # after the stage that is training; time is kept for them
         self._pace: float | None = None  # seconds a run, in the last round
-        self._began: float | None = None
+        self._noted: float | None = None  # while a round trains: when its time was last added to the log
 
     def samples(self, stage: str, subsets: list[Subset], first_seed: int) -> Iterator[Sample]:
         """The sample at each look, until the budget is spent. A wide round may hold several looks."""
@@ -57,20 +59,27 @@ class Rounds:
             yield {subset: scores.first(look) for subset, scores in sample.items()}
 
     def seconds(self) -> float:
-        running = 0.0 if (began := self._began) is None else time.monotonic() - began
+        """Of all the rounds, also those of earlier commands."""
+        running = 0.0 if (noted := self._noted) is None else time.monotonic() - noted
         return sum(each.seconds for each in self.log) + running
 
     def seconds_left(self, runs_done: int | None = None) -> float | None:
         """If no verdict ends it sooner. `runs_done` are of the current round, by default all. None until one is."""
-        current, began, pace = self.current, self._began, self._pace
-        if pace is None and began is not None and runs_done:
-            pace = (time.monotonic() - began) / runs_done
+        current, pace = self.current, self._pace
+        if pace is None and runs_done:  # in the first round
+            pace = self.seconds() / runs_done
         if current is None or pace is None:
             return None
         runs_done = current.seeds * current.subsets if runs_done is None else runs_done
         in_round = pace * (current.seeds * current.subsets - runs_done)
         in_all = pace * ((self.budget.runs - current.start) * current.subsets - runs_done + self.runs_to_follow)
         return max(in_round, min(in_all, self._allowed() - self.seconds()))
+
+    def _note_time(self) -> None:
+        assert self.current and self._noted is not None
+        before, self._noted = self._noted, time.monotonic()
+        self.current.seconds += self._noted - before
+        self.keep()
 
     def _allowed(self) -> float:
         return 60 * (self.budget.minutes or float("inf"))
@@ -93,13 +102,13 @@ class Rounds:
         if planned.finished:  # its jobs are only read
             scores = self.train(batches)
         else:
-            self._began = began = time.monotonic()
+            self._noted = time.monotonic()
             try:
-                scores = self.train(batches)
+                with every(KEEP_SECONDS, self._note_time):
+                    scores = self.train(batches)
                 planned.finished = True
             finally:
-                self._began = None
-                planned.seconds += time.monotonic() - began
-                self.keep()
+                self._note_time()
+                self._noted = None
         self._pace = max(planned.seconds, 1e-9) / (planned.seeds * planned.subsets)
         return scores
