@@ -15,10 +15,19 @@ from bayes_shaping.core.config import choices, defaults
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_A_PERSON = re.compile(r"bayes-shaping (advise|dashboard$|record (domain=\S+ )?--|watch (?!.*--gif))|presses=")
 TESTED_ELSEWHERE = re.compile(r"experiment=|hydra/launcher|--config-dir")
+SMALL = {
+    "train": ["episodes=3", "runs=1", "logger=none"],
+    "compare": ["episodes=3", "runs=4", "logger=none"],
+    "watch": ["--frames", 5],
+}
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def verdicts(report):
+    return re.findall(r"^ \w.*? (?:helps|harms|unclear) |^Keep .*?\.", report, re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [*PAGES, *sorted((ROOT / "examples").glob("*.py"))], ids=lambda page: page.name)
@@ -29,7 +38,10 @@ def test_a_page_runs(page, cli, tmp_path):
         line = line.partition("  #")[0].strip().replace("python train.py", "bayes-shaping train")
         if line.startswith("bayes-shaping") and not (NEEDS_A_PERSON.search(line) or TESTED_ELSEWHERE.search(line)):
             words = shlex.split(line)[1:]
-            cli(*words, *{"train": ["episodes=3", "runs=1", "logger=none"], "watch": ["--frames", 5]}.get(words[0], []))
+            if (page.name, words[0]) == ("README.md", "compare"):
+                assert verdicts(cli(*words, "logger=none")) == verdicts(page.read_text()) != []
+            else:
+                cli(*words, *SMALL.get(words[0], []))
     namespace = {}
     for code in blocks(page, "python") if page.suffix == ".md" else []:
         if not code.startswith("# file: "):
