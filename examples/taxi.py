@@ -1,6 +1,6 @@
 """Good, partial and misleading advice for Taxi-v4, in units that nobody scaled.
 
-python train.py domain=gym domain.id=Taxi-v4 episodes=1000 runs=10 \\
+bayes-shaping compare domain=gym domain.id=Taxi-v4 episodes=1000 \\
     +expert.route.function=examples/taxi.py:route \\
     +expert.aboard.function=examples/taxi.py:aboard \\
     +expert.centre.function=examples/taxi.py:centre

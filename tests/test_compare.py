@@ -96,6 +96,18 @@ def test_peeking_at_ordinary_intervals_would_not_do(monkeypatch):
     assert misses("normal", 0) > 20
 
 
+@pytest.mark.parametrize(("unseen", "holds"), [(intervals.UNSEEN, True), (0, False)])
+def test_intervals_allow_for_advice_that_fails_too_rarely_to_be_seen(unseen, holds, monkeypatch):
+    monkeypatch.setattr(intervals, "UNSEEN", unseen)
+    rng = np.random.default_rng(0)
+
+    def score(subset, seeds):
+        return len(subset) * (rng.random(len(seeds)) < 0.9) + 0.01 * rng.normal(size=len(seeds))
+
+    found = [simulate(["a"], score)[0].overall for _ in range(100)]
+    assert (sum(each.low <= 0.9 <= each.high for each in found) >= 95) == holds
+
+
 def test_all_the_looks_together_spend_no_more_than_the_stated_error():
     assert intervals.looks(50) == [4, 6, 8, 12, 16, 24, 32, 48, 50]
     assert 0.049 < sum(map(intervals.error_at, intervals.looks(100_000))) < 0.05
@@ -204,13 +216,13 @@ def test_the_ends_of_an_interval_show_their_side_of_zero():
     assert wording.interval(Estimate(effect=50, low=0.04, high=99.96)) == "+50.00 [+0.04, +99.96]"
 
 
-@pytest.mark.parametrize("prior", ["posterior.prior=[2,3,4]", "+posterior.prior={opt:2,neg:3,good:4}"])
+@pytest.mark.parametrize("prior", ["posterior.prior=[3,2]", "+posterior.prior={opt:2}"])
 def test_the_printed_command_trains_what_was_kept(cli, prior):
-    printed = cli("compare", "expert=[opt,neg,good]", prior, "runs=24", *QUICK)
-    assert "Keep opt and good. Confirmed" in printed
+    printed = cli("compare", "expert=[neg,opt]", prior, "runs=8", *QUICK)
+    assert "Keep opt. Confirmed" in printed
     cli(*shlex.split(re.search("bayes-shaping (train .*)", printed)[1]), "hydra.run.dir=kept")
-    kept, (job,) = bayes_shaping.load("kept"), Path("out/jobs").glob("good+opt-*/seeds_0-3")
-    assert kept.summary["settings"]["posterior"]["prior"] == [2, 4] and list(kept.weights) == ["opt", "good"]
+    kept, (job,) = bayes_shaping.load("kept"), Path("out/jobs").glob("opt-*/seeds_0-3")
+    assert kept.summary["settings"]["posterior"]["prior"] == [2] and list(kept.weights) == ["opt"]
     assert (kept.curves()[0] == bayes_shaping.load(job).curves()[0]).all()
 
 

@@ -53,7 +53,7 @@ def run_comparison(sweeper: Any, arguments: list[str]) -> None:
     again = f"repeat the command with hydra.run.dir={shlex.quote(shown(directory))}"
     with Runner(worker, budget, narrate=True) as runner:
         if runner.rounds.log:
-            print(f"The runs in {shown(directory)} are reused. {UNCHECKED}", file=sys.stderr)
+            print(f"The comparison in {shown(directory)} reuses its runs. {UNCHECKED}", file=sys.stderr)
         try:
             found = runner.run(lambda keep: _train_command(sweeper, arguments, job, keep))
         except BaseException:

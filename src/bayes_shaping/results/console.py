@@ -65,7 +65,7 @@ def status_bar(status: Callable[[], tuple[str, int, int, str]]) -> Iterator[None
         yield
         return
     title, remark = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[remark]}"))
-    columns = title, BarColumn(20), MofNCompleteColumn(), remark
+    columns = title, BarColumn(20), MofNCompleteColumn(), remark, TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("", remark="")
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.optimize import isotonic_regression
 
 from bayes_shaping.analysis.comparison.design import NONE, Pair, Subset, pairs
 from bayes_shaping.analysis.comparison.intervals import paired_interval
@@ -65,14 +66,19 @@ def measure_all(sample: Sample, names: list[str], tolerance: float) -> tuple[Eff
 
 
 def worth_keeping(sample: Sample, overall: Effect, experts: dict[str, Effect]) -> Subset:
-    """The experts that help, unless another subset was clearly better. The choice is tested on fresh seeds."""
+    """The experts that help, or the part of them that did best. The choice is still to be tested on fresh seeds."""
     kept = frozenset(name for name, effect in experts.items() if effect.verdict == "helps")
     if not kept and overall.verdict == "helps":  # the credit is not yet shared out
         kept = frozenset(name for name, effect in experts.items() if effect.verdict != "harms")
-    best = max(sample, key=lambda subset: (sample[subset].mean.mean(), -len(subset)))
-    if kept in sample and _estimate(sample[best].mean, sample[kept].mean).verdict == "helps":
-        return best
-    return kept
+    if kept not in sample:
+        return kept
+
+    def merit(subset: Subset) -> tuple[float, int]:
+        return sample[subset].mean.mean(), -len(subset)
+
+    # Experts that help on average may do better apart. Advice that was not shown to help needs a clear lead.
+    kept, best = max((subset for subset in sample if subset <= kept), key=merit), max(sample, key=merit)
+    return best if _estimate(sample[best].mean, sample[kept].mean).verdict == "helps" else kept
 
 
 def _estimate(advised: Array, unadvised: Array) -> Estimate:
@@ -80,14 +86,18 @@ def _estimate(advised: Array, unadvised: Array) -> Estimate:
     return Estimate(effect=effect, low=low, high=high)
 
 
+def _rising(scores: Scores) -> Array:
+    """The nearest curve to the mean that never falls, so that a lucky test does not count as having learned."""
+    return isotonic_regression(scores.curve.mean(0)).x
+
+
 def _target(unadvised: Scores) -> float | None:
-    first, final = unadvised.curve[:, 0].mean(), unadvised.final.mean()
+    first, final = _rising(unadvised)[0], unadvised.final.mean()
     return float(first + NEARLY * (final - first)) if final > first else None
 
 
 def _steps_to(target: float | None, scores: Scores) -> float | None:
-    """The training steps until the mean curve first reaches the target."""
     if target is None:
         return None
-    reached = np.flatnonzero(scores.curve.mean(0) >= target)
+    reached = np.flatnonzero(_rising(scores) >= target)
     return float(scores.steps[:, reached[0]].mean()) if len(reached) else None

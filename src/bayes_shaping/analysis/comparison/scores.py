@@ -9,7 +9,7 @@ from bayes_shaping.analysis.comparison.design import Subset
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.results.result import Result
 
-MOST_POINTS = 100  # longer curves are averaged in blocks
+MOST_POINTS = 60  # longer curves are averaged in blocks
 
 
 class Scores(NamedTuple):

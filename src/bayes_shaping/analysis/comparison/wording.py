@@ -84,6 +84,9 @@ def _remarks(found: Findings) -> list[str]:
         lines.append(f"No seed's score was changed by {_listed(same)}.")
     if small := [name for name, effect in unclear.items() if effect.negligible and not effect.identical]:
         lines.append(f"Any effect of {_listed(small)} is within the tolerance.")
+    helpful = [name for name, effect in found.experts.items() if effect.verdict == "helps"]
+    if spare := [name for name in helpful if name not in found.keep]:
+        lines.append(f"Helpful on average, but not in the subset that did best: {_listed(spare)}.")
     if found.stopped in ("runs", "minutes"):
         lines.append(f"A larger `{found.stopped}` may settle what is unclear.")
     return lines
