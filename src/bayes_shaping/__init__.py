@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bayes_shaping.core.errors import ExpertError, InputError
     from bayes_shaping.experts.saved import load_agent
     from bayes_shaping.results.result import Result, load
-    from bayes_shaping.shaping.wrappers import ShapedReward, VectorShapedReward
+    from bayes_shaping.shaping.wrappers import AskInside, ShapedReward, VectorShapedReward
 
 _HOMES = {
     "analysis.comparison.running": ("Comparison",),
@@ -21,9 +21,9 @@ _HOMES = {
     "core.errors": ("ExpertError", "InputError"),
     "experts.saved": ("load_agent",),
     "results.result": ("Result", "load"),
-    "shaping.wrappers": ("ShapedReward", "VectorShapedReward"),
+    "shaping.wrappers": ("AskInside", "ShapedReward", "VectorShapedReward"),
 }
-__all__ = ["Comparison", "ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
+__all__ = ["AskInside", "Comparison", "ExpertError", "InputError", "Result", "ShapedReward", "VectorShapedReward"]
 __all__ += ["check", "compare", "load", "load_agent", "train"]
 
 
