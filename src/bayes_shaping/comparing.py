@@ -7,7 +7,7 @@ from typing import Any
 from bayes_shaping.analysis.comparison.design import Subset, with_experts
 from bayes_shaping.analysis.comparison.rounds import Budget
 from bayes_shaping.analysis.comparison.running import Comparison, Runner
-from bayes_shaping.analysis.comparison.workers import Worker
+from bayes_shaping.analysis.comparison.worker import Worker
 from bayes_shaping.api import make_job
 from bayes_shaping.core.settings import Choice
 from bayes_shaping.experts.kinds import Experts

@@ -17,7 +17,7 @@ from bayes_shaping.analysis.comparison.design import JOBS, Batch, Subset, with_e
 from bayes_shaping.analysis.comparison.rounds import Budget
 from bayes_shaping.analysis.comparison.running import Runner
 from bayes_shaping.analysis.comparison.tracking import log_comparison
-from bayes_shaping.analysis.comparison.workers import Worker
+from bayes_shaping.analysis.comparison.worker import Worker
 from bayes_shaping.commands.jobs import Outcome, shown
 from bayes_shaping.commands.launchers import failures_of, is_in_process, launch, threads_for_each_job
 from bayes_shaping.commands.overrides import job_of, tidy
@@ -85,7 +85,7 @@ class Launched(Worker):
             name, cause = failures[0]
             raise InputError(f"{len(failures)} of the jobs failed, first {name}: {cause}")
 
-    def runs_done(self) -> int:
+    def runs_done(self) -> float:
         return sum(len(batch.seeds) for batch in self._launched if (self.root / batch.folder() / SUMMARY).exists())
 
     def _is_finished(self, batch: Batch) -> bool:

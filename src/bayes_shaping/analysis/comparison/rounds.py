@@ -63,7 +63,7 @@ class Rounds:
         running = 0.0 if (noted := self._noted) is None else time.monotonic() - noted
         return sum(each.seconds for each in self.log) + running
 
-    def seconds_left(self, runs_done: int | None = None) -> float | None:
+    def seconds_left(self, runs_done: float | None = None) -> float | None:
         """If no verdict ends it sooner. `runs_done` are of the current round, by default all. None until one is."""
         current, pace = self.current, self._pace
         if pace is None and runs_done:  # in the first round

@@ -13,7 +13,7 @@ from bayes_shaping.analysis.comparison.rounds import Budget, Rounds
 from bayes_shaping.analysis.comparison.scores import Scores, seeds_in
 from bayes_shaping.analysis.comparison.study import MEASURING, Study, conduct
 from bayes_shaping.analysis.comparison.wording import report
-from bayes_shaping.analysis.comparison.workers import Worker
+from bayes_shaping.analysis.comparison.worker import Worker
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results import console
 from bayes_shaping.results.statistics import mean_and_error
@@ -114,7 +114,7 @@ class Runner:
         left = self.rounds.seconds_left(done)
         stage = "Seeds" if current.stage == MEASURING else "Fresh seeds"
         title = f"{stage} {current.start + 1}–{current.start + current.seeds}"
-        return title, done, total, "runs" if left is None else f"runs, at most about {console.duration(left)} left"
+        return title, int(done), total, "runs" if left is None else f"runs, at most about {console.duration(left)} left"
 
     def _findings(self, study: Study, command: str) -> Comparison:
         names = list(self.job.expert)

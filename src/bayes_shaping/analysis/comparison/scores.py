@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_shaping.analysis.comparison.design import Subset
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
 from bayes_shaping.results.result import Result
 
 MOST_POINTS = 60  # longer curves are averaged in blocks
@@ -23,8 +24,9 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        returns = result.curves("test_return")
-        steps = result.curves("train_steps").cumsum(1)
+        returns, steps = result.curves("test_return"), result.steps_at_points()
+        if np.isnan(returns).any():
+            raise InputError("A run ended before its first test. Train for longer, or lower test_every.")
         count = returns.shape[1]
         edges = np.linspace(0, count, min(count, MOST_POINTS) + 1).round().astype(int)
         curve = np.add.reduceat(returns, edges[:-1], axis=1) / np.diff(edges)

@@ -47,10 +47,10 @@ class Worker:
         finally:
             self._trainer = None
 
-    def runs_done(self) -> int:
-        """Of those whose results have not been handed over yet."""
+    def runs_done(self) -> float:
+        """Of those whose results have not been handed over yet, counting parts of runs."""
         trainer = self._trainer
-        return sum(record.finished for record in list(trainer.records.values())) if trainer else 0
+        return trainer.budget_spent() / (self.job.episodes or self.job.steps or 1) if trainer else 0
 
     def close(self) -> None:
         self._cleanup.close()
