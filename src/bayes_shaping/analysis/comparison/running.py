@@ -101,8 +101,9 @@ class Runner:
             return
         if self.directory:
             files.write_findings(self.directory, self._findings(study, ""))
-        if self.narrate and not console.has_terminal() and (unsettled := study.unsettled()):
-            left = console.duration(self.rounds.seconds_left() or 0)
+        unsettled, seconds = study.unsettled(), self.rounds.seconds_left()
+        if self.narrate and unsettled and seconds and not console.has_terminal():
+            left = console.duration(seconds)
             verdicts = f"{unsettled} of {len(study.experts) + 1} verdicts open"
             print(f"{seeds_in(study.sample)} seeds: {verdicts}, at most about {left} left", file=sys.stderr, flush=True)
 
