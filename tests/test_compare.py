@@ -141,6 +141,11 @@ def test_real_effects_are_those_that_train_gives():
     assert found.overall.final.effect == pytest.approx(np.mean((scores[0] - scores[1])[:, -6:]))
 
 
+def test_a_budget_in_steps_with_rare_tests_is_drawn_against_steps():
+    found = bayes_shaping.compare("gridworld", ["opt"], steps=10_000, test_every=3, runs=8, threads=1)
+    assert (found.overall.verdict, found.axis, found.curves[0].at[-1]) == ("helps", "step", 10_000)
+
+
 def test_steps_saved_are_those_to_nearly_the_final_score_without_advice():
     def rising(curve):
         curves, steps = np.tile(curve, (4, 1)), np.tile([100, 200, 300, 400], (4, 1))
