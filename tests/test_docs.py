@@ -21,6 +21,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def verdicts(report):
+    return re.findall(r"^ \w.*? (?:helps|harms|unclear) |^Keep .*?\.", report, re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", [*PAGES, *sorted((ROOT / "examples").glob("*.py"))], ids=lambda page: page.name)
 def test_a_page_runs(page, cli, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -32,7 +36,11 @@ def test_a_page_runs(page, cli, tmp_path):
             small = (
                 ["steps=100", "learner.copies=2", "domain.max_steps=20"] if "learner=ppo" in words else ["episodes=3"]
             )
-            cli(*words, *{"train": [*small, "runs=1", "logger=none"], "watch": ["--frames", 5]}.get(words[0], []))
+            extra = {"train": [*small, "runs=1", "logger=none"], "compare": [*small, "runs=4", "logger=none"]}
+            if (page.name, words[0]) == ("README.md", "compare"):
+                assert verdicts(cli(*words, "logger=none")) == verdicts(page.read_text()) != []
+            else:
+                cli(*words, *{**extra, "watch": ["--frames", 5]}.get(words[0], []))
     namespace = {}
     for code in blocks(page, "python") if page.suffix == ".md" else []:
         if not code.startswith("# file: "):
