@@ -88,8 +88,8 @@ def test_ctrl_c_keeps_the_episodes_and_the_agent_and_the_same_call_goes_on(learn
 
 
 def test_a_job_interrupted_twice_never_trains_a_finished_run_again(tmp_path):
-    first = stopped(6000, ctrl_c, cartpole, episodes=10, runs=30, output=tmp_path)
-    second = stopped(2000, ctrl_c, cartpole, episodes=10, runs=30, output=tmp_path)
+    first = stopped(6000, ctrl_c, cartpole, episodes=10, runs=30, threads=1, output=tmp_path)
+    second = stopped(2000, ctrl_c, cartpole, episodes=10, runs=30, threads=1, output=tmp_path)
     assert 5 < first.summary["runs"] < second.summary["runs"] < 30
     assert train(cartpole, episodes=10, runs=30, output=tmp_path).episodes.equals(
         train(cartpole, episodes=10, runs=30).episodes
@@ -174,7 +174,7 @@ def test_sigterm_keeps_the_work_and_plot_draws_a_job_in_training(tmp_path, cli):
 
 KILLED = """
 import os, signal, sys, time, pathlib, numpy as np, bayes_shaping
-from bayes_shaping import checkpoints, trainer
+from bayes_shaping.training import checkpoints, trainer
 job = {
     "q": dict(task="gridworld", experts=["neg", "rand"], episodes=4000, runs=40),
     "dqn": dict(task={"name": "cartpole", "stop_after": 0}, learner="dqn", episodes=300, runs=20),
