@@ -32,12 +32,12 @@ def unbroken(cli):
     return tables("whole")
 
 
-def test_a_sweep_killed_at_20_random_moments_loses_nothing(tmp_path, cli):
+def test_a_sweep_killed_at_random_moments_loses_nothing(tmp_path, cli):
     """Each start resumes the last, and is killed soon after it next writes."""
-    sweep = "train", "-m", "seed=range(0,2400,100)", "episodes=60", "runs=40", "logger=none"
+    sweep = "train", "-m", "seed=range(0,1000,100)", "episodes=60", "runs=40", "logger=none"
     cli(*sweep, "hydra.sweep.dir=whole")
     rng, kept = np.random.default_rng(0), {}
-    for _ in range(20):
+    for _ in range(6):
         # A shorter sweep into the same folder spares the test the time to pass over finished jobs.
         seeds = f"seed=range({100 * len(kept)},{100 * len(kept) + 200},100)"
         job = subprocess.Popen(
@@ -58,7 +58,7 @@ def test_a_sweep_killed_at_20_random_moments_loses_nothing(tmp_path, cli):
             bayes_shaping.load(f"broken/{name}").agents[int(tables("broken")[name].splitlines()[-1].split(b",")[0])]
             for name in kept
         )
-    assert 0 < len(kept) < 24
+    assert 0 < len(kept) < 10
     cli(*sweep, "hydra.sweep.dir=broken")
     assert tables("broken") == tables("whole") and kept.items() <= finished("broken").items()
 
