@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.task import Task
 from bayes_shaping.experts.saved import SavedAgent
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training.checkpoints import Record
+from bayes_shaping.training.job import Job
 from bayes_shaping.training.ledger import SCORES
 from bayes_shaping.training.trainer import Trainer
 
@@ -21,7 +23,20 @@ WHOLE = ("seed", "episode", "train_steps", "test_steps")
 
 def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str, Any]:
     """All that `collect` needs to know of a job, as JSON."""
-    job, task, maker = trainer.job, trainer.task, trainer.maker
+    maker = trainer.maker
+    names = maker.potentials.names, maker.advisers.names
+    return header_for(trainer.job, trainer.task, *names, maker.about_agents, command, fingerprint)
+
+
+def header_for(
+    job: Job,
+    task: Task,
+    potentials: list[str],
+    advisers: list[str],
+    agent: dict[str, Any],
+    command: str,
+    fingerprint: str,
+) -> dict[str, Any]:
     return {
         "summary": {
             "command": command,
@@ -35,9 +50,9 @@ def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str
             "settings": job.settings(),
         },
         "reports": job.posterior.reports,
-        "potentials": maker.potentials.names,
-        "advisers": maker.advisers.names,
-        "agent": maker.about_agents,
+        "potentials": potentials,
+        "advisers": advisers,
+        "agent": agent,
         "cap": task.max_steps if task.is_capped else None,
     }
 

@@ -25,6 +25,7 @@ PALETTE = (BLUE, GREEN, ORANGE, RED, PINK, SKY, "#332288", "#999933")
 FIXED_COLOURS = {"opt": BLUE, "net": BLUE, "good": GREEN, "guess": GREEN, "rand": ORANGE, "neg": RED}
 FIXED_COLOURS |= {"zero": GREY, "no advice": GREY, "all five": "black", "together": "black"}
 SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Return of the test episode"}
+SCORE_LABELS |= {"train_return": "Return of the training episode"}
 MOST_DRAWN, MOST_EXPERTS = 500, 12
 
 

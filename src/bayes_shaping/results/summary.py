@@ -31,7 +31,7 @@ class Summary(storage.Stored):
     runs: Annotated[int, Field(ge=1)]
     episodes: Annotated[int, Field(ge=1)]
     rows: Annotated[int, Field(ge=1)]
-    score: Literal["test_return", "test_steps"]
+    score: Literal["test_return", "test_steps", "train_return"]
     experts: list[str]
     final: dict[str, float | None]
     fingerprint: str
