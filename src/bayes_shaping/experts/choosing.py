@@ -9,17 +9,19 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.boundary import read_mask
 from bayes_shaping.core.errors import InputError
 
+_OF_POLICIES = {"value_scale", "choices", "action_centre"}  # arrays that a learner of Q does not save
+
 
 class Chooser:
     """From a saved agent's `about` and arrays."""
 
     def __init__(self, about: dict[str, Any], arrays: dict[str, Array]) -> None:
-        self.arrays, self.is_policy, self.about = arrays, "value_scale" in arrays, about
+        self.arrays, self.is_policy, self.about = arrays, bool(_OF_POLICIES & arrays.keys()), about
         self.options = about.get("action_values") or [about["actions"]]  # of each dimension
-        self.is_continuous = "log_std" in arrays
+        self.is_continuous = "action_centre" in arrays
         self.by_dimension = "choices" in arrays and len(arrays["choices"]) > 1
         self.outputs = (
-            len(arrays["log_std"])
+            len(arrays["action_centre"])
             if self.is_continuous
             else sum(self.options)
             if self.by_dimension

@@ -15,6 +15,7 @@ from bayes_shaping.core.inputs import Inputs
 from bayes_shaping.core.neighbours import Neighbours, make_neighbours
 from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
 from bayes_shaping.experts.base import Formula
+from bayes_shaping.experts.baselines import RECIPE, BaselinesModel
 
 
 class Model(Formula):
@@ -123,18 +124,19 @@ def is_users_module(arrays: dict[str, Array]) -> bool:
 def make_model(arrays: dict[str, Array], actions: int, image: Any, source: str) -> Any:
     if is_users_module(arrays):
         raise InputError(
-            "This agent is a torch module of your own. Load its arrays named module_* with load_state_dict, "
+            "This agent is a torch module of your own, or needs a history of observations. "
+            "Load its arrays named module_* with load_state_dict, "
             "and use the module itself."
         )
     try:
         with np.errstate(all="ignore"):
-            return (
-                _table(arrays, actions)
-                if "q" in arrays
-                else ImageModel(arrays, actions, image)
-                if image
-                else _network(arrays, actions)
-            )
+            if RECIPE in arrays:
+                return BaselinesModel(arrays, actions)
+            if "q" in arrays:
+                return _table(arrays, actions)
+            return ImageModel(arrays, actions, image) if image else _network(arrays, actions)
+    except InputError:
+        raise
     except (KeyError, ValueError, IndexError, TypeError, RuntimeError) as error:
         raise storage.damaged(source, f"it has no array {error}" if type(error) is KeyError else error) from error
 

@@ -16,9 +16,9 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Playable, Task
-from bayes_shaping.experts.base import formula_value
+from bayes_shaping.experts.base import Formula, formula_value
 from bayes_shaping.experts.choosing import Chooser
-from bayes_shaping.experts.models import ImageModel, is_users_module, make_model
+from bayes_shaping.experts.models import is_users_module, make_model
 
 _evaluating = threading.RLock()  # a model works in arrays of its own
 
@@ -42,7 +42,7 @@ class SavedAgent:
     arrays: dict[str, Array]
 
     def act(self, observation: Any, mask: Any = None) -> Any:
-        """The greedy action. PPO's is as the task takes it.
+        """The greedy action. A policy network's is as the task takes it.
 
         A learner of Q gives its place in the task's list of actions, which for `Discrete(n)` is the action itself.
         """
@@ -108,7 +108,7 @@ class SavedAgent:
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., float]:
-        if isinstance(self.model, ImageModel):
+        if not isinstance(self.model, Formula):
             return lambda arguments: self.model.value(*arguments)
         return bind(formula_value, self.model, np.zeros(0))
 

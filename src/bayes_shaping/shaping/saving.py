@@ -24,17 +24,25 @@ def _state(shaper: Shaper) -> dict[str, Array]:
     return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
 
 
-def save_posterior(shaper: Shaper, path: Path) -> None:
+def posterior_as_json(shaper: Shaper) -> dict[str, Any]:
     about = {"format_version": SavedPosterior.version, "posterior": shaper.posterior.name, "experts": shaper.names}
-    storage.write_json(path, {**about, "state": {name: array.tolist() for name, array in _state(shaper).items()}})
+    return {**about, "state": {name: array.tolist() for name, array in _state(shaper).items()}}
+
+
+def save_posterior(shaper: Shaper, path: Path) -> None:
+    storage.write_json(path, posterior_as_json(shaper))
 
 
 def load_posterior(shaper: Shaper, path: Path) -> None:
-    saved, state = SavedPosterior.read(path), _state(shaper)
+    restore_posterior(shaper, SavedPosterior.read(path), path)
+
+
+def restore_posterior(shaper: Shaper, saved: SavedPosterior, path: Path) -> None:
+    state = _state(shaper)
     if (saved.posterior, saved.experts) != (shaper.posterior.name, shaper.names):
         raise InputError(
             f"{path} holds posterior={saved.posterior} for the experts {saved.experts}, "
-            f"and this wrapper has posterior={shaper.posterior.name} for {shaper.names}."
+            f"and not posterior={shaper.posterior.name} for {shaper.names}."
         )
     for name, array in state.items():
         if not _is_possible(saved.state.get(name), name, array, shaper.belief):

@@ -3,20 +3,22 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.links import bind, fetch
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.spaces import has_fixed_size
 from bayes_shaping.core.task import View
-from bayes_shaping.experts.panel import Potentials
-from bayes_shaping.posteriors.base import WINDOW, Posterior, make_trajectory
-from bayes_shaping.shaping.stream import Held, Stream
+from bayes_shaping.experts.panel import Panel, Potentials
+from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, make_trajectory
+from bayes_shaping.shaping.stream import Held, Stream, shaping
 
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 
@@ -30,6 +32,10 @@ class Shaper:
         self.belief = posterior.believe(self.names, self.task, rng)
         self.channels = 1 + len(self.belief.coefficients) if protocol.reweight and self.belief.changes() else 1
         self.streams: list[Stream] = []
+
+    def keep_terms(self) -> None:
+        """Streams added from now on split their shaping by feature, even where the weights are fixed."""
+        self.channels = 1 + len(self.belief.coefficients)
 
     def add_stream(self, view: View, calls_back: bool) -> Stream:
         """Unless it `calls_back` to Python's experts, their answers are put in `experts.given` before each step."""
@@ -63,12 +69,45 @@ class Shaper:
             return [None] * count
         return self.potentials.ask_about_batch(batch, count, experts, np.zeros((count, len(self.names))), [])
 
+    def terms_of(self, left: Any, reached: Any, terminal: Array) -> Array:
+        """[step, feature]: the shaping of a batch of steps that no stream took, such as relabelled ones."""
+        after, going_on = np.zeros((len(terminal), len(self.belief.coefficients))), ~terminal
+        before = self._features(left, len(terminal))
+        if going_on.any():  # experts are never asked about a terminal state
+            after[going_on] = self._features(_rows(reached, going_on), int(going_on.sum()))
+        return shaping(before, after, self.task.gamma)
+
+    def _features(self, batch: Any, count: int) -> Array:
+        potentials, vectors = self.potentials, self.task.coordinates.encode_batch(batch, count)
+        given = np.zeros((count, len(self.names)))
+        potentials.ask_about_batch(batch, count, potentials.python, given, [{}] * count)
+        features = np.zeros((count, len(self.belief.coefficients)))
+        self._fill_features(np.ascontiguousarray(vectors), given, features)
+        return features
+
+    @functools.cached_property
+    def _fill_features(self) -> Callable[[Array, Array, Array], None]:
+        panel = self.potentials.panel(SimpleNamespace(observation="in a replayed step"), self.rng, 1, False)
+        rows = np.zeros((2, 2))
+        return functools.partial(compile_for(_features_of, panel, self.belief, rows, rows, rows), panel, self.belief)
+
     def report(self) -> dict[str, dict[str, float]]:
         rows = {
             **dict(zip(self.posterior.reports, self.belief.report, strict=True)),
             "span": spans(self.streams[0], self.posterior),
         }
         return {kind: dict(zip(self.names, row.tolist(), strict=True)) for kind, row in rows.items()}
+
+
+def _features_of(panel: Panel, belief: Belief, observations: Array, given: Array, out: Array) -> None:
+    for i in range(len(observations)):
+        copy(given[i], panel.given)
+        panel.ask(observations[i])
+        belief.features(observations[i], panel.answers[0], out[i])
+
+
+def _rows(batch: Any, chosen: Array) -> Any:
+    return {key: each[chosen] for key, each in batch.items()} if isinstance(batch, dict) else batch[chosen]
 
 
 def spans(stream: Stream, posterior: Posterior) -> Array:

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import iterate
 
 from bayes_shaping.core.boundary import check_spaces, read_reset, read_reward, read_step
 from bayes_shaping.core.config import choose, section
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.settings import Choice
 from bayes_shaping.core.state import capture, restore
@@ -29,6 +29,11 @@ from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.shaping.saving import load_posterior, save_posterior
 from bayes_shaping.shaping.shaper import Feed, Shaper
 
+RELABELLING = (
+    "A wrapper cannot shape rewards that are worked out again for other goals, as in hindsight replay (HER). "
+    "Under Stable-Baselines3, use bayes_shaping.sb3.Advice, which can."
+)
+
 
 def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shaper:
     """For a task that another learner plays."""
@@ -40,12 +45,22 @@ def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shape
     if on_actions := [name for name, each in built.items() if isinstance(each, Advice)]:
         raise InputError(
             f"Expert {on_actions[0]!r} advises on actions. That is safe only if it steers the learner's choice of "
-            "action, which a wrapper cannot do. Use bayes_shaping.train, or give a potential."
+            "action, which a callback or a wrapper cannot do. Use bayes_shaping.train, or give a potential."
         )
     chosen = Posterior.read(section(config, "posterior") | changes, "posterior")
     shaper = Shaper(Potentials(task, settings, built, watched=True), chosen, protocol, np.random.default_rng(0))
-    shaper.channels = 1 + len(shaper.belief.coefficients)  # `shaping_terms` are given even for fixed weights
+    shaper.keep_terms()
     return shaper
+
+
+def _refuse_to_relabel(*arguments: Any, **options: Any) -> None:
+    """`compute_reward` is told nothing of the state that a step left, whose potential the shaping needs."""
+    raise InputError(RELABELLING)
+
+
+def _warn_of_relabelling() -> None:
+    """For a learner that would go round the refusal, by `unwrapped`."""
+    caution(f"The task has goals. {RELABELLING} A learner that does not relabel is not affected.")
 
 
 class _Shaping:
@@ -110,6 +125,9 @@ class ShapedReward(_Shaping, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCo
         self._set_up(
             Task("the wrapped task", env.observation_space, env.action_space, gamma, WINDOW), experts, posterior, [env]
         )
+        if env.has_wrapper_attr("compute_reward"):
+            self.compute_reward = _refuse_to_relabel
+            _warn_of_relabelling()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = read_reset(self.env.reset(seed=seed, options=options))
@@ -138,6 +156,9 @@ class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
         # Where a step ends with a reset, the environment no longer holds the state that the step reached.
         live = None if self.mode == AutoresetMode.SAME_STEP else getattr(env.unwrapped, "envs", None)
         self._set_up(task, experts, posterior, live or [None] * env.num_envs)
+        if "desired_goal" in getattr(env.single_observation_space, "spaces", ()):
+            self.compute_reward = _refuse_to_relabel
+            _warn_of_relabelling()
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # the task removes this key

@@ -1,0 +1,221 @@
+"""Advice under Stable-Baselines3: `model.learn(steps, callback=Advice(experts))`."""
+
+import contextlib
+import functools
+import inspect
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+try:
+    from stable_baselines3.common.callbacks import BaseCallback
+except ImportError as error:
+    raise ImportError("This needs Stable-Baselines3: pip install 'bayes-shaping[sb3]'") from error
+
+from bayes_shaping.api import make_job
+from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.core.settings import Choice
+from bayes_shaping.core.task import Task
+from bayes_shaping.experts.kinds import Experts, read_experts
+from bayes_shaping.experts.saved import describe
+from bayes_shaping.posteriors.base import WINDOW
+from bayes_shaping.results.collecting import header_for
+from bayes_shaping.results.result import Result
+from bayes_shaping.results.tracking import Logger
+from bayes_shaping.sb3.layers import Layers
+from bayes_shaping.sb3.output import Output, Snapshot, result_of
+from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.sb3.saving import SUFFIX, Memory, read_memory, write_memory
+from bayes_shaping.sb3.shaping import Shaping, check_algorithm
+from bayes_shaping.shaping.shaper import spans
+from bayes_shaping.shaping.wrappers import make_shaper
+from bayes_shaping.training.checkpoints import Record
+from bayes_shaping.training.ledger import make_ledger
+
+__all__ = ["Advice"]
+
+
+class Advice(BaseCallback):
+    """Shapes the rewards that a model learns from, by a posterior over the experts that all its copies feed.
+
+    Args:
+        experts: Names mapped to functions of the task's own observation, torch modules or saved agents.
+        posterior: A name, or a name with changes, as in `{"name": "bmc", "prior": 2}`.
+        output: A folder for the files and the W&B run that train.py would write.
+        logger: For `output`: "wandb" or "none", or a name with changes.
+        resume: A file that `save` wrote; or a model's file that was saved during `learn`.
+    """
+
+    def __init__(
+        self,
+        experts: Experts,
+        posterior: Choice | None = None,
+        *,
+        output: str | Path | None = None,
+        logger: Choice = "wandb",
+        resume: str | Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.experts, self.posterior, self.resume = read_experts(experts), posterior, resume
+        self.directory = None if output is None else Path(output)
+        self.tracking = None if output is None else Logger.named("logger", logger)
+        self._memory: Memory | None = None
+        self._shaping: Any = None
+        self._output: Output | None = None
+        self._cleanup: contextlib.ExitStack | None = None  # while a model is hooked
+        self._last_seen: Any = None
+        self._finished, self._since = False, 0.0
+
+    @property
+    def result(self) -> Result:
+        """The episodes so far, of all calls of `learn`, and the agent as it is now."""
+        if not self._started().ledger.now.episodes:
+            raise InputError("No episode has ended yet, so there is no result.")
+        return result_of(self._header, *self._snapshot())
+
+    @property
+    def report(self) -> dict[str, dict[str, float]]:
+        """All that the posterior reports, such as `report["trust"]["upright"]`."""
+        return self._started().shaper.report()
+
+    def save(self, path: str | Path) -> None:
+        """For `resume`. During `learn`, this is done beside each file that the model is saved to."""
+        write_memory(self._remembered(), Path(path))
+
+    def _started(self) -> Memory:
+        if self._memory is None or self._shaping is None:
+            raise InputError("This advice has not been used yet. Pass it to model.learn as a callback.")
+        return self._memory
+
+    def _remembered(self) -> Memory:
+        memory, now = self._started(), time.perf_counter()
+        if self._cleanup:
+            memory.seconds, self._since = memory.seconds + now - self._since, now
+            memory.replay = self._shaping.replay.state() if self._shaping.replay else {}
+        return memory
+
+    def _snapshot(self) -> Snapshot:
+        memory, shaping = self._started(), self._shaping
+        shaper, agent = memory.shaper, self._agent_arrays | shaping.export()
+        arrays = {"rows": memory.ledger.rows(), "spans": spans(shaper.streams[0], shaper.posterior)}
+        arrays |= {f"agent/{name}": array for name, array in agent.items()}
+        steps = int(memory.ledger.now.steps), shaping.gradient_steps()
+        record = Record(
+            self._header["summary"]["settings"]["seed"], self._finished, *steps, shaper.belief.describe(), arrays
+        )
+        return record, memory.seconds + (time.perf_counter() - self._since if self._cleanup else 0.0)
+
+    def _on_training_start(self) -> None:
+        model: Any = self.model
+        if other := getattr(vars(model).get("collect_rollouts"), "advice", None):
+            if other._call == model.start_time:
+                raise InputError("A model takes one Advice. Give it all the experts.")
+            other._stop(finished=False)
+        check_algorithm(type(model))
+        layers = Layers(model.env)
+        layers.check()
+        memory = self._memory = self._memory_for(model, layers)
+        self._follow(model, memory)
+        self._describe(model, memory, int(self.locals["total_timesteps"]) - model.num_timesteps)
+        with contextlib.ExitStack() as cleanup:
+            if self.directory and self.tracking:
+                self._output = Output(self.directory, self._header, self.tracking, cleanup)
+            hooks = {name: self._guarded(name, hook) for name, hook in self._shaping.hooks().items()}
+            cleanup.enter_context(replaced(model, **hooks, save=functools.partial(self._save_both, model.save, hooks)))
+            self._cleanup, self._call = cleanup.pop_all(), model.start_time
+        self._finished, self._since = False, time.perf_counter()
+
+    def _memory_for(self, model: Any, layers: Layers) -> Memory:
+        spaces, gamma = (layers.source.observation_space, layers.source.action_space), float(model.gamma)
+        if self._memory:
+            task = self._memory.shaper.task
+            if (task.observation_space, task.action_space, task.gamma) != (*spaces, gamma):
+                raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
+            return self._memory
+        shaper = make_shaper(Task(layers.name(), *spaces, gamma, WINDOW), self.experts, self.posterior)
+        ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
+        memory = Memory(shaper, ledger, secrets.token_hex(6))
+        if self.resume is not None:
+            read_memory(memory, Path(self.resume))
+        elif model.num_timesteps:
+            caution(
+                f"The model has trained for {model.num_timesteps:,} steps, and this advice starts from its prior. "
+                "If the model had advice before, give Advice the saved file as resume=."
+            )
+        return memory
+
+    def _follow(self, model: Any, memory: Memory) -> None:
+        """Episodes go on from the last call of `learn`, unless the copies have been reset or stepped since."""
+        old = self._shaping
+        goes_on = old and old.model is model and old.copies.venv is model.env and model._last_obs is self._last_seen
+        if not goes_on or (old.replay and old.replay.buffer is not model.replay_buffer):
+            shaping = Shaping(model, memory.shaper, self.experts, memory.ledger)
+            shaping.copies.begin(model._last_obs)
+            self._shaping = shaping
+        if self._shaping.replay:
+            self._shaping.replay.catch_up(memory.replay)
+
+    def _describe(self, model: Any, memory: Memory, steps: int) -> None:
+        """As the job that train.py would call it."""
+        task, names = memory.shaper.task, inspect.signature(type(model)).parameters
+        options = {name: getattr(model, name, None) for name in names if name not in ("gamma", "seed")}
+        learner = {
+            "name": "sb3",
+            "algorithm": type(model).__name__,
+            "policy": type(model.policy).__name__,
+            "copies": model.n_envs,
+            "kwargs": {name: value for name, value in options.items() if isinstance(value, int | float)},
+        }
+        domain = {"name": "gym", "id": task.name if task.name in gym.registry else None}
+        budget = {"steps": max(int(memory.ledger.now.steps) + steps, 1), "seed": int(model.seed or 0)}
+        job = make_job(domain, self.experts, learner, self.posterior, gamma=task.gamma, **budget)
+        about, self._agent_arrays = describe(task, job.settings()["domain"])
+        self._header = header_for(
+            job, task, memory.shaper.names, [], about, "bayes_shaping.sb3.Advice", memory.identity
+        )
+        self._header["summary"]["score"] = "train_return"  # it plays no test episodes
+        self._header["summary"]["condition"]["learner"] = type(model).__name__
+
+    def _guarded(self, name: str, hook: Callable[..., Any]) -> Callable[..., Any]:
+        """No callback hears of an error or of Ctrl-C, so the hooks must take themselves off."""
+
+        def guarded(*arguments: Any, **options: Any) -> Any:
+            if self.model.start_time != self._call:  # the last call of `learn` failed outside the hooks
+                self._stop(finished=False)
+                return getattr(self.model, name)(*arguments, **options)
+            try:
+                return hook(*arguments, **options)
+            except BaseException:
+                self._stop(finished=False)
+                raise
+
+        guarded.advice = self  # type: ignore[attr-defined]
+        return guarded
+
+    def _save_both(self, save: Any, hooks: Any, path: Any, exclude: Any = None, include: Any = None) -> None:
+        save(path, exclude=[*(exclude or []), *hooks, "save"], include=include)
+        if isinstance(path, str | Path):
+            self.save(str(path).removesuffix(".zip") + SUFFIX)
+
+    def _on_step(self) -> bool:
+        self._shaping.after_step()
+        if self._output and self._shaping.ledger.now.episodes:
+            self._output.keep(self._snapshot)
+        return True
+
+    def _on_training_end(self) -> None:
+        self._stop(finished=True)
+
+    def _stop(self, finished: bool) -> None:
+        if self._cleanup is None:
+            return
+        memory = self._remembered()
+        cleanup, output, self._cleanup, self._output = self._cleanup, self._output, None, None
+        self._finished, self._last_seen = finished, self.model._last_obs if finished else None
+        with cleanup:
+            if output:
+                output.finish(self.result if memory.ledger.now.episodes else None)

@@ -1,0 +1,41 @@
+"""One copy of a job's task as Stable-Baselines3 steps it: through the boundary, and within the job's time limit."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from bayes_shaping.core.boundary import own_copy
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Task
+from bayes_shaping.domains.hosted import RESET, Host
+
+
+class Checked(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
+        super().__init__(env)
+        self.host, self.obeys_masks, self.length = Host(env, task, None, owned=False), obeys_masks, 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self.host.seed, self.length = seed, 0
+        self.host.advance(RESET)
+        if self.host.had_mask and not self.obeys_masks:
+            raise InputError(
+                "The task has an action mask, which this algorithm would ignore. "
+                "Use learner.algorithm=MaskablePPO, or domain.mask=false."
+            )
+        return own_copy(self.host.observation), dict(self.host.info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        host, self.length = self.host, self.length + 1
+        terminated, truncated = host.advance(np.array(action, float).ravel())
+        truncated = truncated or self.length == host.task.max_steps
+        return own_copy(host.observation), float(host.outcome[0]), terminated, truncated, dict(host.info)
+
+    def action_masks(self) -> Any:
+        """As sb3-contrib takes it: a flag for each value of each dimension in turn."""
+        legal, space = self.host.legal.astype(bool), self.host.task.action_coordinates
+        if not self.host.actions or space.size == 1:
+            return legal
+        joint, axes = legal.reshape((space.high - space.low + 1).astype(int)), set(range(space.size))
+        return np.concatenate([joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)])

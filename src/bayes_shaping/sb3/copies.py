@@ -1,0 +1,86 @@
+"""Feeds the shaper with what each copy of the task gives, before any wrapper has changed it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+
+from bayes_shaping.core.boundary import read_reward
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.spaces import row_of
+from bayes_shaping.experts.kinds import Experts
+from bayes_shaping.experts.python import ANSWERS
+from bayes_shaping.sb3.layers import Layers
+from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.shaping.wrappers import AskInside
+
+OnEpisode = Callable[[float, float, int], None]  # given its return, its shaped return and its length
+
+
+class Copies(VecEnvWrapper):
+    """Only the collection of rollouts steps this wrapper. It passes every step on unchanged, and notes its shaping."""
+
+    def __init__(self, env: VecEnv, shaper: Shaper, experts: Experts, on_episode: OnEpisode) -> None:
+        super().__init__(env)
+        self.layers, self.shaper, self.on_episode = Layers(env), shaper, on_episode
+        self.take_env = [expert.name for expert in shaper.potentials.python if "env" in expert.wants]
+        base = self.layers.base
+        self.live = base.envs if self.take_env and isinstance(base, DummyVecEnv) else []
+        # A step that ends an episode also resets the copy, so experts that take `env` are asked from inside.
+        self.asking = {"envs": [AskInside(each, experts) for each in self.live]} if self.live else {}
+        shaper.streams.clear()
+        self.feeds = [Feed(shaper, each) for each in self.live or [None] * self.num_envs]
+        self.shaped_returns, self.lengths = [0.0] * self.num_envs, [0] * self.num_envs
+        # Of the last step: its shaping, by the weights that each copy holds; and that of each feature.
+        self.shaping = [0.0] * self.num_envs
+        self.terms = np.zeros((self.num_envs, len(shaper.belief.coefficients)))
+        self.bootstraps_at_limits = True
+
+    def begin(self, given_to_model: Any) -> None:
+        """Start an episode in every copy. Stable-Baselines3 resets them before it calls any callback."""
+        observations = self.layers.undo(given_to_model)
+        answers = self.layers.base.reset_infos[0].get(ANSWERS, {})
+        if not self.live and (missing := [name for name in self.take_env if name not in answers]):
+            raise InputError(
+                f"Expert {missing[0]!r} takes env, so it must be asked where each copy lives. Make the copies with "
+                "make_vec_env(..., wrapper_class=lambda env: bayes_shaping.AskInside(env, experts))."
+            )
+        for i, batched in enumerate(self.shaper.ask_batched(observations, self.num_envs)):
+            self._begin(i, row_of(observations, i), batched)
+
+    def _begin(self, i: int, observation: Any, batched: Any) -> None:
+        self.feeds[i].begin(observation, self.layers.base.reset_infos[i], batched)
+        self.shaped_returns[i], self.lengths[i] = 0.0, 0
+
+    def reset(self) -> Any:
+        observations = self.venv.reset()
+        self.begin(observations)
+        return observations
+
+    def step_wait(self) -> Any:
+        source, wait = self.layers.source, self.layers.source.step_wait
+        with replaced(self.layers.base, **self.asking), replaced(source, step_wait=lambda: self._follow(*wait())):
+            return self.venv.step_wait()
+
+    def _follow(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
+        batched = self.shaper.ask_batched(observations, self.num_envs)
+        for i, (feed, paid, done) in enumerate(zip(self.feeds, rewards.tolist(), dones.tolist(), strict=True)):
+            reward, info = read_reward(paid), infos[i]
+            last = info.get("terminal_observation") if done else None
+            truncated = last is not None and info.get("TimeLimit.truncated", False)
+            if done:
+                shaped = feed.step(last, reward, not truncated, truncated, info)
+            else:
+                shaped = feed.step(row_of(observations, i), reward, False, False, info, batched[i])
+            self.shaping[i], self.terms[i] = shaped - reward, feed.terms
+            if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
+                self.terms[i] = -feed.stream.signal.levels[1:]
+            self.shaped_returns[i] += shaped
+            self.lengths[i] += 1
+            if done:
+                self.on_episode(feed.total, self.shaped_returns[i], self.lengths[i])
+        for i in dones.nonzero()[0]:
+            self._begin(i, row_of(observations, i), batched[i])
+        return observations, rewards, dones, infos

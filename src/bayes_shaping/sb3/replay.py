@@ -1,0 +1,149 @@
+"""Shapes a replay buffer's samples with today's weights. The buffer itself keeps the task's own rewards."""
+
+import functools
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer
+
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.sb3.layers import Layers
+from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.shaping.shaper import Shaper
+
+_READERS = ("_get_samples", "_get_real_samples", "_get_virtual_samples")
+ROWS_AT_ONCE = 1024
+
+
+class Replay:
+    def __init__(self, model: Any, shaper: Shaper, layers: Layers) -> None:
+        self.buffer, self.shaper, self.layers = model.replay_buffer, shaper, layers
+        buffer = self.buffer
+        for reader in (getattr(buffer, name) for name in _READERS if hasattr(buffer, name)):
+            if not reader.__module__.startswith("stable_baselines3."):
+                raise _reads_its_own_way(buffer)
+        if isinstance(buffer, NStepReplayBuffer) and buffer.gamma != model.gamma:
+            raise InputError(f"The replay buffer's gamma is {buffer.gamma}, and the model's {model.gamma}.")
+        if isinstance(buffer, HerReplayBuffer) and (reason := self._why_not_from_observations()):
+            raise InputError(f"HER's samples cannot be shaped for their new goals: {reason}.")
+        self.terms = np.zeros((*buffer.rewards.shape, len(shaper.belief.coefficients)))  # [row, copy, feature]
+
+    def _why_not_from_observations(self) -> str | None:
+        for expert in self.shaper.potentials.python:
+            if expert.wants:
+                return f"expert {expert.name!r} takes {expert.wants[0]}, and only observations are stored"
+        return "the stored observations are stacked or transposed" if self.layers.rearranges else None
+
+    def state(self) -> dict[str, Array]:
+        return {"terms": self.terms[: self.buffer.size()], "checksum": np.array(self._checksum())}
+
+    def _checksum(self) -> int:
+        """Tells whether a buffer is the one that some terms belong to."""
+        buffer, size = self.buffer, self.buffer.size()
+        return zlib.crc32(buffer.rewards[:size].tobytes() + buffer.actions[:size].tobytes(), buffer.pos)
+
+    def catch_up(self, state: dict[str, Array]) -> None:
+        """Find the terms of the steps that the buffer already holds: in `state`, or else by asking the experts."""
+        buffer, size = self.buffer, self.buffer.size()
+        if state and state["checksum"] == self._checksum() and state["terms"].shape == self.terms[:size].shape:
+            self.terms[:size] = state["terms"]
+            return
+        if size and (reason := self._why_not_from_observations()):
+            raise InputError(
+                f"The replay buffer holds steps that this advice did not see, and cannot shape: {reason}. Give "
+                "resume= the file that was saved with this buffer, or call model.replay_buffer.reset()."
+            )
+        for start in range(0, size, ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + ROWS_AT_ONCE, size))
+            if buffer.optimize_memory_usage:
+                reached = _taken(buffer.observations, (rows + 1) % buffer.buffer_size)
+            else:
+                reached = _taken(buffer.next_observations, rows)
+            terminal = buffer.dones[rows] * (1 - buffer.timeouts[rows])
+            terms = self._terms(_taken(buffer.observations, rows), reached, terminal)
+            self.terms[rows] = terms.reshape(self.terms[rows].shape)
+
+    def _terms(self, left: Any, reached: Any, terminal: Array) -> Array:
+        space = self.shaper.task.observation_space
+        return self.shaper.terms_of(_as_batch(left, space), _as_batch(reached, space), terminal.ravel() != 0)
+
+    def sample(self, sample: Callable[..., Any], batch_size: int, env: Any = None) -> Any:
+        """The buffer's own `sample`, which draws the same rows as it would have."""
+        buffer = self.buffer
+        reading = _Reading(buffer.rewards, self.terms, self._weights(), env)
+        stand_ins: dict[str, Any] = {"rewards": reading}
+        if isinstance(buffer, HerReplayBuffer):
+            stand_ins["_get_virtual_samples"] = functools.partial(self._relabelled, buffer._get_virtual_samples)
+        with replaced(buffer, **stand_ins):
+            samples = sample(batch_size, env=reading)
+        if not reading.was_shaped:
+            raise _reads_its_own_way(buffer)
+        return samples
+
+    def _weights(self) -> Array:
+        return self.shaper.belief.coefficients / self.layers.reward_scale()
+
+    def _relabelled(self, relabel: Callable[..., Any], rows: Array, copies: Array, reading: "_Reading") -> Any:
+        samples, to_torch = relabel(rows, copies, None), self.buffer.to_torch
+        left, reached = (
+            {key: tensor.numpy(force=True) for key, tensor in each.items()}
+            for each in (samples.observations, samples.next_observations)
+        )
+        shaping = np.zeros(len(rows))
+        if len(rows) and reading.weights.any():
+            shaping = self._terms(left, reached, samples.dones.numpy(force=True)) @ reading.weights
+        return samples._replace(
+            observations={key: to_torch(each) for key, each in reading.normalize_obs(left).items()},
+            next_observations={key: to_torch(each) for key, each in reading.normalize_obs(reached).items()},
+            rewards=to_torch(reading.shape_rewards(samples.rewards.numpy(force=True), shaping)),
+        )
+
+
+class _Reading:
+    """Stands in for a buffer's rewards, to learn which are drawn; and for its VecNormalize, to shape them.
+
+    The shaping is added after VecNormalize has clipped the reward, and before n steps are summed.
+    """
+
+    def __init__(self, rewards: Array, terms: Array, weights: Array, normaliser: Any) -> None:
+        self.rewards, self.terms, self.weights, self.normaliser = rewards, terms, weights, normaliser
+        self.drawn: Any = None
+        self.was_shaped = False
+
+    def __getitem__(self, drawn: Any) -> Array:
+        self.drawn = drawn
+        return self.rewards[drawn]
+
+    def normalize_obs(self, observations: Any) -> Any:
+        return self.normaliser.normalize_obs(observations) if self.normaliser else observations
+
+    def normalize_reward(self, rewards: Array) -> Array:
+        return self.shape_rewards(rewards, self.terms[self.drawn] @ self.weights)
+
+    def shape_rewards(self, rewards: Array, shaping: Array) -> Array:
+        self.was_shaped = True
+        own = self.normaliser.normalize_reward(rewards) if self.normaliser else rewards
+        return (own + shaping.reshape(own.shape)).astype(np.float32)
+
+
+def _reads_its_own_way(buffer: Any) -> InputError:
+    return InputError(
+        f"{type(buffer).__name__} reads its rewards in a way of its own, so they cannot be shaped. "
+        "Use one of Stable-Baselines3's buffers, or bayes_shaping.ShapedReward."
+    )
+
+
+def _taken(stored: Any, rows: Array) -> Any:
+    return {key: each[rows] for key, each in stored.items()} if isinstance(stored, dict) else stored[rows]
+
+
+def _as_batch(stored: Any, space: Any) -> Any:
+    """A buffer keeps a Discrete observation as an array of one."""
+    if isinstance(space, spaces.Dict):
+        return {key: _as_batch(stored[key], each) for key, each in space.items()}
+    return stored.reshape(-1, *space.shape)

@@ -1,0 +1,78 @@
+"""All that the callback has learned and seen, and its file of arrays and JSON."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.shaping.saving import SavedPosterior, posterior_as_json, restore_posterior
+from bayes_shaping.shaping.shaper import Shaper
+from bayes_shaping.training.ledger import Ledger
+
+SUFFIX = ".advice.npz"  # in place of a model's .zip
+
+
+@dataclass
+class Memory:
+    shaper: Shaper
+    ledger: Ledger
+    identity: str  # by which it knows its own folder of results
+    seconds: float = 0.0
+    replay: dict[str, Array] = field(default_factory=dict)  # the shaping of the steps in the replay buffer
+
+
+class SavedAdvice(SavedPosterior):
+    identity: str
+    gamma: float
+    steps: Annotated[int, Field(ge=0, le=2**62)]
+    seconds: Annotated[float, Field(ge=0)]
+    generator: dict[str, Any]
+
+
+def write_memory(memory: Memory, path: Path) -> None:
+    shaper, ledger = memory.shaper, memory.ledger
+    about = {
+        **posterior_as_json(shaper),
+        "identity": memory.identity,
+        "gamma": shaper.task.gamma,
+        "steps": int(ledger.now.steps),
+        "seconds": memory.seconds,
+        "generator": shaper.rng.bit_generator.state,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    storage.write_arrays(path, about, {"rows": ledger.rows(), **memory.replay})
+
+
+def read_memory(memory: Memory, path: Path) -> None:
+    """Into a new memory. `path` may name the model that the file lies beside."""
+    beside = Path(str(path).removesuffix(".zip") + SUFFIX)
+    path = beside if beside.is_file() or path.suffix == ".zip" else path
+    if not path.is_file():
+        raise InputError(f"There is no saved advice at {path}. After learn has ended, advice.save(path) writes it.")
+    saved, arrays = SavedAdvice.read_with_arrays(path)
+    shaper, ledger, rows = memory.shaper, memory.ledger, arrays.pop("rows", np.zeros(0))
+    if saved.gamma != shaper.task.gamma:
+        raise InputError(f"{path} was saved with gamma={saved.gamma}, and the model has {shaper.task.gamma}.")
+    restore_posterior(shaper, saved, path)
+    if rows.dtype != float or rows.shape[1:] != ledger.page.shape[1:] or not np.isfinite(rows[:, :3]).all():
+        raise storage.damaged(path, "its array rows is missing or misshapen")
+    if arrays and not _is_replay(arrays):
+        raise storage.damaged(path, "its array terms is missing or misshapen")
+    try:
+        shaper.rng.bit_generator.state = saved.generator
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise storage.damaged(path, f"generator: {error}") from error
+    ledger.turn_page.owner.restore({"rows": rows})
+    ledger.now.episodes, ledger.now.steps = len(rows), saved.steps
+    memory.identity, memory.seconds, memory.replay = saved.identity, saved.seconds, arrays
+
+
+def _is_replay(arrays: dict[str, Array]) -> bool:
+    if arrays.keys() != {"terms", "checksum"} or arrays["checksum"].shape != ():
+        return False
+    return arrays["terms"].dtype == float and bool(np.isfinite(arrays["terms"]).all())

@@ -1,0 +1,110 @@
+"""Puts the shaping between a model's steps and its updates: for the callback and for learner=sb3 alike."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.errors import InputError
+from bayes_shaping.experts.kinds import Experts
+from bayes_shaping.sb3.copies import Copies
+from bayes_shaping.sb3.export import Visited, export
+from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.sb3.replay import Replay
+from bayes_shaping.shaping.shaper import Shaper
+from bayes_shaping.training.ledger import Ledger
+
+NO_ADVISERS = np.zeros((2, 0))
+LONGEST_PRINTED_NAME = 30  # Stable-Baselines3 cuts longer ones short in its table, and fails if two then agree
+
+
+def check_algorithm(algorithm: Any) -> None:
+    if not (isinstance(algorithm, type) and issubclass(algorithm, OnPolicyAlgorithm | OffPolicyAlgorithm)):
+        name = getattr(algorithm, "__name__", algorithm)
+        raise InputError(f"{name} learns from neither rollouts nor a replay buffer, so it has no rewards to shape.")
+
+
+class Shaping:
+    """`hooks` replace methods of the model. The task's rewards pass unchanged to its monitors and callbacks."""
+
+    def __init__(self, model: Any, shaper: Shaper, experts: Experts, ledger: Ledger) -> None:
+        self.model, self.shaper, self.ledger = model, shaper, ledger
+        self.copies = Copies(model.env, shaper, experts, self._end_episode)
+        self.visited = Visited(shaper)
+        self.after_episode: Callable[[], None] = lambda: None
+        self.replay = Replay(model, shaper, self.copies.layers) if isinstance(model, OffPolicyAlgorithm) else None
+        if self.replay:
+            self.copies.bootstraps_at_limits = self.replay.buffer.handle_timeout_termination
+        self._rollout: list[list[float]] = []  # the shaping of its steps
+
+    def hooks(self) -> dict[str, Callable[..., Any]]:
+        model = self.model
+        hooks = {"collect_rollouts": (self._collect, model.collect_rollouts), "train": (self._train, model.train)}
+        if self.replay:
+            hooks["_store_transition"] = self._store, model._store_transition
+        return {name: functools.partial(*pair) for name, pair in hooks.items()}
+
+    def after_step(self) -> None:
+        """A callback's `_on_step` must call this."""
+        self.ledger.now.steps += self.copies.num_envs
+        self.visited.note(self.copies.feeds)
+        if not self.replay:
+            self._rollout.append(self.copies.shaping.copy())
+
+    def _collect(self, collect: Callable[..., Any], env: Any, *arguments: Any, **options: Any) -> Any:
+        with contextlib.nullcontext() if self.replay else self._shaping_the_rollout():
+            return collect(self.copies, *arguments, **options)
+
+    @contextlib.contextmanager
+    def _shaping_the_rollout(self) -> Iterator[None]:
+        buffer, self._rollout = self.model.rollout_buffer, []
+        estimate = buffer.compute_returns_and_advantage
+
+        def shape_and_estimate(*arguments: Any, **options: Any) -> None:
+            # With one scale for the whole rollout, and no clipping, the shaping still telescopes.
+            buffer.rewards += np.array(self._rollout) / self.copies.layers.reward_scale()
+            self._log()
+            estimate(*arguments, **options)
+
+        with replaced(buffer, compute_returns_and_advantage=shape_and_estimate):
+            yield
+
+    def _store(self, store: Callable[..., None], buffer: Any, *arguments: Any, **options: Any) -> None:
+        assert self.replay
+        self.replay.terms[buffer.pos] = self.copies.terms
+        store(buffer, *arguments, **options)
+
+    def _train(self, train: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        if not self.replay:
+            return train(*arguments, **options)
+        buffer = self.replay.buffer  # which a callback may pickle at any other time
+        with replaced(buffer, sample=functools.partial(self.replay.sample, buffer.sample)):
+            return train(*arguments, **options)
+
+    def _end_episode(self, total: float, shaped: float, steps: int) -> None:
+        if self.ledger.steps or not self.ledger.is_over():
+            self.ledger.add(total, shaped, steps, self.shaper.belief.report, NO_ADVISERS)
+            self.after_episode()
+        if self.replay:  # such a model writes its log as episodes end
+            self._log()
+
+    def _log(self) -> None:
+        for kind, row in zip(self.shaper.posterior.reports, self.shaper.belief.report.tolist(), strict=True):
+            for name, value in zip(self.shaper.names, row, strict=True):
+                hidden = ("stdout", "log") if len(name) > LONGEST_PRINTED_NAME else None
+                self.model.logger.record(f"{kind}/{name}", value, exclude=hidden)
+
+    def gradient_steps(self) -> int:
+        """`_n_updates` counts PPO's epochs, so its optimiser is asked."""
+        optimiser = getattr(self.model.policy, "optimizer", None)
+        counts = [int(each.get("step", 0)) for each in optimiser.state.values()] if optimiser else []
+        return max([self.model._n_updates, *counts])
+
+    def export(self) -> dict[str, Array]:
+        """The arrays of a saved agent."""
+        return export(self.model, self.shaper.task, self.copies.layers, self.visited)
