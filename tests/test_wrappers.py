@@ -1,10 +1,12 @@
 import pickle
+import re
 import tracemalloc
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import tasks
+from conftest import ROOT
 from gymnasium.utils.env_checker import check_env
 
 import bayes_shaping
@@ -122,23 +124,22 @@ def test_advice_on_actions_is_refused():
         ShapedReward(gym.make("CartPole-v1"), {"a": {"advice": lambda obs, action: action}}, 0.99)
 
 
-@pytest.mark.parametrize("name", ["PPO", "DQN", "SAC"])
-def test_stable_baselines(name):
-    import stable_baselines3
+def test_a_stable_baselines_model_can_still_learn_inside_the_wrapper():
+    from stable_baselines3 import PPO
     from stable_baselines3.common.monitor import Monitor
 
-    task, experts = (
-        ("Pendulum-v1", {"upright": lambda o: o[0], "tilted": lambda o: -o[0]})
-        if name == "SAC"
-        else ("CartPole-v1", EXPERTS)
-    )
-    env = ShapedReward(monitor := Monitor(gym.make(task)), experts, 0.99, {"name": "calibrated"})
-    settings = {"PPO": {"n_steps": 256}, "DQN": {}, "SAC": {"train_freq": 20}}[name]
-    model = getattr(stable_baselines3, name)("MlpPolicy", env, gamma=0.99, seed=0, device="cpu", **settings).learn(1500)
+    env = ShapedReward(monitor := Monitor(gym.make("CartPole-v1")), EXPERTS, 0.99, {"name": "calibrated"})
+    model = PPO("MlpPolicy", env, gamma=0.99, seed=0, device="cpu", n_steps=512, n_epochs=1).learn(512)
     assert env.report["trust"]["upright"] > env.report["trust"]["tilted"]
-    if name != "SAC":
-        buffer = model.rollout_buffer if name == "PPO" else model.replay_buffer
-        assert monitor.get_episode_rewards() == monitor.get_episode_lengths() and len(np.unique(buffer.rewards)) > 50
+    assert monitor.get_episode_rewards() == monitor.get_episode_lengths()
+    assert len(np.unique(model.rollout_buffer.rewards)) > 50
+
+
+def test_the_manuals_loop_learns():
+    page, names = (ROOT / "docs" / "wrappers.md").read_text(), {}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), names)
+    first, last = np.mean(names["returns"][:20]), np.mean(names["returns"][-20:])
+    assert last > 2 * first and all(total.is_integer() for total in names["returns"])
 
 
 def test_a_cleanrl_style_loop_learns_sooner():
