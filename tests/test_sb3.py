@@ -1,3 +1,4 @@
+import functools
 import json
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, TQC, MaskablePPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
+from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
@@ -289,6 +290,14 @@ def test_two_calls_of_learn_are_as_one(algorithm):
     assert same_parameters(whole, parts) and once.result.episodes.equals(twice.result.episodes)
 
 
+def test_a_second_call_that_resets_the_copies_starts_new_episodes():
+    model, advice = small(PPO, env := VecFrameStack(walks(PPO), 2)), Advice(EXPERTS, FIXED)
+    model.learn(80, advice).learn(80, advice)
+    episodes = advice.result.episodes
+    assert sorted(episodes.train_return) == sorted(np.concatenate(env.env_method("get_episode_rewards")))
+    assert episodes.train_steps.sum() < advice.result.summary["steps"] == 160  # some were cut short
+
+
 def test_a_checkpoint_keeps_the_posterior_the_episodes_and_the_shaping_of_the_buffer(tmp_path):
     experts = {"square": EXPERTS["square"], "line": lambda obs, info: 9 * info["x"]}  # which no buffer can be asked
     model, advice = small(DQN), Advice(experts, "bmc")
@@ -312,6 +321,11 @@ def test_a_checkpoint_keeps_the_posterior_the_episodes_and_the_shaping_of_the_bu
     x = samples.observations[:, 0][ended := samples.dones[:, 0] == 1]
     refunded = samples.next_observations[ended, 0] + 0.5 - weights["square"] * (30 * x**2 + 7) - weights["line"] * 9 * x
     assert resumed.report["weight"] == weights and torch.allclose(samples.rewards[ended, 0], refunded, atol=1e-4)
+
+
+def test_training_that_another_callback_stops_is_drawn_to_its_end():
+    small(PPO).learn(10**15, [advice := Advice(EXPERTS, FIXED), StopTrainingOnMaxEpisodes(5)])
+    assert advice.result.summary["complete"] and advice.result.summary["steps"] == advice.model.num_timesteps < 80
 
 
 def test_an_error_leaves_the_model_as_it_was_and_keeps_the_episodes(tmp_path):
@@ -385,6 +399,45 @@ def test_a_saved_agent_acts_as_the_model_does(algorithm, tmp_path):
         assert agent.value(np.ones(2)) == pytest.approx(value * np.sqrt(env.ret_rms.var) + potential(1), rel=1e-4)
 
 
+class Noisy(gym.Env):
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = observations, actions
+
+    def reset(self, *, seed=None, options=None):
+        self.t, self.last = 0, self.observation_space.sample()
+        return self.last, {}
+
+    def step(self, action):
+        self.t, self.last = self.t + 1, self.observation_space.sample()
+        return self.last, 1.0, False, self.t == 3, {}
+
+
+@pytest.mark.parametrize(
+    "observations, actions",
+    [
+        (spaces.Dict(image=spaces.Box(0, 255, (40, 36, 3), np.uint8), n=spaces.Discrete(3)), spaces.MultiBinary(2)),
+        (spaces.MultiDiscrete([2, 3]), spaces.MultiDiscrete([2, 3])),
+        (spaces.Discrete(4), spaces.Box(np.float32([-1, 0]), np.float32([3, 5]))),
+    ],
+)
+def test_other_spaces_reach_experts_and_agents_as_the_task_gave_them(observations, actions):
+    flat = functools.partial(spaces.flatten, observations)
+    advice = Advice({"same": lambda obs, env: 1 / np.array_equal(flat(obs), flat(env.unwrapped.last))}, "uniform")
+    model = small(A2C, make_vec_env(lambda: Noisy(observations, actions), 2), n_steps=4).learn(8, advice)
+    agent = advice.result.agent
+    for seen in (observations.sample() for _ in range(5)):
+        assert agent.act(seen) == pytest.approx(model.predict(seen, deterministic=True)[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("array, value", [("rows", np.zeros((3, 2))), ("terms", np.full((3, 2, 2), np.nan))])
+def test_damaged_advice_is_refused(array, value, tmp_path):
+    small(DQN).learn(40, advice := Advice(EXPERTS, FIXED))
+    advice.save(tmp_path / "model")
+    np.savez(tmp_path / "bad.npz", **dict(np.load(tmp_path / "model.advice.npz")) | {array: value})
+    with pytest.raises(InputError, match=f"damaged: its array {array}"):
+        small(DQN).learn(40, Advice(EXPERTS, FIXED, resume=tmp_path / "bad.npz"))
+
+
 def test_a_saved_agent_names_no_code(tmp_path):
     small(PPO).learn(80, advice := Advice(EXPERTS, FIXED))
     agent = advice.result.agent
@@ -434,7 +487,8 @@ def test_a_job_is_tested_resumed_and_unmoved_by_its_checkpoints(tmp_path, monkey
     rows, resumed = len(partial.episodes), run(tmp_path / "out")
     assert 0 < rows < len(resumed.episodes) and resumed.episodes[:rows].equals(whole.episodes[:rows])
     assert resumed.summary["gradient_steps"] == whole.summary["gradient_steps"] == 28
-    assert whole.episodes.test_return.notna().sum() == len(whole.episodes) // 5
+    tested = whole.episodes.episode[whole.episodes.test_return.notna()]
+    assert set(tested) == {*range(5, len(whole.episodes), 5), len(whole.episodes)}
     monkeypatch.setattr(checkpoints, "SHORTEST_WAIT", 0.0)
     monkeypatch.setattr(checkpoints, "TIME_SHARE", 1.0)
     paused = run(tmp_path / "paused")

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.state import from_array
 
 RECIPE, PARAMETER = "sb3", "sb3_"  # the name of an array of JSON, and the prefix of the policy's own
+_SIZES = ("net_arch", "n_critics", "n_quantiles", "features_extractor_kwargs")
 _ALLOWED = {
     "stable_baselines3.common.policies": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
     "stable_baselines3.dqn.policies": "DQNPolicy CnnPolicy MultiInputPolicy",
@@ -49,16 +51,20 @@ def as_json(value: Any) -> Any:
     return value
 
 
-def _from_json(value: Any, largest: int) -> Any:
+def _from_json(value: Any) -> Any:
     if isinstance(value, dict) and "class" in value:
         module, name = value["class"]
         _check_allowed(module, name)
         return getattr(importlib.import_module(module), name)
     if isinstance(value, dict):
-        return {key: _from_json(each, largest) for key, each in value.items()}
-    if isinstance(value, int) and value > largest:
-        raise ValueError(f"its policy has a size of {value}, which none of its arrays has")
-    return [_from_json(each, largest) for each in value] if isinstance(value, list) else value
+        return {key: _from_json(each) for key, each in value.items()}
+    return [_from_json(each) for each in value] if isinstance(value, list) else value
+
+
+def _largest_in(value: Any) -> float:
+    if isinstance(value, dict | list):
+        return max(map(_largest_in, value.values() if isinstance(value, dict) else value), default=0)
+    return value if isinstance(value, int) else 0
 
 
 def leaves(space: Any) -> list[tuple[Any, Any]]:
@@ -81,6 +87,7 @@ def _space(kind: str, content: Any) -> Any:
         return spaces.Dict([(key, _space(*each)) for key, each in content])
     if kind == "Box":
         low, high, shape, dtype = content
+        limits.check_size("The agent's observations", math.prod(shape), "Its file is damaged.")
         return spaces.Box(low, high, tuple(shape), np.dtype(dtype).type)
     kinds = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete, "MultiBinary": spaces.MultiBinary}
     return kinds[kind](content)
@@ -133,7 +140,7 @@ class BaselinesModel:
             return torch.stack(list(estimates)).mean(), action
         if not hasattr(policy, "predict_values"):
             q = policy.q_net(tensor) if hasattr(policy, "q_net") else policy.quantile_net(tensor).mean(dim=1)
-            return q.max(), q.numpy()
+            return q.max(), self.scale * q.numpy()
         features = policy.extract_features(tensor)
         hidden = policy.mlp_extractor.forward_actor(features if policy.share_features_extractor else features[0])
         logits = policy.action_net(hidden)[0].numpy()
@@ -146,8 +153,10 @@ def _rebuilt(recipe: dict[str, Any], arrays: dict[str, Array]) -> Any:
     import torch
 
     state = {name.removeprefix(PARAMETER): torch.tensor(arrays[name]) for name in arrays if name.startswith(PARAMETER)}
-    largest = max(len(state), *(max(tensor.shape, default=1) for tensor in state.values()))
-    kind, options = _from_json(recipe["policy"], 0), _from_json(recipe["options"], max(largest, 10**6 // len(state)))
+    kind, options = _from_json(recipe["policy"]), _from_json(recipe["options"])
+    widest = max(len(state), *(max(tensor.shape, default=1) for tensor in state.values()))
+    if _largest_in([options.get(key) for key in _SIZES]) > widest:  # before any memory is taken for them
+        raise ValueError("its policy's sizes are larger than its arrays")
     observations, actions = _space(*recipe["observation_space"]), _space(*recipe["action_space"])
     if isinstance(actions, spaces.Box):
         low, high = (

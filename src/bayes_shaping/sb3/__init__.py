@@ -29,7 +29,7 @@ from bayes_shaping.results.tracking import Logger
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.output import Output, Snapshot, result_of
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.saving import SUFFIX, Memory, read_memory, write_memory
+from bayes_shaping.sb3.saving import Memory, read_memory, write_memory
 from bayes_shaping.sb3.shaping import Shaping, check_algorithm
 from bayes_shaping.shaping.shaper import spans
 from bayes_shaping.shaping.wrappers import make_shaper
@@ -37,6 +37,7 @@ from bayes_shaping.training.checkpoints import Record
 from bayes_shaping.training.ledger import make_ledger
 
 __all__ = ["Advice"]
+LONGEST = 10**11  # steps; a training that another callback will stop may ask for any number
 
 
 class Advice(BaseCallback):
@@ -47,7 +48,7 @@ class Advice(BaseCallback):
         posterior: A name, or a name with changes, as in `{"name": "bmc", "prior": 2}`.
         output: A folder for the files and the W&B run that train.py would write.
         logger: For `output`: "wandb" or "none", or a name with changes.
-        resume: A file that `save` wrote; or a model's file that was saved during `learn`.
+        resume: A path that was given to `save`, or to which the model was saved during `learn`.
     """
 
     def __init__(
@@ -67,7 +68,7 @@ class Advice(BaseCallback):
         self._shaping: Any = None
         self._output: Output | None = None
         self._cleanup: contextlib.ExitStack | None = None  # while a model is hooked
-        self._last_seen: Any = None
+        self._last_starts: Any = None  # of the model, which makes a new array of them whenever it resets the copies
         self._finished, self._since = False, 0.0
 
     @property
@@ -83,7 +84,7 @@ class Advice(BaseCallback):
         return self._started().shaper.report()
 
     def save(self, path: str | Path) -> None:
-        """For `resume`. During `learn`, this is done beside each file that the model is saved to."""
+        """Write NAME.advice.npz, given the model's NAME or NAME.zip. During `learn`, saving the model does this."""
         write_memory(self._remembered(), Path(path))
 
     def _started(self) -> Memory:
@@ -115,12 +116,16 @@ class Advice(BaseCallback):
             if other._call == model.start_time:
                 raise InputError("A model takes one Advice. Give it all the experts.")
             other._stop(finished=False)
+        if self.parent is not None:
+            raise InputError(
+                f"Advice must follow all of training. Give it to learn, not to {type(self.parent).__name__}."
+            )
         check_algorithm(type(model))
         layers = Layers(model.env)
         layers.check()
         memory = self._memory = self._memory_for(model, layers)
         self._follow(model, memory)
-        self._describe(model, memory, int(self.locals["total_timesteps"]) - model.num_timesteps)
+        self._describe(model, memory, int(min(model._total_timesteps, LONGEST)) - model.num_timesteps)
         with contextlib.ExitStack() as cleanup:
             if self.directory and self.tracking:
                 self._output = Output(self.directory, self._header, self.tracking, cleanup)
@@ -149,9 +154,14 @@ class Advice(BaseCallback):
         return memory
 
     def _follow(self, model: Any, memory: Memory) -> None:
-        """Episodes go on from the last call of `learn`, unless the copies have been reset or stepped since."""
+        """Episodes go on from the last call of `learn`, unless the copies have been reset since."""
         old = self._shaping
-        goes_on = old and old.model is model and old.copies.venv is model.env and model._last_obs is self._last_seen
+        goes_on = (
+            old
+            and old.model is model
+            and old.copies.venv is model.env
+            and model._last_episode_starts is self._last_starts
+        )
         if not goes_on or (old.replay and old.replay.buffer is not model.replay_buffer):
             shaping = Shaping(model, memory.shaper, self.experts, memory.ledger)
             shaping.copies.begin(model._last_obs)
@@ -171,7 +181,7 @@ class Advice(BaseCallback):
             "kwargs": {name: value for name, value in options.items() if isinstance(value, int | float)},
         }
         domain = {"name": "gym", "id": task.name if task.name in gym.registry else None}
-        budget = {"steps": max(int(memory.ledger.now.steps) + steps, 1), "seed": int(model.seed or 0)}
+        budget: dict[str, Any] = {"steps": max(int(memory.ledger.now.steps) + steps, 1), "seed": int(model.seed or 0)}
         job = make_job(domain, self.experts, learner, self.posterior, gamma=task.gamma, **budget)
         about, self._agent_arrays = describe(task, job.settings()["domain"])
         self._header = header_for(
@@ -199,10 +209,9 @@ class Advice(BaseCallback):
     def _save_both(self, save: Any, hooks: Any, path: Any, exclude: Any = None, include: Any = None) -> None:
         save(path, exclude=[*(exclude or []), *hooks, "save"], include=include)
         if isinstance(path, str | Path):
-            self.save(str(path).removesuffix(".zip") + SUFFIX)
+            self.save(path)
 
     def _on_step(self) -> bool:
-        self._shaping.after_step()
         if self._output and self._shaping.ledger.now.episodes:
             self._output.keep(self._snapshot)
         return True
@@ -215,7 +224,10 @@ class Advice(BaseCallback):
             return
         memory = self._remembered()
         cleanup, output, self._cleanup, self._output = self._cleanup, self._output, None, None
-        self._finished, self._last_seen = finished, self.model._last_obs if finished else None
+        self._finished, self._last_starts = finished, self.model._last_episode_starts if finished else None
+        if finished:  # perhaps early, at another callback's word
+            summary = self._header["summary"]
+            summary["steps"] = max(min(summary["steps"], int(memory.ledger.now.steps)), 1)
         with cleanup:
             if output:
                 output.finish(self.result if memory.ledger.now.episodes else None)

@@ -10,6 +10,8 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task
 from bayes_shaping.domains.hosted import RESET, Host
 
+DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale the rewards or experts down."
+
 
 class Checked(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
@@ -28,7 +30,9 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         host, self.length = self.host, self.length + 1
-        terminated, truncated = host.advance(np.array(action, float).ravel())
+        if not np.isfinite(action := np.array(action, float).ravel()).all():
+            raise InputError(DIVERGED)
+        terminated, truncated = host.advance(action)
         truncated = truncated or self.length == host.task.max_steps
         return own_copy(host.observation), float(host.outcome[0]), terminated, truncated, dict(host.info)
 

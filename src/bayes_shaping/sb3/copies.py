@@ -22,12 +22,14 @@ OnEpisode = Callable[[float, float, int], None]  # given its return, its shaped 
 class Copies(VecEnvWrapper):
     """Only the collection of rollouts steps this wrapper. It passes every step on unchanged, and notes its shaping."""
 
-    def __init__(self, env: VecEnv, shaper: Shaper, experts: Experts, on_episode: OnEpisode) -> None:
+    def __init__(
+        self, env: VecEnv, shaper: Shaper, experts: Experts, on_episode: OnEpisode, on_step: Callable[[], None]
+    ) -> None:
         super().__init__(env)
-        self.layers, self.shaper, self.on_episode = Layers(env), shaper, on_episode
+        self.layers, self.shaper, self.on_episode, self.on_step = Layers(env), shaper, on_episode, on_step
         self.take_env = [expert.name for expert in shaper.potentials.python if "env" in expert.wants]
         base = self.layers.base
-        self.live = base.envs if self.take_env and isinstance(base, DummyVecEnv) else []
+        self.live: list[Any] = base.envs if self.take_env and isinstance(base, DummyVecEnv) else []
         # A step that ends an episode also resets the copy, so experts that take `env` are asked from inside.
         self.asking = {"envs": [AskInside(each, experts) for each in self.live]} if self.live else {}
         shaper.streams.clear()
@@ -83,4 +85,5 @@ class Copies(VecEnvWrapper):
                 self.on_episode(feed.total, self.shaped_returns[i], self.lengths[i])
         for i in dones.nonzero()[0]:
             self._begin(i, row_of(observations, i), batched[i])
+        self.on_step()
         return observations, rewards, dones, infos

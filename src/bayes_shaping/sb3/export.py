@@ -69,7 +69,7 @@ def _normalisation(task: Task, layers: Layers) -> dict[str, Array]:
     """VecNormalize's, for each coordinate."""
     normalisers, pieces = [each for each in layers.normalisers if each.norm_obs], []
     for key, leaf in leaves(task.observation_space):
-        centre, spread, limit = np.zeros(leaf.shape), np.ones(leaf.shape), np.finfo(float).max
+        centre, spread, limit = np.zeros(leaf.shape), np.ones(leaf.shape), float(np.finfo(float).max)
         for each in normalisers:
             moments: Any = each.obs_rms.get(key) if isinstance(each.obs_rms, dict) else each.obs_rms
             if moments is None:

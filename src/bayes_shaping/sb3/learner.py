@@ -70,7 +70,7 @@ class Sb3(Learner):
         if isinstance(spread := options.get("action_noise"), int | float):
             zeros = np.zeros(task.action_space.shape or ())
             options["action_noise"] = NormalActionNoise(zeros, zeros + spread)
-        policy = self.policy or _usual_policy(task)
+        policy: Any = self.policy or _usual_policy(task)
         policy = load_function(policy) if isinstance(policy, str) and ":" in policy else policy
         try:
             model = algorithm(policy, env, gamma=self.discount(task), seed=seed % 2**32, **options)
@@ -92,7 +92,7 @@ def _found(name: Any, modules: tuple[str, ...], key: str) -> Any:
         return load_function(name)
     for module in modules:
         try:
-            if found := getattr(importlib.import_module(module), name, None):
+            if isinstance(found := getattr(importlib.import_module(module), name, None), type):
                 return found
         except ImportError:
             raise InputError(f"{key}={name} needs {module}: pip install 'bayes-shaping[sb3]'") from None

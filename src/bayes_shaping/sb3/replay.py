@@ -16,7 +16,7 @@ from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.shaping.shaper import Shaper
 
-_READERS = ("_get_samples", "_get_real_samples", "_get_virtual_samples")
+_READERS = {"sample", "_get_samples", "_get_real_samples", "_get_virtual_samples"}
 ROWS_AT_ONCE = 1024
 
 
@@ -24,9 +24,8 @@ class Replay:
     def __init__(self, model: Any, shaper: Shaper, layers: Layers) -> None:
         self.buffer, self.shaper, self.layers = model.replay_buffer, shaper, layers
         buffer = self.buffer
-        for reader in (getattr(buffer, name) for name in _READERS if hasattr(buffer, name)):
-            if not reader.__module__.startswith("stable_baselines3."):
-                raise _reads_its_own_way(buffer)
+        if not all(_leads_to_the_usual(getattr(type(buffer), name, None)) for name in _READERS):
+            raise _reads_its_own_way(buffer)
         if isinstance(buffer, NStepReplayBuffer) and buffer.gamma != model.gamma:
             raise InputError(f"The replay buffer's gamma is {buffer.gamma}, and the model's {model.gamma}.")
         if isinstance(buffer, HerReplayBuffer) and (reason := self._why_not_from_observations()):
@@ -129,6 +128,13 @@ class _Reading:
         self.was_shaped = True
         own = self.normaliser.normalize_reward(rewards) if self.normaliser else rewards
         return (own + shaping.reshape(own.shape)).astype(np.float32)
+
+
+def _leads_to_the_usual(reader: Any) -> bool:
+    """Whether a subclass's method hands the reading on. `Replay.sample` makes sure, once there are samples."""
+    if not hasattr(reader, "__code__") or reader.__module__.startswith("stable_baselines3."):
+        return True
+    return not _READERS.isdisjoint(reader.__code__.co_names)
 
 
 def _reads_its_own_way(buffer: Any) -> InputError:

@@ -18,7 +18,7 @@ from bayes_shaping.core.task import Task
 from bayes_shaping.domains.environment import BuiltInEnv, BuiltInTask
 from bayes_shaping.domains.gym import GymTask
 from bayes_shaping.domains.snapshots import copy_of
-from bayes_shaping.sb3.checked import Checked
+from bayes_shaping.sb3.checked import DIVERGED, Checked
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
@@ -26,7 +26,7 @@ from bayes_shaping.sb3.shaping import Shaping
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.ledger import DIVERGED, Ledger
+from bayes_shaping.training.ledger import SCORES, Ledger
 from bayes_shaping.training.runs import RunMaker, generators
 
 ENDLESS = 10**15  # steps; the ledger ends a run
@@ -62,8 +62,11 @@ class Session(BaseCallback):
                 model.learn(ENDLESS, self, reset_num_timesteps=False)
             except ValueError as error:
                 if "to satisfy the constraint" in str(error):  # torch's word for a distribution of NaN
-                    raise InputError(DIVERGED.replace("learner.lr", "learner.kwargs.learning_rate")) from error
+                    raise InputError(DIVERGED) from error
                 raise
+        is_untested = ledger.steps or np.isnan(ledger.page[ledger.now.row, SCORES.index("test_return")])
+        if ledger.is_over() and is_untested and not ledger.now.cancelled:
+            self._test()  # the last row scores the agent that is saved
         ledger.now.finished = ledger.is_over() and not ledger.now.cancelled
 
     def seed_copies(self) -> None:
@@ -78,12 +81,13 @@ class Session(BaseCallback):
             self.must_reset = False
 
     def _on_step(self) -> bool:
-        self.shaping.after_step()
         return not (self.ledger.now.cancelled or (self.ledger.episodes and self.ledger.is_over()))
 
     def _test_if_due(self) -> None:
-        if not self.ledger.test_is_due():
-            return
+        if self.ledger.test_is_due():
+            self._test()
+
+    def _test(self) -> None:
         observation, self.test_seed = self.tester.reset(seed=self.test_seed)[0], None
         total, steps, ended, memory = 0.0, 0, False, None
         while not (ended or self.ledger.now.cancelled):
@@ -127,7 +131,7 @@ class Sb3Runs(RunMaker, learner=Sb3):
         *envs, tester = (Checked(env, task, obeys_masks) for env in self._envs(seed, settings.copies))
         model = settings.build(DummyVecEnv([lambda env=env: Monitor(env) for env in envs]), task, seed)  # type: ignore[misc]
         if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
-            _check_hindsight(model, task)
+            _prepare_hindsight(model, task, settings)
         shaper = Shaper(self.potentials, job.posterior, job.protocol, generators(seed)[1])
         shaper.keep_terms()
         shaping = Shaping(model, shaper, job.expert, self.new_ledger(0))
@@ -173,8 +177,10 @@ class Sb3Runs(RunMaker, learner=Sb3):
             run.learner.tester.close()
 
 
-def _check_hindsight(model: Any, task: Task) -> None:
+def _prepare_hindsight(model: Any, task: Task, settings: Sb3) -> None:
     if not model.env.has_attr("compute_reward"):
         raise InputError(f"HER needs a task with goals and a method compute_reward, and {task.name} has none.")
-    if model.learning_starts < (needed := task.max_steps * model.n_envs):
+    needed = task.max_steps * model.n_envs
+    model.learning_starts = settings.kwargs.get("learning_starts", max(needed, model.learning_starts))
+    if model.learning_starts < needed:
         raise InputError(f"HER can sample only whole episodes. Set learner.kwargs.learning_starts={needed} or more.")

@@ -14,8 +14,6 @@ from bayes_shaping.shaping.saving import SavedPosterior, posterior_as_json, rest
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.training.ledger import Ledger
 
-SUFFIX = ".advice.npz"  # in place of a model's .zip
-
 
 @dataclass
 class Memory:
@@ -34,8 +32,15 @@ class SavedAdvice(SavedPosterior):
     generator: dict[str, Any]
 
 
+def _beside(model_file: Path) -> Path:
+    """A name that ends in .npz is already the advice's own."""
+    if model_file.suffix == ".npz":
+        return model_file
+    return model_file.with_name(model_file.name.removesuffix(".zip") + ".advice.npz")
+
+
 def write_memory(memory: Memory, path: Path) -> None:
-    shaper, ledger = memory.shaper, memory.ledger
+    shaper, ledger, path = memory.shaper, memory.ledger, _beside(path)
     about = {
         **posterior_as_json(shaper),
         "identity": memory.identity,
@@ -49,10 +54,8 @@ def write_memory(memory: Memory, path: Path) -> None:
 
 
 def read_memory(memory: Memory, path: Path) -> None:
-    """Into a new memory. `path` may name the model that the file lies beside."""
-    beside = Path(str(path).removesuffix(".zip") + SUFFIX)
-    path = beside if beside.is_file() or path.suffix == ".zip" else path
-    if not path.is_file():
+    """Into a new memory."""
+    if not (path := _beside(path)).is_file():
         raise InputError(f"There is no saved advice at {path}. After learn has ended, advice.save(path) writes it.")
     saved, arrays = SavedAdvice.read_with_arrays(path)
     shaper, ledger, rows = memory.shaper, memory.ledger, arrays.pop("rows", np.zeros(0))

@@ -34,7 +34,7 @@ class Shaping:
 
     def __init__(self, model: Any, shaper: Shaper, experts: Experts, ledger: Ledger) -> None:
         self.model, self.shaper, self.ledger = model, shaper, ledger
-        self.copies = Copies(model.env, shaper, experts, self._end_episode)
+        self.copies = Copies(model.env, shaper, experts, self._end_episode, self._end_step)
         self.visited = Visited(shaper)
         self.after_episode: Callable[[], None] = lambda: None
         self.replay = Replay(model, shaper, self.copies.layers) if isinstance(model, OffPolicyAlgorithm) else None
@@ -43,14 +43,13 @@ class Shaping:
         self._rollout: list[list[float]] = []  # the shaping of its steps
 
     def hooks(self) -> dict[str, Callable[..., Any]]:
-        model = self.model
-        hooks = {"collect_rollouts": (self._collect, model.collect_rollouts), "train": (self._train, model.train)}
+        """Each is given the method that it replaces."""
+        hooks: dict[str, Callable[..., Any]] = {"collect_rollouts": self._collect, "train": self._train}
         if self.replay:
-            hooks["_store_transition"] = self._store, model._store_transition
-        return {name: functools.partial(*pair) for name, pair in hooks.items()}
+            hooks["_store_transition"] = self._store
+        return {name: functools.partial(hook, getattr(self.model, name)) for name, hook in hooks.items()}
 
-    def after_step(self) -> None:
-        """A callback's `_on_step` must call this."""
+    def _end_step(self) -> None:
         self.ledger.now.steps += self.copies.num_envs
         self.visited.note(self.copies.feeds)
         if not self.replay:
