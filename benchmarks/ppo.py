@@ -12,10 +12,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
-from bayes_shaping import ShapedReward
 from bayes_shaping.api import make_job
 from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.experiments.intervals import ratio_of_means, with_interval, written
+from bayes_shaping.sb3 import Advice
 
 MOST_STEPS = 150_000
 TASK = {"name": "maze", "max_steps": 200}  # 20×20, and only the far corner pays
@@ -41,16 +41,9 @@ class UntilSolved(BaseCallback):
 
 def steps_needed(seed, advised):
     job = make_job(TASK)
-    # make_vec_env puts its Monitor inside the wrapper, so the scores are unshaped.
-    wrapper = (lambda env: ShapedReward(env, advice(seed), gamma=0.99)) if advised else None
-    env = make_vec_env(
-        lambda: TimeLimit(BuiltInEnv(job.domain), job.domain.max_steps), n_envs=8, wrapper_class=wrapper, seed=seed
-    )
-    return (
-        PPO("MlpPolicy", env, n_steps=256, gamma=0.99, seed=seed, device="cpu")
-        .learn(MOST_STEPS, UntilSolved())
-        .num_timesteps
-    )
+    env = make_vec_env(lambda: TimeLimit(BuiltInEnv(job.domain), job.domain.max_steps), n_envs=8, seed=seed)
+    model = PPO("MlpPolicy", env, n_steps=256, gamma=0.99, seed=seed, device="cpu")
+    return model.learn(MOST_STEPS, [UntilSolved(), Advice(advice(seed))] if advised else UntilSolved()).num_timesteps
 
 
 if __name__ == "__main__":
