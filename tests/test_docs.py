@@ -21,6 +21,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def verdicts(report):
+    return re.findall(r"^ \w.*? (?:helps|harms|unclear) |^Keep .*?\.", report, re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", [*PAGES, *sorted((ROOT / "examples").glob("*.py"))], ids=lambda page: page.name)
 def test_a_page_runs(page, cli, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -29,12 +33,20 @@ def test_a_page_runs(page, cli, tmp_path):
         line = line.partition("  #")[0].strip().replace("python train.py", "bayes-shaping train")
         if line.startswith("bayes-shaping") and not (NEEDS_A_PERSON.search(line) or TESTED_ELSEWHERE.search(line)):
             words = shlex.split(line)[1:]
-            cli(*words, *{"train": ["episodes=3", "runs=1", "logger=none"], "watch": ["--frames", 5]}.get(words[0], []))
+            small = (
+                ["steps=100", "learner.copies=2", "domain.max_steps=20"] if "learner=ppo" in words else ["episodes=3"]
+            )
+            extra = {"train": [*small, "runs=1", "logger=none"], "compare": [*small, "runs=4", "logger=none"]}
+            if (page.name, words[0]) == ("README.md", "compare"):
+                assert verdicts(cli(*words, "logger=none")) == verdicts(page.read_text()) != []
+            else:
+                cli(*words, *{**extra, "watch": ["--frames", 5]}.get(words[0], []))
     namespace = {}
     for code in blocks(page, "python") if page.suffix == ".md" else []:
         if not code.startswith("# file: "):
             exec(
-                code if page.name == "README.md" else re.sub(r"(episodes=|learn\()[\d_]+", r"\g<1>20", code), namespace
+                code if page.name == "README.md" else re.sub(r"(episodes=|steps=|learn\()[\d_]+", r"\g<1>20", code),
+                namespace,
             )
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
