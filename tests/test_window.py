@@ -77,7 +77,7 @@ def test_coaching_is_replayed_exactly(desktop, cli, task):
     assert desktop.job.wait(100) == 0
     about, presses = read_log(Path("live/presses.jsonl"))
     assert presses[:, 1].tolist() == [1, 1, 1, -1, 1] and presses[0, 2:].tolist() == ([2, 6] if task else [6, 24])
-    cli(*shlex.split(about["replay"])[1:], "hydra.run.dir=again")
+    cli(*shlex.split(about.replay)[1:], "hydra.run.dir=again")
     assert Path("again/episodes.csv").read_bytes() == Path("live/episodes.csv").read_bytes()
     table = pd.read_csv("live/episodes.csv")
     assert table.shaped_return.equals(table.train_return) and (table.trust_you != 0.5).any()
