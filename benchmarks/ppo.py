@@ -49,7 +49,7 @@ def steps_needed(seed, advised):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     steps = []
-    for seed in map(int, sys.argv[1:] or range(10)):
+    for seed in map(int, sys.argv[1:] or range(10, 20)):  # the default height was chosen on others
         steps.append([steps_needed(seed, advised) for advised in (True, False)])
         print(f"seed {seed}: {steps[-1][0]:,} steps with advice, {steps[-1][1]:,} without", flush=True)
     print(

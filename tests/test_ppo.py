@@ -456,3 +456,12 @@ def test_ppo_learns_on_the_gpu():
     assert (
         train(lambda: Target(spaces.Discrete(3), 1), learner=SMALL | {"device": "cuda"}, steps=2000).agent.act(0) == 1
     )
+
+
+def test_on_a_sparse_task_the_potential_is_as_high_as_the_prize_unless_told_otherwise():
+    def scale(**changes):
+        posterior, near = {"name": "calibrated", **changes}, {"near": lambda cell: cell.sum()}
+        result = train({"name": "maze", "max_steps": 30}, near, SMALL, posterior=posterior, steps=120)
+        return result.episodes.scale_near.max()
+
+    assert scale() == scale(height=1) > 2 * scale(height=0.1) > 0

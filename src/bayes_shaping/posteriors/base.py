@@ -1,6 +1,6 @@
 """What the loop needs from a posterior, and the evidence that it gives in return."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -136,6 +136,10 @@ class Posterior(Settings):
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         """A belief about at least one expert."""
         raise NotImplementedError
+
+    def for_policy_gradients(self) -> Self:
+        """These settings, with the defaults that suit a learner such as PPO."""
+        return self
 
     def believe(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         return self.build(names, task, rng) if names else Fixed(np.zeros(0), np.zeros((len(self.reports), 0)))

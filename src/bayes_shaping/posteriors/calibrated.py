@@ -1,7 +1,7 @@
 """Learns each expert's scale and offset as well as its weight, so that advice can be in any units."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ GRADED = 0.8  # the share of steps at which a finely graded reward changes
 STAND_IN_GAMMA = 0.99  # for the evidence only, where γ is 1 and most steps pay nothing
 TRIAL_SHARE = 0.25  # of each doubling of the episodes without an outcome, in which advice is tried again
 SPARSE_STEPS = 12.0  # a task is sparse if its best return is worth more than this many usual steps
-SPARSE_HEIGHT = 0.1  # the potential's top on a sparse task, as a share of the best return
+GREEDY_HEIGHT, POLICY_HEIGHT = 0.1, 1.0  # the potential's top on a sparse task, as a share of the best return
 
 
 @kernel
@@ -44,6 +44,7 @@ class Calibrating(Belief):
     weights: Array  # the last that were followed with firm trust, which say more once advice is outgrown
     spread: float
     step: float
+    height: float
     trial_episodes: int
     now: History
 
@@ -122,7 +123,7 @@ class Calibrating(Belief):
         # best for good. So the top is kept low, and the fit is shrunk until its bottom is no lower than idling.
         idle = idle_value(usual, gamma)
         base = max(idle, 0.0)
-        height = SPARSE_HEIGHT * max(self.now.best - base, margin)
+        height = self.height * max(self.now.best - base, margin)
         span = min(max(highest - lowest, height), base + height - idle)
         factor = span / (highest - lowest) if highest > lowest else 0.0
         return factor, base + height - factor * highest
@@ -180,7 +181,12 @@ class Calibrated(Posterior):
     spread: Positive
     step: Positive
     trial_episodes: Whole
+    height: Positive | None = None
     reports: ClassVar = ("weight", "trust", "scale")
+
+    def for_policy_gradients(self) -> Self:
+        """They take no greedy action that a high potential could mislead, and their critic's errors drown a low one."""
+        return self.model_copy(update={"height": self.height or POLICY_HEIGHT})
 
     def common(self, experts: int, features: int, slots: int) -> dict[str, Any]:
         return {
@@ -189,6 +195,7 @@ class Calibrated(Posterior):
             "weights": np.zeros(experts),
             "regression": make_regression(slots, experts, WINDOW),
             **{"spread": self.spread, "step": self.step, "trial_episodes": self.trial_episodes},
+            "height": self.height or GREEDY_HEIGHT,
             "now": History(),
         }
 

@@ -16,6 +16,8 @@ try:
 except ImportError as error:
     raise ImportError("This needs Stable-Baselines3: pip install 'bayes-shaping[sb3]'") from error
 
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
 from bayes_shaping.api import make_job
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.settings import Choice
@@ -141,7 +143,8 @@ class Advice(BaseCallback):
             if (task.observation_space, task.action_space, task.gamma) != (*spaces, gamma):
                 raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
             return self._memory
-        shaper = make_shaper(Task(layers.name(), *spaces, gamma, WINDOW), self.experts, self.posterior)
+        task = Task(layers.name(), *spaces, gamma, WINDOW)
+        shaper = make_shaper(task, self.experts, self.posterior, isinstance(model, OnPolicyAlgorithm))
         ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
         memory = Memory(shaper, ledger, secrets.token_hex(6))
         if self.resume is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from bayes_shaping.compiler.calls import PythonCall
@@ -132,7 +133,8 @@ class Sb3Runs(RunMaker, learner=Sb3):
         model = settings.build(DummyVecEnv([lambda env=env: Monitor(env) for env in envs]), task, seed)  # type: ignore[misc]
         if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
             _prepare_hindsight(model, task, settings)
-        shaper = Shaper(self.potentials, job.posterior, job.protocol, generators(seed)[1])
+        posterior = job.posterior.for_policy_gradients() if isinstance(model, OnPolicyAlgorithm) else job.posterior
+        shaper = Shaper(self.potentials, posterior, job.protocol, generators(seed)[1])
         shaper.keep_terms()
         shaping = Shaping(model, shaper, job.expert, self.new_ledger(0))
         session, visited = Session(shaping, tester, seed), shaping.visited

@@ -35,7 +35,7 @@ RELABELLING = (
 )
 
 
-def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shaper:
+def make_shaper(task: Task, experts: Experts, posterior: Choice | None, policy_gradients: bool = False) -> Shaper:
     """For a task that another learner plays."""
     changes = {"name": posterior} if isinstance(posterior, str) else dict(posterior or {})
     config, settings = choose(domain="gym", posterior=changes.pop("name", None)), read_experts(experts)
@@ -48,6 +48,8 @@ def make_shaper(task: Task, experts: Experts, posterior: Choice | None) -> Shape
             "action, which a callback or a wrapper cannot do. Use bayes_shaping.train, or give a potential."
         )
     chosen = Posterior.read(section(config, "posterior") | changes, "posterior")
+    if policy_gradients:
+        chosen = chosen.for_policy_gradients()
     shaper = Shaper(Potentials(task, settings, built, watched=True), chosen, protocol, np.random.default_rng(0))
     shaper.keep_terms()
     return shaper

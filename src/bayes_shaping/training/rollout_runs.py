@@ -41,7 +41,7 @@ class RolloutRuns(RunMaker, learner=Ppo):
             task, self.potentials, seed, settings.copies, seed + 1 < job.seed + job.runs
         )
         learner = settings.student(task, driver.count, acting)
-        shaper = Shaper(self.potentials, job.posterior, job.protocol, advising)
+        shaper = Shaper(self.potentials, job.posterior.for_policy_gradients(), job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = [shaper.add_stream(driver.view(i), calls_back=False) for i in range(driver.count)]
         guides, advice_report = self._guides(driver, learner.policy, advising)
