@@ -1,6 +1,6 @@
 """PPO beside its peers: its speed, and how well it learns.
 
-python benchmarks/policies.py [TASK ...] compares the learning, which takes about twenty minutes for all five tasks.
+python benchmarks/policies.py [TASK ...] compares the learning, which takes about half an hour for all five tasks.
 """
 
 import sys
@@ -19,7 +19,7 @@ BUDGETS = {
     "Acrobot-v1": 100_000,
     "Pendulum-v1": 300_000,
     "LunarLander-v3": 500_000,
-    "Walker2d-v5": 400_000,
+    "Walker2d-v5": 200_000,
 }
 
 
