@@ -49,6 +49,12 @@ def test_format_1_opens(tmp_path):
     assert demonstrated.experts["d"].high == 1
 
 
+def test_format_2_opens():
+    result = bayes_shaping.load(STORED.with_name("2") / "ppo")
+    assert result.episodes.train_steps.sum() == 995 and result.curves().shape == (1, 200)
+    assert [result.agent.act(np.array([0, 0, 0.1 * side, side])) for side in (-1, 1)] == [0, 1]
+
+
 @pytest.mark.parametrize("name", READERS)
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:40], lambda data: b"", lambda data: b"\x80\xff" * 99, lambda data: b"[]\n"]
