@@ -23,7 +23,7 @@ needs_display = pytest.mark.skipif(
 class Desktop:
     def __init__(self, folder):
         self.server = subprocess.Popen(
-            ["Xvfb", "-displayfd", "1", "-screen", "0", "1124x620x24", "-nolisten", "tcp"],
+            ["Xvfb", "-displayfd", "1", "-screen", "0", "1124x620x24", "-nolisten", "tcp", "-noreset"],
             stdout=subprocess.PIPE,
             text=True,
         )
