@@ -9,6 +9,7 @@ run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn
 
 test: .venv/installed-test
+	$(BIN)/python -m compileall -q src  # many tests start a process, which may be unable to keep bytecode
 	$(OFFLINE) $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 # The tests again, with every direct dependency at the lowest version that pyproject.toml allows.
@@ -40,14 +41,14 @@ net: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e .
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
 	touch $@
 
 .venv/installed-%: .venv/installed
-	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e '.[$*]'
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$*]'
 	touch $@
 
 $(LOWEST)/installed: pyproject.toml constraints-lowest.txt
 	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/python -m pip install -q --no-compile -c constraints-lowest.txt -e '.[test]'
+	$(LOWEST)/bin/python -m pip install -q -c constraints-lowest.txt -e '.[test]'
 	touch $@
