@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test test-lowest lint figures benchmark net results
+.PHONY: run test test-lowest lint figures benchmark results
 
 run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn
@@ -35,9 +35,6 @@ results: .venv/installed
 	$(BIN)/python train.py -m experiment=figures protocol=safe logger=none hydra.sweep.dir=outputs/results-safe
 	cp outputs/results/*.md outputs/results/*.png docs/results
 	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
-
-net: .venv/installed
-	$(BIN)/python -m bayes_shaping.experiments.train_net
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

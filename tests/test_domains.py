@@ -1,3 +1,5 @@
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ from bayes_shaping.analysis.invariance import Solved
 from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.domains.platformer import game, level
-from bayes_shaping.experiments import train_net
 from bayes_shaping.experiments.suite import CASES
 from bayes_shaping.experiments.teachers import is_sensible
 from bayes_shaping.experts.base import Problem
@@ -90,13 +91,14 @@ def test_the_benchmarks_perfect_scores_are_optimal(task, case):
     assert start @ values == pytest.approx(CASES[case].perfect, abs=0.001)
 
 
-def test_the_net_expert_is_a_value_function_and_its_command_makes_one(tmp_path, monkeypatch):
-    train_net.main(tmp_path / "net.json")
-    for path in (NET_FILE, tmp_path / "net.json"):
-        monkeypatch.setattr("bayes_shaping.experts.paper.NET_FILE", path)
-        net = Net().build(opened("cartpole"))
-        upright, left, right = (net.value(np.array([0, 0, 0.2 * side, 1.5 * side])) for side in (0, -1, 1))
-        assert upright == pytest.approx(20, abs=3) and max(left, right) < 10
+def test_the_net_expert_is_the_larger_output_of_the_authors_network():
+    stored, net = json.loads(NET_FILE.read_text()), Net().build(opened("cartpole"))
+    for state in np.random.default_rng(0).normal(0, 0.3, (20, 4)):
+        outputs = state
+        for layer in stored["layers"]:
+            before = outputs @ np.array(layer["weights"]) + layer["bias"]
+            outputs = np.maximum(before, stored["leak"] * before)
+        assert net.value(state) == pytest.approx(before.max(), rel=1e-4)
 
 
 def test_levels_follow_the_seed_and_a_simple_script_can_finish_them():

@@ -12,7 +12,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
 from bayes_shaping.experts.base import Expert, Formula, Problem
 
-NET_FILE = PACKAGE / "data" / "cartpole_net.json"
+NET_FILE = PACKAGE / "data" / "published" / "cartpole_net.json"
 
 
 def _legs(grid: Any) -> Array:
@@ -90,12 +90,13 @@ class LargerOutput(Formula):
 
 
 class Net(Expert):
-    """A trained 4-6-6-2 Q-network. `make net` trains it again."""
+    """The authors' own trained 4-6-6-2 Q-network."""
 
     def build(self, problem: Problem) -> Formula:
         problem.require("CartPole")
-        layers = json.loads(NET_FILE.read_text(encoding="utf-8"))["layers"]
-        return LargerOutput(1.0, make_perceptron([np.array(layer) for layer in layers], 0.0))
+        net = json.loads(NET_FILE.read_text(encoding="utf-8"))
+        matrices = [np.vstack([layer["weights"], layer["bias"]]) for layer in net["layers"]]
+        return LargerOutput(1.0, make_perceptron(matrices, net["leak"]))
 
 
 class Neg(Expert):

@@ -114,5 +114,5 @@ def _content_of(value: Any) -> str:
 
 @functools.cache
 def _package_digest() -> bytes:
-    files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.glob("data/*.json")])
+    files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.glob("data/**/*.json")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
