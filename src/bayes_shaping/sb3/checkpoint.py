@@ -31,6 +31,8 @@ class ModelState:
             buffer = self.replay.buffer
             content["buffer"] = {"pos": buffer.pos, "full": buffer.full}
             arrays |= self._buffer_arrays()
+        for name, moments in self._moments().items():
+            arrays |= {f"{name}.{key}": np.asarray(value) for key, value in vars(moments).items()}
         return {"content": as_array(_packed(content, arrays)), **arrays}
 
     def restore(self, state: Mapping[str, Array]) -> None:
@@ -40,11 +42,20 @@ class ModelState:
             recursive_getattr(model, name).data.copy_(content["variables"][name])
         vars(model).update({name: content["counters"][name] for name in _COUNTERS if hasattr(model, name)})
         model.action_space.np_random.bit_generator.state = content["random_actions"]
+        for name, moments in self._moments().items():
+            vars(moments).update({key: state[f"{name}.{key}"].copy() for key in vars(moments)})
         if self.replay:
             buffer = self.replay.buffer
             buffer.pos, buffer.full = content["buffer"]["pos"], content["buffer"]["full"]
             for name, array in self._buffer_arrays().items():
                 array[...] = state[name]
+
+    def _moments(self) -> dict[str, Any]:
+        """VecNormalize's."""
+        if not (normaliser := self.model.get_vec_normalize_env()):
+            return {}
+        seen = normaliser.obs_rms if isinstance(normaliser.obs_rms, dict) else {"": normaliser.obs_rms}
+        return {"returns": normaliser.ret_rms} | {f"observations.{key}": each for key, each in seen.items()}
 
     def _buffer_arrays(self) -> dict[str, Array]:
         """Views of the rows in use."""

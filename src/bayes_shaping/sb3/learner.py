@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pydantic import Field
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from bayes_shaping.core.errors import InputError, brief
 from bayes_shaping.core.settings import Count
@@ -35,6 +35,7 @@ class Sb3(Learner):
     algorithm: str | type
     policy: str | type | None
     copies: Annotated[int, Field(ge=1, le=4096)]
+    normalise: bool = False
     kwargs: dict[str, Any]
 
     def usual_steps(self) -> int:
@@ -70,6 +71,11 @@ class Sb3(Learner):
         if isinstance(spread := options.get("action_noise"), int | float):
             zeros = np.zeros(task.action_space.shape or ())
             options["action_noise"] = NormalActionNoise(zeros, zeros + spread)
+        if self.normalise:
+            entries = getattr(task.observation_space, "spaces", {"": task.observation_space})
+            if not (isinstance(entries, dict) and all(isinstance(each, spaces.Box) for each in entries.values())):
+                raise InputError("learner.normalise needs observations that are a Box, or a Dict of them.")
+            env = VecNormalize(env, gamma=self.discount(task))
         policy: Any = self.policy or _usual_policy(task)
         policy = load_function(policy) if isinstance(policy, str) and ":" in policy else policy
         try:
