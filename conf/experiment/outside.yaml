@@ -3,7 +3,8 @@ experiment:
   _target_: bayes_shaping.experiments.outside.study.Outside
   name: outside
   tasks: null  # null: all, or a list such as [Maze,Reacher]
-  advice: null  # null: all, or some of none, mixed, wrong-only
+  advice: null  # null: all, or some of none, mixed, wrong-only, stock reward, and the rivals, such as bandit
+  search: false  # true: search the rivals' settings instead, on seeds of their own
 
 hydra:
   mode: MULTIRUN

@@ -2,6 +2,7 @@ _target_: bayes_shaping.learners.dqn.Dqn
 name: dqn
 episodes: 400
 gamma: null  # null: the domain's. A lower one shortens the horizon; shaping keeps the domain's
+gamma_rises: false  # true: a lower gamma rises to the domain's by half-way
 epsilon: 1.0  # exploration in episode t is max(epsilon_min, epsilon * epsilon_decay^t)
 epsilon_min: 0.05
 epsilon_decay: 0.975  # null: reach epsilon_min half-way through

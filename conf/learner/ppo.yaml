@@ -3,6 +3,7 @@ name: ppo
 episodes: null
 default_steps: 500000  # the budget, unless steps or episodes is given
 gamma: null  # null: the domain's. A lower one shortens the horizon; shaping keeps the domain's
+gamma_rises: false  # true: a lower gamma rises to the domain's by half-way
 copies: 32  # of the task
 rollout: 64  # steps of each copy between updates
 batch: 256

@@ -3,6 +3,7 @@ name: sarsa_lambda
 on_policy: true
 episodes: 10000
 gamma: null  # null: the domain's. A lower one shortens the horizon; shaping keeps the domain's
+gamma_rises: false  # true: a lower gamma rises to the domain's by half-way
 epsilon: 1.0  # exploration in episode t is max(epsilon_min, epsilon * epsilon_decay^t)
 epsilon_min: 0.02
 epsilon_decay: null  # null: reach epsilon_min half-way through

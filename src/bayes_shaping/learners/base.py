@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping.compiler.parts import Fields
+from bayes_shaping.compiler.parts import Fields, Variables, part
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.bins import Bins
 from bayes_shaping.core.errors import InputError
@@ -16,11 +16,27 @@ from bayes_shaping.core.task import Task
 from bayes_shaping.learners.exploration import Explorer, Rate, Schedule, make_schedule
 
 
+class Horizon(Variables):
+    gamma: float = 0.0
+
+
+@part
+class Discount:
+    """The learner's own, which may rise to the task's by half-way, as in HuRL (Cheng and others 2021)."""
+
+    first: float
+    last: float
+    now: Horizon
+
+    def advance(self, spent: float) -> None:
+        self.now.gamma = self.first + min(2.0 * spent, 1.0) * (self.last - self.first)
+
+
 class Student(Fields):
     """One run's learner. Subclasses are parts."""
 
     on_policy: bool  # whether the next action must be chosen before the update
-    gamma: float
+    discount: Discount
     values: Array
     barred: Array  # the actions that the task forbids in the current state; empty if it has no mask
 
@@ -63,6 +79,7 @@ class Learner(Settings):
     name: str
     episodes: Count | None  # the default budget
     gamma: Share | None
+    gamma_rises: bool = False
 
     def usual_steps(self) -> int:
         """The default budget, of a learner that has none in episodes."""
@@ -84,6 +101,11 @@ class Learner(Settings):
 
     def discount(self, task: Task) -> float:
         return task.gamma if self.gamma is None else self.gamma
+
+    def make_discount(self, task: Task) -> Discount:
+        discount = Discount(self.discount(task), task.gamma if self.gamma_rises else self.discount(task), Horizon())
+        discount.advance(0.0)
+        return discount
 
 
 class EpsilonGreedy(Learner):

@@ -97,7 +97,7 @@ class DeepQ(Student):
                 )
             if replay.continues[row]:
                 best = argmax_among(network.outputs[chosen + i, : len(self.values)], replay.barred[row])
-                target += self.gamma * np.float64(network.outputs[valued + i, best])
+                target += self.discount.now.gamma * np.float64(network.outputs[valued + i, best])
             if not abs(target + network.outputs[i, 0]) < 1000 * FLOAT32_ROOM:
                 raise InputError(
                     "The network diverged. Lower learner.lr or learner.l2, or scale the observations down."
@@ -164,7 +164,7 @@ class Dqn(EpsilonGreedy, Networked):
         memory = max(self.batch, min(self.memory, most_steps))
         return lambda channels, rng: DeepQ(
             on_policy=False,
-            gamma=self.discount(task),
+            discount=self.make_discount(task),
             replay=make_replay(memory, self.batch, task, channels, rng),
             network=self.network_for(task, inputs.width(), actions, rng),
             inputs=inputs,

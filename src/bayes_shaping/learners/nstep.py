@@ -42,7 +42,7 @@ class Delayed(Table):
         for k in range(len(self.errors)):
             target = self.channel(self.current, ring.next_action, k) if ring.next_action >= 0 else 0.0
             for step in range(ring.end - 1, ring.start - 1, -1):
-                target = self.rewards[step % len(self.actions), k] + self.gamma * target
+                target = self.rewards[step % len(self.actions), k] + self.discount.now.gamma * target
             self.errors[k] = target - self.channel(self.cells[oldest], self.actions[oldest], k)
         for grid in range(len(self.grids)):
             self.correct(self.cells[oldest, grid], self.actions[oldest], self.now.lr, mix)

@@ -14,6 +14,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.inputs import FLOAT32_ROOM, Inputs, make_inputs
 from bayes_shaping.core.settings import Count, NonNegative, Positive, Share
 from bayes_shaping.core.task import Task
+from bayes_shaping.learners.base import Discount
 from bayes_shaping.learners.network import DESCEND, EVALUATE, FIT, PREPARE, Network
 from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.policies import ADAM_EPSILON, Policy, make_policy
@@ -64,7 +65,7 @@ class ActorCritic:
     rng: np.random.Generator
     moments: Array  # [first value, sum or sum of squares, coordinate]; no columns if inputs are not normalised
     running_returns: Array  # for each copy; empty if rewards are not normalised
-    gamma: float
+    discount: Discount
     trace_decay: float
     batch: int
     epochs: int
@@ -93,12 +94,13 @@ class ActorCritic:
 
     def update(self, spent: float) -> None:
         self.actor.lr[0] = self.critic.lr[0] = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
+        self.discount.advance(spent)
         for t in range(len(self.states)):
             self.evaluate(self.critic, self.states[t])
             for i in range(self.states.shape[1]):
                 self.facts[t, i, VALUE] = self.critic.outputs[i, 0]
         self.normalise_rewards()
-        advantages(self.facts, self.gamma, self.trace_decay, self.now.reward_factor)
+        advantages(self.facts, self.discount.now.gamma, self.trace_decay, self.now.reward_factor)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
                 other = k + draw(self.rng, len(self.order) - k)
@@ -138,7 +140,7 @@ class ActorCritic:
         now = self.now
         for i in range(len(self.running_returns)):
             for t in range(len(self.facts) - 1):
-                running = self.gamma * self.running_returns[i] + self.facts[t, i, REWARD]
+                running = self.discount.now.gamma * self.running_returns[i] + self.facts[t, i, REWARD]
                 self.running_returns[i] = 0.0 if self.facts[t, i, ENDED] else running
                 now.returns, now.return_sum = now.returns + 1, now.return_sum + running
                 now.return_squares += running * running
@@ -220,7 +222,7 @@ class Ppo(Networked):
             rng=rng,
             moments=moments,
             running_returns=np.zeros(copies if self.normalise_rewards else 0),
-            gamma=self.discount(task),
+            discount=self.make_discount(task),
             trace_decay=self.trace_decay,
             batch=batch,
             epochs=self.epochs,

@@ -83,7 +83,7 @@ class Table(Student):
     def measure_errors(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
         """errors = r + γQ(s′, a′) − Q(s, a)."""
         self.note_visit(signal)
-        followed, gamma = self.followed(signal, terminated, next_action), 0.0 if terminated else self.gamma
+        followed, gamma = self.followed(signal, terminated, next_action), 0.0 if terminated else self.discount.now.gamma
         for k in range(len(self.errors)):
             target = signal.rewards[k] + gamma * self.channel(self.current, followed, k)
             self.errors[k] = target - self.channel(self.previous, action, k)
@@ -181,7 +181,7 @@ class Tabular(EpsilonGreedy):
             )
             return self.student(
                 on_policy=self.on_policy,
-                gamma=self.discount(task),
+                discount=self.make_discount(task),
                 bins=bins,
                 grids=(True,) * grids,
                 q=np.zeros((cells, actions, channels)),

@@ -43,7 +43,7 @@ class Traced(Table):
         for i in range(self.live.traces):
             cell, taken = self.active[i, 0], self.active[i, 1]
             self.correct(cell, taken, self.now.lr * self.traces[cell, taken], signal.mix)
-            trace = self.traces[cell, taken] * self.gamma * self.decay
+            trace = self.traces[cell, taken] * self.discount.now.gamma * self.decay
             self.traces[cell, taken] = trace if trace >= FAINT else 0.0
             self.active[kept, 0], self.active[kept, 1] = cell, taken
             kept += trace >= FAINT

@@ -52,10 +52,8 @@ class ModelState:
 
     def _moments(self) -> dict[str, Any]:
         """VecNormalize's."""
-        if not (normaliser := self.model.get_vec_normalize_env()):
-            return {}
-        seen = normaliser.obs_rms if isinstance(normaliser.obs_rms, dict) else {"": normaliser.obs_rms}
-        return {"returns": normaliser.ret_rms} | {f"observations.{key}": each for key, each in seen.items()}
+        normaliser = self.model.get_vec_normalize_env()
+        return {"returns": normaliser.ret_rms, "observations": normaliser.obs_rms} if normaliser else {}
 
     def _buffer_arrays(self) -> dict[str, Array]:
         """Views of the rows in use."""

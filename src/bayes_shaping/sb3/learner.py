@@ -57,6 +57,8 @@ class Sb3(Learner):
 
     def check_task(self, task: Task) -> None:
         check_algorithm(self.kind())
+        if self.gamma_rises:
+            raise InputError("learner=sb3 keeps one discount, so learner.gamma_rises must be false.")
         for key in self.kwargs.keys() & _SET_ELSEWHERE:
             raise InputError(f"Set {_SET_ELSEWHERE[key]}, and not learner.kwargs.{key}.")
         if (self.kwargs.get("replay_buffer_kwargs") or {}).get("copy_info_dict"):
@@ -72,10 +74,7 @@ class Sb3(Learner):
             zeros = np.zeros(task.action_space.shape or ())
             options["action_noise"] = NormalActionNoise(zeros, zeros + spread)
         if self.normalise:
-            entries = getattr(task.observation_space, "spaces", {"": task.observation_space})
-            if not (isinstance(entries, dict) and all(isinstance(each, spaces.Box) for each in entries.values())):
-                raise InputError("learner.normalise needs observations that are a Box, or a Dict of them.")
-            env = VecNormalize(env, gamma=self.discount(task))
+            env = _normalised(env, self.discount(task))
         policy: Any = self.policy or _usual_policy(task)
         policy = load_function(policy) if isinstance(policy, str) and ":" in policy else policy
         try:
@@ -85,6 +84,15 @@ class Sb3(Learner):
         if not (model.verbose or model.tensorboard_log):
             model.set_logger(Logger(None, []))  # its usual one makes a temporary folder at each call of `learn`
         return model
+
+
+def _normalised(env: VecEnv, gamma: float) -> VecEnv:
+    if not isinstance(env.observation_space, spaces.Box):
+        raise InputError("learner.normalise needs observations that are a Box. Flatten them in a wrapper.")
+    env = VecNormalize(env, gamma=gamma)
+    # Buffers store observations as the space's own type, which would truncate them if it held whole numbers.
+    env.observation_space = spaces.Box(-env.clip_obs, env.clip_obs, env.observation_space.shape, np.float32)
+    return env
 
 
 def _usual_policy(task: Task) -> str:

@@ -36,6 +36,7 @@ def train(run: Run) -> None:
         run.explorer.begin(episode)
         run.steerer.begin(max(0.0, 1.0 - episode / run.steering_episodes))
         run.learner.begin(episode)
+        run.learner.discount.advance(episode / run.scheduled_episodes)
         total, shaped, steps, terminated = play(run, run.world, True)  # lines 3 to 5
         run.learner.finish(run.stream.signal.mix)
         run.steerer.finish()

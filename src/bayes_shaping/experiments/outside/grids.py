@@ -32,7 +32,7 @@ class Tracked(gym.ObservationWrapper[Any, Any, Any]):
         state = world.width, *world.agent_pos, world.agent_dir, *world.key.cur_pos, *door.cur_pos, door.encode()
         if state not in _views:
             _views[state] = self.draw()
-        return _views[state]
+        return {**_views[state], "image": _views[state]["image"].copy()}
 
 
 class Listed(gym.ObservationWrapper[Any, Any, Any]):

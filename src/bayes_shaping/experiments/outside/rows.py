@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from bayes_shaping.experiments.base import override
 from bayes_shaping.experiments.suite import AdviceSet
 
 GRIDS, BODIES = (f"{__package__}.{module}" for module in ("grids", "bodies"))
@@ -11,14 +12,19 @@ GRIDS, BODIES = (f"{__package__}.{module}" for module in ("grids", "bodies"))
 
 @dataclass(frozen=True)
 class Row:
-    overrides: str
+    task: dict[str, Any]
+    learner: str  # and the budget, as overrides
     plausible: AdviceSet
     wrong: AdviceSet
     runs: int = 10
     held_out: bool = False  # not run until the defaults were frozen
 
-    def advice(self) -> dict[str, AdviceSet]:
-        return {"mixed": self.plausible | self.wrong, "wrong-only": self.wrong}
+    def overrides(self) -> list[str]:
+        task = [override(f"domain.{key}", value) for key, value in self.task.items()]
+        return ["domain=gym", *task, *self.learner.split(), f"runs={self.runs}"]
+
+    def mixed(self) -> AdviceSet:
+        return self.plausible | self.wrong
 
 
 def _grid(function: str, scale: float = 1.0) -> dict[str, Any]:
@@ -29,9 +35,10 @@ def _body(function: str, scale: float = 1.0) -> dict[str, Any]:
     return {"function": f"{BODIES}:{function}", "scale": scale, "batched": True}
 
 
-def _door_key(size: int, wrappers: str, learner: str, runs: int = 10) -> Row:
+def _door_key(size: int, wrappers: list[str], learner: str, runs: int = 10) -> Row:
     return Row(
-        f"domain.id=minigrid:MiniGrid-DoorKey-{size}x{size}-v0 domain.wrappers=[{wrappers}] {learner}",
+        {"id": f"minigrid:MiniGrid-DoorKey-{size}x{size}-v0", "wrappers": wrappers},
+        learner,
         {"stage": _grid("stage"), "subgoal": _grid("subgoal"), "goal": _grid("goal_distance", -100)},
         {"no_key": _grid("held", -5), "corner": _grid("x_plus_y", -10)},
         runs,
@@ -40,7 +47,8 @@ def _door_key(size: int, wrappers: str, learner: str, runs: int = 10) -> Row:
 
 def _lander(learner: str) -> Row:
     return Row(
-        f"domain.id=LunarLander-v3 domain.max_steps=500 domain.wrappers=[{BODIES}:BareLander] {learner}",
+        {"id": "LunarLander-v3", "max_steps": 500, "wrappers": [f"{BODIES}:BareLander"]},
+        learner,
         {
             "near": _body("Lander.distance", -1),
             "slow": _body("Lander.speed", -1),
@@ -53,17 +61,18 @@ def _lander(learner: str) -> Row:
 
 _FAR = {"function": f"{BODIES}:x_position"}
 ROWS = {
-    "tabular DoorKey": _door_key(5, f"{GRIDS}:Listed", "learner=q episodes=300", 100),
-    "DoorKey": _door_key(8, f"{GRIDS}:Tracked", "learner=ppo steps=500000"),
+    "tabular DoorKey": _door_key(5, [f"{GRIDS}:Listed"], "learner=q episodes=300", 100),
+    "DoorKey": _door_key(8, [f"{GRIDS}:Tracked"], "learner=ppo steps=500000"),
     "DoorKey sb3": _door_key(
         6,
-        f"{GRIDS}:Tracked,gymnasium.wrappers:FlattenObservation",
+        [f"{GRIDS}:Tracked", "gymnasium.wrappers:FlattenObservation"],
         "learner=sb3 learner.copies=8 learner.normalise=true steps=80000 +learner.kwargs.n_steps=128",
     ),
     "lander dqn": _lander("learner=dqn episodes=600"),
     "lander ppo": _lander("learner=ppo steps=1000000"),
     "Pendulum sb3": Row(
-        "domain.id=Pendulum-v1 learner=sb3 learner.algorithm=SAC learner.copies=4 steps=9600 test_every=1",
+        {"id": "Pendulum-v1"},
+        "learner=sb3 learner.algorithm=SAC learner.copies=4 steps=9600 test_every=1",
         {
             "upright": _body("Pendulum.cosine"),
             "energy": _body("Pendulum.energy_gap", -1),
@@ -72,40 +81,46 @@ ROWS = {
         {"hang": _body("Pendulum.cosine", -100), "spin": _body("Pendulum.speed")},
     ),
     "Maze": Row(
-        "domain.id=PointMaze_Medium-v3 domain.vector=envpool +domain.kwargs.continuing_task=false "
-        "domain.max_steps=300 learner=ppo steps=400000",
+        {"id": "PointMaze_Medium-v3", "vector": "envpool", "kwargs": {"continuing_task": False}, "max_steps": 300},
+        "learner=ppo steps=400000",
         {"near": _body("Maze.distance", -1), "fast": _body("Maze.speed")},
         {"right": _body("Maze.x"), "centre": _body("Maze.radius", -1)},
     ),
     "Reacher": Row(
-        f"domain.id=Reacher-v5 domain.wrappers=[{BODIES}:OnTarget] learner=ppo steps=400000",
+        {"id": "Reacher-v5", "wrappers": [f"{BODIES}:OnTarget"]},
+        "learner=ppo steps=400000",
         {"near": _body("Reacher.distance", -1), "calm": _body("Reacher.joint_speed", -1)},
         {"straight": _body("Reacher.elbow_cosine"), "turn": _body("Reacher.shoulder_velocity")},
     ),
     "swing-up": Row(
-        "domain.id=CartpoleSwingupSparse-v1 domain.vector=envpool +domain.kwargs.frame_skip=4 learner=ppo steps=250000",
+        {"id": "CartpoleSwingupSparse-v1", "vector": "envpool", "kwargs": {"frame_skip": 4}},
+        "learner=ppo steps=250000",
         {"upright": _body("SwingUp.cosine"), "centre": _body("SwingUp.offset", -1)},
         {"right": _body("SwingUp.x"), "still": _body("SwingUp.spin", -1)},
     ),
     "far cheetah": Row(
-        f"domain.id=HalfCheetah-v5 domain.max_steps=300 domain.wrappers=[{BODIES}:FarCheetah] learner=ppo steps=500000",
+        {"id": "HalfCheetah-v5", "max_steps": 300, "wrappers": [f"{BODIES}:FarCheetah"]},
+        "learner=ppo steps=500000",
         {"far": _FAR, "level": _body("Cheetah.tilt", -1)},
         {"high": _body("Cheetah.height"), "slow": _body("Cheetah.speed", -1)},
     ),
     "Unlock": Row(
-        f"domain.id=minigrid:MiniGrid-Unlock-v0 domain.wrappers=[{GRIDS}:Tracked] learner=ppo steps=300000",
+        {"id": "minigrid:MiniGrid-Unlock-v0", "wrappers": [f"{GRIDS}:Tracked"]},
+        "learner=ppo steps=300000",
         {"key": _grid("held"), "near": _grid("next_distance", -1)},
         {"no_key": _grid("held", -1), "right": _grid("x")},
         held_out=True,
     ),
     "ball in cup": Row(
-        "domain.id=BallInCupCatch-v1 domain.vector=envpool learner=ppo steps=500000",
+        {"id": "BallInCupCatch-v1", "vector": "envpool"},
+        "learner=ppo steps=500000",
         {"high": _body("Cup.ball_height"), "over": _body("Cup.gap", -1)},
         {"still": _body("Cup.ball_speed", -1), "right": _body("Cup.x")},
         held_out=True,
     ),
     "far hopper": Row(
-        f"domain.id=Hopper-v5 domain.max_steps=500 domain.wrappers=[{BODIES}:FarHopper] learner=ppo steps=1000000",
+        {"id": "Hopper-v5", "max_steps": 500, "wrappers": [f"{BODIES}:FarHopper"]},
+        "learner=ppo steps=1000000",
         {"far": _FAR, "level": _body("Hopper.tilt", -1), "high": _body("Hopper.height")},
         {"slow": _body("Hopper.speed", -1), "thigh": _body("Hopper.thigh")},
         held_out=True,

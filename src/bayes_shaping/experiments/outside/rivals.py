@@ -1,0 +1,67 @@
+"""Other ways to use the same mixed advice. Each is exact shaping, with settings that a search has chosen."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_shaping.api import make_job
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.experiments.base import with_experts
+from bayes_shaping.experiments.outside.rows import ROWS
+from bayes_shaping.experts.base import Problem
+from bayes_shaping.experts.kinds import build_experts
+from bayes_shaping.experts.panel import Potentials
+
+AVERAGE, ONE_SCALE, BANDIT, HURL = RIVALS = "standardised average", "best single scale", "bandit", "HuRL"
+RANDOM_STEPS = 5000
+
+
+class Tuning(NamedTuple):
+    scale: float  # the potential's standard deviation under random play, in units of reward
+    level: float = 0.0  # its mean, in those deviations
+    gamma: float | None = None  # from which HuRL's discount rises
+
+
+# The best of `grid`, as `experiment.search=true` finds them.
+CHOSEN: dict[str, dict[str, Tuning]] = {"tabular DoorKey": {}, "Maze": {}, "Reacher": {}}
+
+
+def grid(task: str, rival: str) -> Iterator[Tuning]:
+    """A level is a table's first guess at Q, and a critic soon cancels it."""
+    is_table = "learner=q" in ROWS[task].learner
+    scales, levels = ((0.003, 0.03, 0.3), (0.0, 2.0, 5.0)) if is_table else ((0.03, 0.3, 3.0), (0.0,))
+    gammas = (0.8, 0.95) if rival == HURL else (None,)
+    return itertools.starmap(Tuning, itertools.product(scales, levels, gammas))
+
+
+@functools.cache
+def _random_answers(name: str) -> Array:
+    """[state, expert], under random play."""
+    job = make_job({"name": "gym", **ROWS[name].task}, ROWS[name].mixed())
+    with closing(job.open()) as task:
+        potentials = Potentials(
+            task, job.expert, build_experts(job.expert, Problem(job.domain, task, job.protocol)), True
+        )
+        answers = np.zeros((RANDOM_STEPS, len(job.expert)))
+        for row, moment in zip(answers, task.roll(task.at_random()), strict=False):
+            potentials.ask_python(task.view(moment.world), row)
+    return answers
+
+
+def overrides(task: str, rival: str, tuning: Tuning) -> list[str]:
+    answers, experts = _random_answers(task), ROWS[task].mixed()
+    factors = np.ones(len(experts)) if rival == ONE_SCALE else 1 / answers.std(0)
+    if rival != BANDIT:  # which follows one expert at a time
+        factors /= (answers * factors).mean(1).std()
+    factors *= tuning.scale
+    offsets = tuning.scale * tuning.level - factors * answers.mean(0)
+    scaled = {
+        name: {**expert, "scale": float(f"{factor * expert.get('scale', 1.0):.4g}"), "offset": float(f"{offset:.4g}")}
+        for (name, expert), factor, offset in zip(experts.items(), factors, offsets, strict=True)
+    }
+    horizon = [f"learner.gamma={tuning.gamma}", "learner.gamma_rises=true"] if tuning.gamma else []
+    return [f"posterior={'bandit' if rival == BANDIT else 'uniform'}", *horizon, *with_experts(scaled)]
