@@ -19,7 +19,15 @@ from bayes_shaping.core.perceptron import (
     make_perceptron,
     round_up,
 )
-from bayes_shaping.learners.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
+from bayes_shaping.learners.network import (
+    COPY_FROM_TARGET,
+    COPY_TO_TARGET,
+    DESCEND,
+    EVALUATE_TARGET,
+    FIT,
+    Network,
+    make_network,
+)
 
 BETA1, BETA2 = 0.9, 0.999
 QUADRUPLE = 4 * LANES
@@ -48,9 +56,14 @@ class Fused:
 
     def perform(self, operation: int, rows: int) -> None:
         net = self.net
-        if operation == COPY_TO_TARGET:
+        if operation in (COPY_TO_TARGET, COPY_FROM_TARGET):
+            origin, end = (WEIGHTS, TARGET) if operation == COPY_TO_TARGET else (TARGET, WEIGHTS)
             for at in range(0, net.parameters, LANES):
-                store(net.memory, TARGET * net.parameters + at, load(net.memory, at, _constant(0.0)))
+                store(
+                    net.memory,
+                    end * net.parameters + at,
+                    load(net.memory, origin * net.parameters + at, _constant(0.0)),
+                )
             return
         copy, source, row = (TARGET, rows, 2 * rows) if operation == EVALUATE_TARGET else (WEIGHTS, 0, 0)
         learns = operation in (FIT, DESCEND)

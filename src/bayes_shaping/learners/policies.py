@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayes_shaping.compiler.parts import Fields, kernel, part
-from bayes_shaping.core.arrays import Array, fill
+from bayes_shaping.core.arrays import Array, copy, fill
 from bayes_shaping.core.task import ENORMOUS, Task
 
 BARRED = -1e30  # added to the logit of an illegal action
@@ -43,6 +43,12 @@ class Policy(Fields):
 
     def descend(self, lr: float, steps: int) -> None:
         """Learn any parameters of its own, from the gradients since the last time."""
+
+    def keep(self) -> None:
+        """Set aside any parameters of its own, for `restore`."""
+
+    def restore(self) -> None:
+        pass
 
     def export(self) -> dict[str, Array]:
         raise NotImplementedError
@@ -114,6 +120,7 @@ class Gaussian(Policy):
     bounds: Array  # [low or high, dimension]
     log_std: Array
     inverse_std: Array
+    kept: Array
     adam: Array  # [gradient, first moment or second, dimension]
 
     def sample(self, outputs: Array, offsets: Array, rng: np.random.Generator, greedy: bool, action: Array) -> float:
@@ -151,6 +158,13 @@ class Gaussian(Policy):
             self.inverse_std[j] = math.exp(-self.log_std[j])
         fill(gradient, 0.0)
 
+    def keep(self) -> None:
+        copy(self.log_std, self.kept)
+
+    def restore(self) -> None:
+        for j in range(len(self.kept)):
+            self.log_std[j], self.inverse_std[j] = self.kept[j], math.exp(-self.kept[j])
+
     def export(self) -> dict[str, Array]:
         return {"action_centre": self.low, "action_scale": self.scale, "log_std": self.log_std}
 
@@ -172,5 +186,13 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
     low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
     bounds, n = np.array([space.low, space.high]), space.size
     return Gaussian(
-        (low + high) / 2, (high - low) / 2, clip, entropy, bounds, np.zeros(n), np.ones(n), np.zeros((3, n))
+        (low + high) / 2,
+        (high - low) / 2,
+        clip,
+        entropy,
+        bounds,
+        np.zeros(n),
+        np.ones(n),
+        np.zeros(n),
+        np.zeros((3, n)),
     )

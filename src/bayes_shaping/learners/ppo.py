@@ -11,13 +11,14 @@ from bayes_shaping.compiler.parts import Variables, kernel, part
 from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array, draw
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import FLOAT32_ROOM, Inputs, make_inputs
+from bayes_shaping.core.inputs import FLOAT32_ROOM, make_inputs
 from bayes_shaping.core.settings import Count, NonNegative, Positive, Share
 from bayes_shaping.core.task import Task
 from bayes_shaping.learners.base import Discount
-from bayes_shaping.learners.network import DESCEND, EVALUATE, FIT, PREPARE, Network
+from bayes_shaping.learners.network import COPY_FROM_TARGET, COPY_TO_TARGET, DESCEND, FIT, PREPARE, Network
 from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.policies import ADAM_EPSILON, Policy, make_policy
+from bayes_shaping.learners.rollout_states import RolloutStates, make_rollout_states
 
 LOG_CHANCE, ADVANTAGE, REWARD, VALUE, TARGET, ENDED, BOOTSTRAP, POTENTIAL = range(8)
 INPUT_LIMIT = 10.0  # standard deviations
@@ -43,7 +44,6 @@ def advantages(facts: Array, gamma: float, trace_decay: float, reward_factor: fl
 
 class Totals(Variables):
     batches: int = 0
-    observations: int = 0
     returns: int = 0
     return_sum: float = 0.0
     return_squares: float = 0.0
@@ -55,15 +55,13 @@ class ActorCritic:
     actor: Network
     critic: Network
     policy: Policy
-    inputs: Inputs
     # A rollout, as [step, copy, ...]. `states` and `facts` have one step more, for where it stopped.
-    states: Array
+    states: RolloutStates
     offsets: Array
     actions: Array
     facts: Array
     order: Array
     rng: np.random.Generator
-    moments: Array  # [first value, sum or sum of squares, coordinate]; no columns if inputs are not normalised
     running_returns: Array  # for each copy; empty if rewards are not normalised
     discount: Discount
     trace_decay: float
@@ -73,49 +71,48 @@ class ActorCritic:
     lr_min: float
     now: Totals
 
-    def observe(self, t: int, i: int, observation: Array) -> None:
-        self.inputs.compress(observation, self.states[t, i])
-        for axis in range(self.moments.shape[1]):
-            change = observation[axis] - self.moments[0, axis]
-            self.moments[1, axis] += change
-            self.moments[2, axis] += change * change
-        self.now.observations += 1
-
-    def evaluate(self, network: Network, states: Array) -> None:
-        for i in range(len(states)):
-            self.inputs.expand(states[i], network.inputs[i])
-        network.run(EVALUATE, len(states))
-
     def value_of(self, observation: Array) -> float:
         """The last step's row of copy 0 is free until the rollout stops."""
-        self.inputs.compress(observation, self.states[len(self.states) - 1, 0])
-        self.evaluate(self.critic, self.states[len(self.states) - 1, :1])
+        spare = self.states.rows[len(self.actions), :1]
+        self.states.inputs.compress(observation, spare[0])
+        self.states.evaluate(self.critic, spare)
         return self.critic.outputs[0, 0]
 
-    def update(self, spent: float) -> None:
-        self.actor.lr[0] = self.critic.lr[0] = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
+    def estimate_advantages(self, spent: float) -> None:
         self.discount.advance(spent)
-        for t in range(len(self.states)):
-            self.evaluate(self.critic, self.states[t])
-            for i in range(self.states.shape[1]):
+        for t in range(len(self.facts)):
+            self.states.evaluate(self.critic, self.states.rows[t])
+            for i in range(self.facts.shape[1]):
                 self.facts[t, i, VALUE] = self.critic.outputs[i, 0]
         self.normalise_rewards()
         advantages(self.facts, self.discount.now.gamma, self.trace_decay, self.now.reward_factor)
+
+    def update(self, spent: float) -> None:
+        self.actor.lr[0] = self.critic.lr[0] = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
                 other = k + draw(self.rng, len(self.order) - k)
                 self.order[k], self.order[other] = self.order[other], self.order[k]
             for start in range(0, len(self.order) - self.batch + 1, self.batch):
                 self.fit(self.order[start : start + self.batch])
-        self.normalise_inputs()
+        self.states.normalise()
+
+    def keep_policy(self) -> None:
+        self.actor.run(COPY_TO_TARGET, 0)
+        self.policy.keep()
+
+    def restore_policy(self) -> None:
+        """To how it was when it was last kept, or else at first."""
+        self.actor.run(COPY_FROM_TARGET, 0)
+        self.policy.restore()
 
     def fit(self, rows: Array) -> None:
         """A row is a step in its upper 32 bits, and a copy in its lower."""
         actor, critic, total, squares = self.actor, self.critic, 0.0, 0.0
         for k in range(len(rows)):
             t, i = rows[k] >> 32, rows[k] & 0xFFFFFFFF
-            self.inputs.expand(self.states[t, i], actor.inputs[k])
-            self.inputs.expand(self.states[t, i], critic.inputs[k])
+            self.states.inputs.expand(self.states.rows[t, i], actor.inputs[k])
+            self.states.inputs.expand(self.states.rows[t, i], critic.inputs[k])
             advantage, critic.targets[k, 0] = self.facts[t, i, ADVANTAGE], self.facts[t, i, TARGET]
             total, squares = total + advantage, squares + advantage * advantage
         if not squares < FLOAT32_ROOM * FLOAT32_ROOM:
@@ -148,22 +145,12 @@ class ActorCritic:
             square, mean = now.return_squares / now.returns, now.return_sum / now.returns
             now.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
 
-    def normalise_inputs(self) -> None:
-        for axis in range(self.moments.shape[1]):
-            mean = self.moments[1, axis] / self.now.observations
-            variance = self.moments[2, axis] / self.now.observations - mean * mean
-            if variance > 1e-12 * mean * mean and variance > 0 and not self.inputs.one_hot[axis]:
-                self.inputs.centre[axis], self.inputs.factor[axis] = (
-                    self.moments[0, axis] + mean,
-                    1 / math.sqrt(variance),
-                )
-
     def gradient_steps(self) -> int:
         return int(self.now.batches)
 
     def export(self) -> dict[str, Array]:
-        states, potential = self.states[:-1].reshape(-1, self.states.shape[2]), self.facts[:-1, :, POTENTIAL].ravel()
-        arrays = self.inputs.export(states, potential) | self.policy.export() | self.actor.export()
+        states, potential = np.concatenate(self.states.rows[:-1]), self.facts[:-1, :, POTENTIAL].ravel()
+        arrays = self.states.inputs.export(states, potential) | self.policy.export() | self.actor.export()
         critic = {f"critic_{name}": array for name, array in self.critic.export().items()}
         return arrays | critic | {"value_scale": np.array(1 / self.now.reward_factor)}
 
@@ -194,33 +181,31 @@ class Ppo(Networked):
         )
         limits.check_size("A rollout", numbers, "Lower learner.copies or learner.rollout.")
 
+    def network_for(
+        self, task: Task, states: RolloutStates, outputs: int, batch: int, gain: float, rng: np.random.Generator
+    ) -> Network:
+        def initial(widths: list[int]) -> list[Array]:
+            return orthogonal(widths, [math.sqrt(2)] * len(self.hidden) + [gain], rng)
+
+        settings = {"leak": None, "lr": self.lr, "epochs": 1, "epsilon": ADAM_EPSILON, "l2": 0.0}
+        return self.make_network(task, states.inputs.width(), outputs, initial, batch, rng, gain, **settings)
+
     def student(self, task: Task, copies: int, rng: np.random.Generator) -> ActorCritic:
         steps = self.rollout * self.copies // copies  # as many in all, where there are fewer copies
         shape, batch, outputs = (steps, copies), min(self.batch, steps * copies), task.heads.outputs
         inputs = make_inputs(task, self.normalise_observations, INPUT_LIMIT)
         entropy = (DISCRETE_ENTROPY if task.heads.choices else 0.0) if self.entropy is None else self.entropy
-        moments = np.zeros((3, task.coordinates.size if self.normalise_observations and not task.image else 0))
-        moments[0] = inputs.centre[: moments.shape[1]]
-
-        def network(outputs: int, gain: float) -> Network:
-            def initial(widths: list[int]) -> list[Array]:
-                return orthogonal(widths, [math.sqrt(2)] * len(self.hidden) + [gain], rng)
-
-            settings = {"leak": None, "lr": self.lr, "epochs": 1, "epsilon": ADAM_EPSILON, "l2": 0.0}
-            return self.make_network(task, inputs.width(), outputs, initial, max(batch, copies), rng, gain, **settings)
-
+        states = make_rollout_states(task, inputs, steps, copies, self.normalise_observations)
         return ActorCritic(
-            actor=network(outputs, 0.01),
-            critic=network(1, 1.0),
+            actor=self.network_for(task, states, outputs, max(batch, copies), 0.01, rng),
+            critic=self.network_for(task, states, 1, max(batch, copies), 1.0, rng),
             policy=make_policy(task, self.clip_range, entropy),
-            inputs=inputs,
-            states=np.zeros((steps + 1, copies, task.coordinates.size), np.uint8 if task.image else np.float32),
+            states=states,
             offsets=np.zeros((*shape, outputs)),
             actions=np.zeros((*shape, len(task.heads.choices) or outputs)),
             facts=np.zeros((steps + 1, copies, POTENTIAL + 1)),
             order=(np.arange(steps)[:, None] << 32 | np.arange(copies)).ravel(),
             rng=rng,
-            moments=moments,
             running_returns=np.zeros(copies if self.normalise_rewards else 0),
             discount=self.make_discount(task),
             trace_decay=self.trace_decay,

@@ -1,6 +1,6 @@
 """What the loop needs from a posterior, and the evidence that it gives in return."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -137,7 +137,7 @@ class Posterior(Settings):
         """A belief about at least one expert."""
         raise NotImplementedError
 
-    def for_policy_gradients(self) -> Self:
+    def for_policy_gradients(self) -> "Posterior":
         """These settings, with the defaults that suit a learner such as PPO."""
         return self
 

@@ -1,14 +1,16 @@
 """Learns each expert's scale and offset as well as its weight, so that advice can be in any units."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from bayes_shaping.compiler.parts import Variables, kernel, part
 from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.core.settings import Positive, Whole
 from bayes_shaping.core.task import Task
+from bayes_shaping.posteriors.agreement import make_agreement
 from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
 
@@ -182,10 +184,16 @@ class Calibrated(Posterior):
     step: Positive
     trial_episodes: Whole
     height: Positive | None = None
+    tilt: Positive | None = 1.0
+    horizon: Annotated[float, Field(ge=0, lt=1)] = 0.85
+    least: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    memory: Annotated[float, Field(gt=0, le=1)] = 0.96
     reports: ClassVar = ("weight", "trust", "scale")
 
-    def for_policy_gradients(self) -> Self:
-        """They take no greedy action that a high potential could mislead, and their critic's errors drown a low one."""
+    def for_policy_gradients(self) -> Posterior:
+        if self.tilt:
+            return Tilting(**dict(self))
+        # They take no greedy action that a high potential could mislead, and their critic's errors drown a low one.
         return self.model_copy(update={"height": self.height or POLICY_HEIGHT})
 
     def common(self, experts: int, features: int, slots: int) -> dict[str, Any]:
@@ -201,3 +209,8 @@ class Calibrated(Posterior):
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
         return Calibration(**self.common(len(names), len(names) + 1, 1))
+
+
+class Tilting(Calibrated):
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        return make_agreement(len(names), self.least, self.memory)

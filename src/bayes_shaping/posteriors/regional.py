@@ -160,6 +160,7 @@ class Regional(Calibrated):
     dimensions: Annotated[list[int], Field(min_length=1)] | None
     bounds: list[tuple[float, float] | None] | None
     gain: Share
+    tilt: None = None  # regions are found by the regression on returns
     reads_observations: ClassVar = True
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:

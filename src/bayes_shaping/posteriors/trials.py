@@ -23,7 +23,7 @@ WEIGHT, TRUST = range(2)
 
 
 @kernel
-def _normal_probability(z: float) -> float:
+def normal_probability(z: float) -> float:
     return 0.5 * math.erfc(-z / math.sqrt(2.0))
 
 
@@ -58,7 +58,7 @@ class Trials:
 
     def toss(self, j: int, dose: float) -> None:
         self.doses[j] = dose
-        chance = min(max(_normal_probability(self.z(j) + BENEFIT_OF_THE_DOUBT), LEAST_CHANCE), 1 - LEAST_CHANCE)
+        chance = min(max(normal_probability(self.z(j) + BENEFIT_OF_THE_DOUBT), LEAST_CHANCE), 1 - LEAST_CHANCE)
         self.chances[j] = chance if self.learns else 1.0
         self.followed[j] = self.rng.random() < self.chances[j]
 
@@ -86,7 +86,7 @@ class Trials:
                 self.gains[j] = keep * self.gains[j] + (self.followed[j] - chance) * effect
                 self.variances[j] = keep * keep * self.variances[j] + chance * (1 - chance) * effect * effect
             z = self.z(j)
-            self.report[TRUST, j] = _normal_probability(z)
+            self.report[TRUST, j] = normal_probability(z)
             if self.followed[j] and self.report[TRUST, j] >= FIRM_TRUST:
                 self.proven[j] = 1.0
             elif z < HARMFUL_Z:

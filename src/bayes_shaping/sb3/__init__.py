@@ -6,6 +6,7 @@ import inspect
 import secrets
 import time
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.output import Output, Snapshot, result_of
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.saving import Memory, read_memory, write_memory
-from bayes_shaping.sb3.shaping import Shaping, check_algorithm
+from bayes_shaping.sb3.shaping import Shaping, check_algorithm, follows_gradients
 from bayes_shaping.shaping.shaper import spans
 from bayes_shaping.shaping.wrappers import make_shaper
 from bayes_shaping.training.checkpoints import Record
@@ -50,6 +51,8 @@ class Advice(BaseCallback):
         posterior: A name, or a name with changes, as in `{"name": "bmc", "prior": 2}`.
         output: A folder for the files and the W&B run that train.py would write.
         logger: For `output`: "wandb" or "none", or a name with changes.
+        steps: The whole budget, if it is not that of the first call of `learn`. Under an on-policy algorithm,
+            advice is followed for two thirds of it.
         resume: A path that was given to `save`, or to which the model was saved during `learn`.
     """
 
@@ -60,9 +63,13 @@ class Advice(BaseCallback):
         *,
         output: str | Path | None = None,
         logger: Choice = "wandb",
+        steps: int | None = None,
         resume: str | Path | None = None,
     ) -> None:
         super().__init__()
+        if steps is not None and not (isinstance(steps, Real) and steps >= 1):
+            raise InputError(f"steps={steps!r} must be a number of at least 1.")
+        self.steps = steps
         self.experts, self.posterior, self.resume = read_experts(experts), posterior, resume
         self.directory = None if output is None else Path(output)
         self.tracking = None if output is None else Logger.named("logger", logger)
@@ -127,7 +134,10 @@ class Advice(BaseCallback):
         layers.check()
         memory = self._memory = self._memory_for(model, layers)
         self._follow(model, memory)
-        self._describe(model, memory, int(min(model._total_timesteps, LONGEST)) - model.num_timesteps)
+        remaining, progress = int(min(model._total_timesteps, LONGEST)) - model.num_timesteps, memory.ledger.now
+        budget = self.steps or max(progress.steps + remaining, 1)
+        self._shaping.spent = lambda: float(progress.steps / budget)
+        self._describe(model, memory, remaining)
         with contextlib.ExitStack() as cleanup:
             if self.directory and self.tracking:
                 self._output = Output(self.directory, self._header, self.tracking, cleanup)
@@ -144,7 +154,7 @@ class Advice(BaseCallback):
                 raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
             return self._memory
         task = Task(layers.name(), *spaces, gamma, WINDOW)
-        shaper = make_shaper(task, self.experts, self.posterior, isinstance(model, OnPolicyAlgorithm))
+        shaper = make_shaper(task, self.experts, self.posterior, follows_gradients(model))
         ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
         memory = Memory(shaper, ledger, secrets.token_hex(6))
         if self.resume is not None:
@@ -231,6 +241,8 @@ class Advice(BaseCallback):
         if finished:  # perhaps early, at another callback's word
             summary = self._header["summary"]
             summary["steps"] = max(min(summary["steps"], int(memory.ledger.now.steps)), 1)
+        if finished and not self.steps and self._shaping.tilter and self._shaping.tilter.is_biased:
+            caution("Training was stopped while advice still biased the policy. Give Advice the true budget as steps=.")
         with cleanup:
             if output:
                 output.finish(self.result if memory.ledger.now.episodes else None)

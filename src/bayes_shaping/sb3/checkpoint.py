@@ -17,7 +17,7 @@ _COUNTERS += ["_n_calls", "exploration_rate"]  # DQN's
 
 class ModelState:
     def __init__(self, shaping: Shaping) -> None:
-        self.model, self.replay = shaping.model, shaping.replay
+        self.model, self.replay, self.tilter = shaping.model, shaping.replay, shaping.tilter
 
     def state(self) -> dict[str, Array]:
         model, arrays = self.model, dict[str, Array]()
@@ -26,6 +26,7 @@ class ModelState:
             "variables": {name: recursive_getattr(model, name) for name in model._get_torch_save_params()[1]},
             "counters": {name: getattr(model, name) for name in _COUNTERS if hasattr(model, name)},
             "random_actions": model.action_space.np_random.bit_generator.state,
+            "kept": self.tilter and self.tilter.kept,
         }
         if self.replay:
             buffer = self.replay.buffer
@@ -42,6 +43,8 @@ class ModelState:
             recursive_getattr(model, name).data.copy_(content["variables"][name])
         vars(model).update({name: content["counters"][name] for name in _COUNTERS if hasattr(model, name)})
         model.action_space.np_random.bit_generator.state = content["random_actions"]
+        if self.tilter:
+            self.tilter.kept = content["kept"]
         for name, moments in self._moments().items():
             vars(moments).update({key: state[f"{name}.{key}"].copy() for key in vars(moments)})
         if self.replay:

@@ -14,6 +14,7 @@ from bayes_shaping.experts.python import ANSWERS
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.shaping.tilt import CHANGES
 from bayes_shaping.shaping.wrappers import AskInside
 
 OnEpisode = Callable[[float, float, int], None]  # given its return, its shaped return and its length
@@ -38,6 +39,7 @@ class Copies(VecEnvWrapper):
         # Of the last step: its shaping, by the weights that each copy holds; and that of each feature.
         self.shaping = [0.0] * self.num_envs
         self.terms = np.zeros((self.num_envs, len(shaper.belief.coefficients)))
+        self.steps = np.zeros((self.num_envs, CHANGES + len(self.feeds[0].stream.changes)))  # for a tilt
         self.bootstraps_at_limits = True
 
     def begin(self, given_to_model: Any) -> None:
@@ -77,6 +79,9 @@ class Copies(VecEnvWrapper):
             else:
                 shaped = feed.step(row_of(observations, i), reward, False, False, info, batched[i])
             self.shaping[i], self.terms[i] = shaped - reward, feed.terms
+            if self.steps.shape[1] > CHANGES:
+                self.steps[i, :CHANGES] = reward, done, done and not truncated
+                self.steps[i, CHANGES:] = feed.stream.changes
             if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
                 self.terms[i] = -feed.stream.signal.levels[1:]
             self.shaped_returns[i] += shaped

@@ -10,7 +10,6 @@ import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from bayes_shaping.compiler.calls import PythonCall
@@ -23,7 +22,7 @@ from bayes_shaping.sb3.checked import DIVERGED, Checked
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.shaping import Shaping
+from bayes_shaping.sb3.shaping import Shaping, follows_gradients
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training.job import Job
@@ -110,6 +109,7 @@ class Run(NamedTuple):
     ledger: Ledger
     streams: tuple[Stream, ...]
     visited: tuple[Any, ...]
+    tilts: tuple[Any, ...]
     model: PythonCall
 
 
@@ -134,14 +134,15 @@ class Sb3Runs(RunMaker, learner=Sb3):
         model = settings.build(DummyVecEnv([lambda env=env: Monitor(env) for env in envs]), task, seed)  # type: ignore[misc]
         if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
             _prepare_hindsight(model, task, settings)
-        posterior = job.posterior.for_policy_gradients() if isinstance(model, OnPolicyAlgorithm) else job.posterior
+        posterior = job.posterior.for_policy_gradients() if follows_gradients(model) else job.posterior
         shaper = Shaper(self.potentials, posterior, job.protocol, generators(seed)[1])
         shaper.keep_terms()
         shaping = Shaping(model, shaper, job.expert, self.new_ledger(0))
         session, visited = Session(shaping, tester, seed), shaping.visited
         session.seed_copies()
         kept = (visited.states, visited.features, visited.count)
-        return Run(session, shaping.ledger, tuple(shaper.streams), kept, PythonCall(print, ModelState(shaping)))
+        tilts = (shaping.tilter.tilt,) if shaping.tilter else ()
+        return Run(session, shaping.ledger, tuple(shaper.streams), kept, tilts, PythonCall(print, ModelState(shaping)))
 
     def _envs(self, seed: int, count: int) -> list[Any]:
         """For training, and then one for tests."""

@@ -12,15 +12,21 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.kinds import Experts
+from bayes_shaping.posteriors.agreement import Agreement
 from bayes_shaping.sb3.copies import Copies
 from bayes_shaping.sb3.export import Visited, export
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.replay import Replay
+from bayes_shaping.sb3.tilting import Tilter
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.training.ledger import Ledger
 
 NO_ADVISERS = np.zeros((2, 0))
 LONGEST_PRINTED_NAME = 30  # Stable-Baselines3 cuts longer ones short in its table, and fails if two then agree
+
+
+def follows_gradients(model: Any) -> bool:
+    return isinstance(model, OnPolicyAlgorithm)
 
 
 def check_algorithm(algorithm: Any) -> None:
@@ -38,6 +44,8 @@ class Shaping:
         self.visited = Visited(shaper)
         self.after_episode: Callable[[], None] = lambda: None
         self.replay = Replay(model, shaper, self.copies.layers) if isinstance(model, OffPolicyAlgorithm) else None
+        self.tilter = Tilter(model, shaper, self.copies) if isinstance(shaper.belief, Agreement) else None
+        self.spent: Callable[[], float] = ledger.spent  # the share of the budget
         if self.replay:
             self.copies.bootstraps_at_limits = self.replay.buffer.handle_timeout_termination
         self._rollout: list[list[float]] = []  # the shaping of its steps
@@ -54,6 +62,8 @@ class Shaping:
         self.visited.note(self.copies.feeds)
         if not self.replay:
             self._rollout.append(self.copies.shaping.copy())
+        if self.tilter:
+            self.tilter.note_step()
 
     def _collect(self, collect: Callable[..., Any], env: Any, *arguments: Any, **options: Any) -> Any:
         with contextlib.nullcontext() if self.replay else self._shaping_the_rollout():
@@ -63,12 +73,16 @@ class Shaping:
     def _shaping_the_rollout(self) -> Iterator[None]:
         buffer, self._rollout = self.model.rollout_buffer, []
         estimate = buffer.compute_returns_and_advantage
+        if self.tilter:
+            self.tilter.begin_rollout(self.spent())
 
         def shape_and_estimate(*arguments: Any, **options: Any) -> None:
             # With one scale for the whole rollout, and no clipping, the shaping still telescopes.
             buffer.rewards += np.array(self._rollout) / self.copies.layers.reward_scale()
-            self._log()
             estimate(*arguments, **options)
+            if self.tilter:
+                self.tilter.apply(self.spent())
+            self._log()
 
         with replaced(buffer, compute_returns_and_advantage=shape_and_estimate):
             yield
@@ -80,7 +94,10 @@ class Shaping:
 
     def _train(self, train: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not self.replay:
-            return train(*arguments, **options)
+            trained = train(*arguments, **options)
+            if self.tilter:
+                self.tilter.end_update()
+            return trained
         buffer = self.replay.buffer  # which a callback may pickle at any other time
         with replaced(buffer, sample=functools.partial(self.replay.sample, buffer.sample)):
             return train(*arguments, **options)

@@ -17,6 +17,7 @@ from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.spaces import has_fixed_size
 from bayes_shaping.core.task import View
 from bayes_shaping.experts.panel import Panel, Potentials
+from bayes_shaping.posteriors.agreement import Agreement
 from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, make_trajectory
 from bayes_shaping.shaping.stream import Held, Stream, shaping
 
@@ -55,6 +56,7 @@ class Shaper:
                 coefficients,
                 before,
                 after,
+                np.zeros(features if isinstance(self.belief, Agreement) else 0),
                 Held(),
                 trajectory.gamma,
                 zero_terminal,

@@ -34,6 +34,7 @@ class Stream:
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
     after: Array
+    changes: Array  # of each feature in the last step, and 0 at an ending; empty unless advantages are tilted
     now: Held
     gamma: float
     zero_terminal: bool
@@ -65,6 +66,8 @@ class Stream:
         potential = dot(self.coefficients, self.after)
         shaped = reward + shaping(self.now.potential, potential, self.gamma)
         self.emit(reward, shaped)
+        for k in range(len(self.changes)):
+            self.changes[k] = 0.0 if terminated else self.after[k] - self.before[k]
         if len(answers) > 1:
             self.belief.features(observation, answers[len(answers) - 1], self.after)
             potential = dot(self.coefficients, self.after)

@@ -10,13 +10,14 @@ from bayes_shaping.compiler.links import fetch, links
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.actions import CANDIDATES
-from bayes_shaping.learners.ppo import Ppo
+from bayes_shaping.learners.ppo import ADVANTAGE, Ppo
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
+from bayes_shaping.shaping.tilt import apply_tilt, make_tilt
 from bayes_shaping.training import rollouts
 from bayes_shaping.training.copies import Driver, make_drivers
 from bayes_shaping.training.guides import ContinuousGuide, Guide, Owed, handle_guide
-from bayes_shaping.training.rollouts import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
+from bayes_shaping.training.rollouts import BEGIN, CHANGES_NOW, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
 from bayes_shaping.training.runs import SHORT_LOOP, RunMaker, generators
 
 
@@ -24,6 +25,9 @@ def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, 
     stream = fetch(pointer)
     if event == POTENTIAL_NOW:
         return stream.now.potential
+    if event == CHANGES_NOW:
+        copy(stream.changes, answers)
+        return 0.0
     copy(answers, stream.experts.given)
     if event == BEGIN:
         stream.begin(observation)
@@ -45,6 +49,7 @@ class RolloutRuns(RunMaker, learner=Ppo):
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = [shaper.add_stream(driver.view(i), calls_back=False) for i in range(driver.count)]
         guides, advice_report = self._guides(driver, learner.policy, advising)
+        tilt = make_tilt(shaper, settings, learner.states, learner.facts[:-1, :, ADVANTAGE])
         row = np.zeros(0)
         return Rollouts(
             copies=copies,
@@ -52,6 +57,8 @@ class RolloutRuns(RunMaker, learner=Ppo):
             shares_a_copy=driver.shares_with(tester.python.owner),
             streams=links(_handle_stream, streams, 0, 0.0, row, row),
             guides=links(handle_guide, guides, 0, 0.0, learner.actor.outputs[0], row),
+            tilts=links(apply_tilt, [tilt] if tilt else [], 0.0),
+            tilt_steps=tilt.steps if tilt else np.zeros((0, 0, 0)),
             learner=learner,
             ledger=self.new_ledger(0),
             current=driver.current,

@@ -9,11 +9,13 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.learners.policies import BARRED
 from bayes_shaping.learners.ppo import BOOTSTRAP, ENDED, LOG_CHANCE, POTENTIAL, ActorCritic
 from bayes_shaping.learners.ppo import REWARD as SHAPED
+from bayes_shaping.shaping import tilt
+from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
 from bayes_shaping.training.copies import REACHED, REWARD, STARTED, TERMINATED, Copies
 from bayes_shaping.training.guides import ACT, FINISH, PAY, START, STEER
 from bayes_shaping.training.ledger import Ledger
 
-BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW = range(5)
+BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW, CHANGES_NOW = range(6)
 
 
 class Sitting(Variables):
@@ -30,6 +32,8 @@ class Rollouts:
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
     streams: Array  # links, one for each copy
     guides: Array  # links, one for each copy if any expert advises on actions
+    tilts: Array  # one link, if the posterior tilts advantages
+    tilt_steps: Array
     learner: ActorCritic
     ledger: Ledger
     current: Array  # [copy, coordinate]: the states to act from
@@ -56,15 +60,27 @@ def train(run: Rollouts) -> None:
             if progress.cancelled or (ledger.is_over() and not ledger.steps):
                 break
         else:
-            for i in range(len(run.current)):
-                run.learner.inputs.compress(run.current[i], run.learner.states[len(run.learner.actions), i])
-            run.learner.update(ledger.spent())
+            update(run, ledger.spent())
         if ledger.is_over() and not progress.cancelled:
             if ledger.steps or math.isnan(ledger.page[progress.row, 3]):
                 test(run)
             progress.finished = not progress.cancelled
         if progress.cancelled:
             return
+
+
+@kernel
+def update(run: Rollouts, spent: float) -> None:
+    learner = run.learner
+    for i in range(len(run.current)):
+        learner.states.inputs.compress(run.current[i], learner.states.rows[len(learner.actions), i])
+    learner.estimate_advantages(spent)
+    order = call(run.tilts[0], (spent,)) if len(run.tilts) else GO_ON
+    if order == KEEP:
+        learner.keep_policy()
+    learner.update(spent)
+    if order == GO_BACK:
+        learner.restore_policy()
 
 
 @kernel
@@ -93,8 +109,8 @@ def guide(run: Rollouts, i: int, event: int, number: float, offsets: Array) -> N
 def act(run: Rollouts, t: int) -> None:
     learner, policy = run.learner, run.learner.policy
     for i in range(len(run.current)):
-        learner.observe(t, i, run.current[i])
-    learner.evaluate(learner.actor, learner.states[t])
+        learner.states.observe(t, i, run.current[i])
+    learner.states.evaluate(learner.actor, learner.states.rows[t])
     for i in range(len(run.current)):
         offsets, action, facts = learner.offsets[t, i], learner.actions[t, i], learner.facts[t, i]
         fill(offsets, 0.0)
@@ -122,6 +138,10 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
     event, reached = TERMINATE if terminated else TRUNCATE if ended else STEP, copies.observations[REACHED, i]
     facts[SHAPED] = call(run.streams[i], (event, reward, reached, copies.answers[REACHED, i]))
     facts[ENDED], facts[BOOTSTRAP] = ended, run.learner.value_of(reached) if ended and not terminated else 0.0
+    if len(run.tilts):
+        row = run.tilt_steps[t, i]
+        row[tilt.REWARD], row[tilt.ENDED], row[tilt.TERMINATED] = reward, ended, terminated
+        call(run.streams[i], (CHANGES_NOW, 0.0, reached, row[tilt.CHANGES :]))
     totals[0], totals[1], totals[2] = totals[0] + reward, totals[1] + facts[SHAPED], totals[2] + 1
     guide(run, i, FINISH if ended else PAY, reward, run.learner.offsets[t, i])
     if not ended:
@@ -138,13 +158,13 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
 def test(run: Rollouts) -> None:
     """One greedy episode. Its scratch is the rollout's last row, which is free until the rollout stops."""
     learner, tester, total, steps, ended = run.learner, run.tester, 0.0, 0, False
-    state, offsets, action = learner.states[len(learner.states) - 1, :1], run.test_offsets, run.test_action
+    state, offsets, action = learner.states.rows[len(learner.actions), :1], run.test_offsets, run.test_action
     if run.shares_a_copy or run.now.fresh_tester:
         tester.reset(run.ledger.now.steps)
     slot, run.now.fresh_tester, run.now.restart = STARTED, False, run.now.restart or run.shares_a_copy
     while not (ended or run.ledger.now.cancelled):
-        learner.inputs.compress(tester.observations[slot, 0], state[0])
-        learner.evaluate(learner.actor, state)
+        learner.states.inputs.compress(tester.observations[slot, 0], state[0])
+        learner.states.evaluate(learner.actor, state)
         fill(offsets, 0.0)
         bar(tester.legal[0], offsets)
         learner.policy.sample(learner.actor.outputs[0], offsets, learner.rng, True, action)

@@ -1,0 +1,127 @@
+"""`calibrated` under policy gradients: does the task favour the actions that an expert favours?
+
+The evidence is the correlation between the task's advantages and an expert's, in blocks of steps.
+docs/calibrated.md gives the model.
+"""
+
+import math
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, dot, fill, normalise
+from bayes_shaping.posteriors.base import Belief
+from bayes_shaping.posteriors.sharing import share_out
+from bayes_shaping.posteriors.trials import normal_probability
+
+WEIGHT, TRUST = range(2)
+RECENT, EVER = range(2)  # what is followed depends on recent blocks, and trust on them all
+MEAN, SCATTER = range(2)
+SURE = 2.0  # standard errors
+FIRST_ERROR = 0.25  # of one block's correlation, before blocks can be compared
+
+
+class Blocks(Variables):
+    recent: float = 0.0
+    ever: float = 0.0
+
+
+@part
+class Agreement(Belief):
+    """Its potential is 0. `mix` says how the experts' advantages are to be summed."""
+
+    products: Array  # sums over the block in hand, of the outer product of (1, the task's advantage, the experts')
+    correlations: Array  # [RECENT or EVER, MEAN or SCATTER, expert]
+    overlap: Array
+    convincing: Array  # the recent correlations that are surely above `least`, and 0 for the others
+    mix: Array
+    refuted: Array  # 1 for each expert under which returns fell
+    least: float
+    memory: float
+    blocks: Blocks
+
+    def changes(self) -> bool:
+        return False
+
+    def note(self, step: Array) -> None:
+        for j in range(len(step)):
+            for k in range(len(step)):
+                self.products[j, k] += step[j] * step[k]
+
+    def steps_in_block(self) -> float:
+        return self.products[0, 0]
+
+    def correlation(self, j: int, k: int) -> float:
+        sums, n = self.products, self.products[0, 0]
+        first, second = sums[j, j] - sums[0, j] ** 2 / n, sums[k, k] - sums[0, k] ** 2 / n
+        if not (first > 1e-9 * sums[j, j] and second > 1e-9 * sums[k, k]):
+            return 0.0
+        return (sums[j, k] - sums[0, j] * sums[0, k] / n) / math.sqrt(first) / math.sqrt(second)
+
+    def close_block(self, has_outcome: bool) -> None:
+        """Without an outcome, the task's advantages are only its critic's errors."""
+        if has_outcome:
+            blocks = self.blocks
+            blocks.recent, blocks.ever = self.memory * blocks.recent + 1.0, blocks.ever + 1.0
+            for k in range(len(self.mix)):
+                self.add(RECENT, k, self.memory, blocks.recent)
+                self.add(EVER, k, 1.0, blocks.ever)
+                for j in range(len(self.mix)):
+                    seen = 1.0 if j == k else self.correlation(2 + k, 2 + j)
+                    self.overlap[k, j] += (seen - self.overlap[k, j]) / blocks.recent
+            self.weigh()
+        for row in self.products:
+            fill(row, 0.0)
+
+    def add(self, span: int, k: int, keep: float, blocks: float) -> None:
+        sums, seen = self.correlations[span], self.correlation(1, 2 + k)
+        sums[MEAN, k] += (seen - sums[MEAN, k]) / blocks
+        sums[SCATTER, k] = keep * keep * sums[SCATTER, k] + (seen - sums[MEAN, k]) ** 2
+
+    def error(self, span: int, k: int, blocks: float) -> float:
+        return math.sqrt(self.correlations[span, SCATTER, k] + FIRST_ERROR**2) / max(blocks, 1e-9)
+
+    def weigh(self) -> None:
+        weights, least = self.report[WEIGHT], self.least
+        for k in range(len(self.mix)):
+            recent, ever = self.correlations[RECENT, MEAN, k], self.correlations[EVER, MEAN, k]
+            is_sure = recent - SURE * self.error(RECENT, k, self.blocks.recent) > least
+            self.convincing[k] = recent if is_sure and not self.refuted[k] else 0.0
+            # The correlation at which following starts to pay is itself uncertain: 2 × least, give or take least.
+            z = (ever - 2 * least) / math.hypot(self.error(EVER, k, self.blocks.ever), least)
+            self.report[TRUST, k] = 0.0 if self.refuted[k] else normal_probability(z)
+            if self.report[TRUST, k] < 0.5 or self.blocks.ever == 1:
+                weights[k] = 0.0
+        share_out(self.convincing, self.overlap, least, self.mix)
+        if self.is_followed():  # otherwise those that are still trusted keep the weights that they last had
+            normalise(self.mix, weights)
+
+    def is_followed(self) -> bool:
+        return dot(self.mix, self.mix) > 0
+
+    def refute(self, followed: Array) -> None:
+        """Of the experts that were followed by these amounts, drop the leading ones for good."""
+        most = 0.0
+        for amount in followed:
+            most = max(most, amount)
+        for k in range(len(followed)):
+            if followed[k] >= 0.5 * most:
+                self.refuted[k] = 1.0
+        self.weigh()
+
+
+def make_agreement(experts: int, least: float, memory: float) -> Agreement:
+    coefficients, convincing, mix, refuted = np.zeros((4, experts))
+    return Agreement(
+        coefficients=coefficients,
+        report=np.outer([1 / experts, 0.5, 0], np.ones(experts)),
+        products=np.zeros((experts + 2, experts + 2)),
+        correlations=np.zeros((2, 2, experts)),
+        overlap=np.eye(experts),
+        convincing=convincing,
+        mix=mix,
+        refuted=refuted,
+        least=least,
+        memory=memory,
+        blocks=Blocks(),
+    )

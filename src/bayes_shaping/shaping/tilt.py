@@ -1,0 +1,191 @@
+"""How potentials reach a policy gradient: for a while, the trusted experts' advantages are added to the task's.
+
+A critic would learn to cancel exact shaping. Here each expert has a critic of its own instead, for the reward
+Φ(s′) − Φ(s), in which its units and its offset drop out.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.compiler.links import fetch
+from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.core.arrays import Array, copy, dot, draw, fill
+from bayes_shaping.learners.network import FIT, PREPARE, Network
+from bayes_shaping.learners.ppo import Ppo
+from bayes_shaping.learners.rollout_states import RolloutStates
+from bayes_shaping.posteriors.agreement import Agreement
+from bayes_shaping.posteriors.base import WINDOW
+from bayes_shaping.posteriors.calibrated import Tilting
+from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
+from bayes_shaping.shaping.shaper import Shaper
+
+REWARD, ENDED, TERMINATED, CHANGES = range(4)  # a step's row; each expert's change follows
+BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
+CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
+
+
+@kernel
+def fading(spent: float) -> float:
+    """ξ: 1 for the first third of the budget, and 0 for the last."""
+    return min(max(2.0 - 3.0 * spent, 0.0), 1.0)
+
+
+class Seen(Variables):
+    rollouts: int = 0
+    # Of the block in hand.
+    least: float = math.inf
+    most: float = -math.inf
+    paid_ending: bool = False
+
+
+@part
+class Tilt:
+    steps: Array  # [step, copy, REWARD and so on], which the learner's loop fills
+    advantages: Array  # [step, copy]: the task's, which `apply` changes
+    states: RolloutStates
+    critic: Network
+    belief: Agreement
+    guard: Guard
+    values: Array  # [step, copy, expert]
+    own: Array  # [step, copy]: 1, the task's advantage, and each expert's
+    sizes: Array  # the mean square of each expert's changes
+    spreads: Array  # of the columns of `own`
+    episodes: Array  # [copy, return or steps]
+    rng: np.random.Generator
+    horizon: float  # the experts' discount, and their λ
+    strength: float
+    now: Seen
+
+    def apply(self, spent: float) -> int:
+        """Learn from a rollout, and tilt its advantages. Returns what the guard wants done with the policy."""
+        if fading(spent) == 0:
+            return GO_ON
+        self.estimate_advantages()
+        self.fit_critic()
+        has_outcome, least_reward = self.give_evidence()
+        order = self.guard.decide(spent, has_outcome)
+        is_perfect = least_reward > 0 and not has_outcome  # every step paid the same, and nothing failed
+        if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
+            self.add(self.strength * fading(spent))
+        return order
+
+    def estimate_advantages(self) -> None:
+        steps, values, own, gamma = self.steps, self.values, self.own, self.horizon
+        length, copies, experts = len(steps), steps.shape[1], len(self.sizes)
+        self.now.rollouts += 1
+        for t in range(length + 1):
+            self.states.evaluate(self.critic, self.states.rows[t])
+            for i in range(copies):
+                copy(self.critic.outputs[i, :experts], values[t, i])
+        for k in range(experts):
+            squares = 0.0
+            for t in range(length):
+                for i in range(copies):
+                    squares += steps[t, i, CHANGES + k] ** 2 / (length * copies)
+            self.sizes[k] += (squares - self.sizes[k]) / self.now.rollouts
+            unit = (1.0 - gamma) / math.sqrt(self.sizes[k]) if self.sizes[k] > 0 else 0.0
+            for i in range(copies):
+                advantage = 0.0
+                for t in range(length - 1, -1, -1):
+                    step = steps[t, i]
+                    # The last state of an episode that was cut short is not kept, so the one before stands in.
+                    later = 0.0 if step[TERMINATED] else values[t if step[ENDED] else t + 1, i, k]
+                    error = unit * step[CHANGES + k] + gamma * later - values[t, i, k]
+                    advantage = error + (0.0 if step[ENDED] else gamma * gamma * advantage)
+                    own[t, i, 0], own[t, i, 1], own[t, i, 2 + k] = 1.0, self.advantages[t, i], advantage * (unit > 0)
+
+    def fit_critic(self) -> None:
+        critic, size = self.critic, self.advantages.size
+        batch = min(CRITIC_BATCH, size)
+        for _ in range(CRITIC_EPOCHS * size // batch):
+            for row in range(batch):
+                t, i = draw(self.rng, len(self.steps)), draw(self.rng, self.steps.shape[1])
+                self.states.inputs.expand(self.states.rows[t, i], critic.inputs[row])
+                for k in range(len(self.sizes)):
+                    critic.targets[row, k] = self.values[t, i, k] + self.own[t, i, 2 + k]
+            critic.run(PREPARE, batch)
+            critic.run(FIT, batch)
+
+    def give_evidence(self) -> tuple[bool, float]:
+        """Returns whether the rollout had an outcome, and its least reward."""
+        now, length, copies = self.now, len(self.steps), self.steps.shape[1]
+        any_outcome, least = False, math.inf
+        for t in range(length):
+            for i in range(copies):
+                step, episode = self.steps[t, i], self.episodes[i]
+                self.belief.note(self.own[t, i])
+                now.least, now.most = min(now.least, step[REWARD]), max(now.most, step[REWARD])
+                now.paid_ending = now.paid_ending or (step[TERMINATED] != 0 and step[REWARD] != 0)
+                episode[0], episode[1] = episode[0] + step[REWARD], episode[1] + 1
+                if step[ENDED] or episode[1] == WINDOW:
+                    self.guard.note_episode(episode[0])
+                    fill(episode, 0.0)
+            has_outcome, size, left = (
+                now.paid_ending or now.least < now.most,
+                self.belief.steps_in_block(),
+                (length - 1 - t) * copies,
+            )
+            any_outcome, least = any_outcome or has_outcome, min(least, now.least)
+            if size >= BLOCK if left == 0 else min(size, left) >= 2 * BLOCK:
+                self.belief.close_block(has_outcome)
+                now.least, now.most, now.paid_ending = math.inf, -math.inf, False
+        return any_outcome, least
+
+    def add(self, dose: float) -> None:
+        """Mix the experts' standardised advantages, and add that with `dose` times the spread of the task's."""
+        own, mix, spreads = self.own, self.guard.mix, self.spreads
+        for column in range(1, len(spreads)):
+            spreads[column] = _spread(own[:, :, column])
+        for t in range(len(own)):
+            for i in range(own.shape[1]):
+                own[t, i, 0] = 0.0
+                for k in range(len(mix)):
+                    if mix[k] > 0 and spreads[2 + k] > 0:
+                        own[t, i, 0] += mix[k] * own[t, i, 2 + k] / spreads[2 + k]
+        spreads[0] = _spread(own[:, :, 0])
+        for t in range(len(own) if spreads[0] > 0 else 0):
+            for i in range(own.shape[1]):
+                self.advantages[t, i] += dose * spreads[1] * own[t, i, 0] / spreads[0]
+
+
+@kernel
+def _spread(values: Array) -> float:
+    total, squares = 0.0, 0.0
+    for t in range(len(values)):
+        for value in values[t]:
+            total, squares = total + value, squares + value * value
+    return math.sqrt(max(squares / values.size - (total / values.size) ** 2, 0.0))
+
+
+def apply_tilt(pointer: Any, spent: float) -> float:
+    """The entry of a link to a `Tilt`."""
+    return float(fetch(pointer).apply(spent))
+
+
+def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array) -> Tilt | None:
+    """None unless the posterior is one that tilts. The experts' critic is of the kind that `networks` makes."""
+    belief, settings, rng = shaper.belief, shaper.posterior, shaper.rng
+    if not (isinstance(belief, Agreement) and isinstance(settings, Tilting) and settings.tilt):
+        return None
+    (length, copies), experts = advantages.shape, len(shaper.names)
+    critic = networks.network_for(shaper.task, states, experts, max(CRITIC_BATCH, copies), 0.01, rng)
+    critic.lr[0] = CRITIC_LR
+    return Tilt(
+        steps=np.zeros((length, copies, CHANGES + experts)),
+        advantages=advantages,
+        states=states,
+        critic=critic,
+        belief=belief,
+        guard=make_guard(belief, copies, settings.trial_episodes, rng),
+        values=np.zeros((length + 1, copies, experts)),
+        own=np.zeros((length, copies, 2 + experts)),
+        sizes=np.zeros(experts),
+        spreads=np.zeros(2 + experts),
+        episodes=np.zeros((copies, 2)),
+        rng=rng,
+        horizon=settings.horizon,
+        strength=settings.tilt,
+        now=Seen(),
+    )
