@@ -17,8 +17,6 @@ try:
 except ImportError as error:
     raise ImportError("This needs Stable-Baselines3: pip install 'bayes-shaping[sb3]'") from error
 
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-
 from bayes_shaping.api import make_job
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.settings import Choice

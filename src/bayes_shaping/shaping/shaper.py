@@ -56,7 +56,7 @@ class Shaper:
                 coefficients,
                 before,
                 after,
-                np.zeros(features if isinstance(self.belief, Agreement) else 0),
+                np.zeros(2 * features if isinstance(self.belief, Agreement) else 0),
                 Held(),
                 trajectory.gamma,
                 zero_terminal,

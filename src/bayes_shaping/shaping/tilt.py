@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw, fill
+from bayes_shaping.core.arrays import Array, copy, dot, draw
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
@@ -21,7 +21,8 @@ from bayes_shaping.posteriors.calibrated import Tilting
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
 from bayes_shaping.shaping.shaper import Shaper
 
-REWARD, ENDED, TERMINATED, CHANGES = range(4)  # a step's row; each expert's change follows
+REWARD, ENDED, TERMINATED, CHANGES = range(4)  # a step's row; each expert's change follows, and then each one's value
+RETURN, STEPS, LAST_REWARD = range(3)  # of an episode so far
 BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
 CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
 
@@ -34,10 +35,7 @@ def fading(spent: float) -> float:
 
 class Seen(Variables):
     rollouts: int = 0
-    # Of the block in hand.
-    least: float = math.inf
-    most: float = -math.inf
-    paid_ending: bool = False
+    has_outcome: bool = False  # in the block in hand
 
 
 @part
@@ -52,7 +50,7 @@ class Tilt:
     own: Array  # [step, copy]: 1, the task's advantage, and each expert's
     sizes: Array  # the mean square of each expert's changes
     spreads: Array  # of the columns of `own`
-    episodes: Array  # [copy, return or steps]
+    episodes: Array  # [copy, RETURN and so on]
     rng: np.random.Generator
     horizon: float  # the experts' discount, and their λ
     strength: float
@@ -64,9 +62,13 @@ class Tilt:
             return GO_ON
         self.estimate_advantages()
         self.fit_critic()
-        has_outcome, least_reward = self.give_evidence()
-        order = self.guard.decide(spent, has_outcome)
-        is_perfect = least_reward > 0 and not has_outcome  # every step paid the same, and nothing failed
+        search, rewards, outcomes = self.guard.search, self.steps[:, :, REWARD], self.count_outcomes()
+        if outcomes and not search.is_over():
+            search.note_outcome(rewards, self.steps[:, :, CHANGES + len(self.sizes) :])
+        search.note_rollout(spent, rewards.size, outcomes)
+        self.give_evidence()
+        order = self.guard.decide(spent, outcomes > 0)
+        is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
             self.add(self.strength * fading(spent))
         return order
@@ -108,30 +110,32 @@ class Tilt:
             critic.run(PREPARE, batch)
             critic.run(FIT, batch)
 
-    def give_evidence(self) -> tuple[bool, float]:
-        """Returns whether the rollout had an outcome, and its least reward."""
-        now, length, copies = self.now, len(self.steps), self.steps.shape[1]
-        any_outcome, least = False, math.inf
+    def count_outcomes(self) -> int:
+        """The copies whose rewards varied, or that ended with one. It also tells the guard of each episode."""
+        count = 0
+        for i in range(len(self.episodes)):
+            episode, has_outcome = self.episodes[i], False
+            for step in self.steps[:, i]:
+                varies = episode[STEPS] > 0 and step[REWARD] != episode[LAST_REWARD]
+                has_outcome = has_outcome or varies or (step[TERMINATED] != 0 and step[REWARD] != 0)
+                episode[RETURN], episode[STEPS] = episode[RETURN] + step[REWARD], episode[STEPS] + 1
+                episode[LAST_REWARD] = step[REWARD]
+                if step[ENDED] or episode[STEPS] == WINDOW:
+                    self.guard.note_episode(episode[RETURN])
+                    episode[RETURN] = episode[STEPS] = 0.0
+            count += has_outcome
+        self.now.has_outcome = self.now.has_outcome or count > 0
+        return count
+
+    def give_evidence(self) -> None:
+        length, copies = self.advantages.shape
         for t in range(length):
             for i in range(copies):
-                step, episode = self.steps[t, i], self.episodes[i]
                 self.belief.note(self.own[t, i])
-                now.least, now.most = min(now.least, step[REWARD]), max(now.most, step[REWARD])
-                now.paid_ending = now.paid_ending or (step[TERMINATED] != 0 and step[REWARD] != 0)
-                episode[0], episode[1] = episode[0] + step[REWARD], episode[1] + 1
-                if step[ENDED] or episode[1] == WINDOW:
-                    self.guard.note_episode(episode[0])
-                    fill(episode, 0.0)
-            has_outcome, size, left = (
-                now.paid_ending or now.least < now.most,
-                self.belief.steps_in_block(),
-                (length - 1 - t) * copies,
-            )
-            any_outcome, least = any_outcome or has_outcome, min(least, now.least)
-            if size >= BLOCK if left == 0 else min(size, left) >= 2 * BLOCK:
-                self.belief.close_block(has_outcome)
-                now.least, now.most, now.paid_ending = math.inf, -math.inf, False
-        return any_outcome, least
+            size, left = self.belief.steps_in_block(), (length - 1 - t) * copies
+            if (left == 0 and size >= BLOCK) or min(size, left) >= 2 * BLOCK:
+                self.belief.close_block(self.now.has_outcome and self.guard.search.is_over())
+                self.now.has_outcome = self.now.has_outcome and left > 0
 
     def add(self, dose: float) -> None:
         """Mix the experts' standardised advantages, and add that with `dose` times the spread of the task's."""
@@ -173,7 +177,7 @@ def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: 
     critic = networks.network_for(shaper.task, states, experts, max(CRITIC_BATCH, copies), 0.01, rng)
     critic.lr[0] = CRITIC_LR
     return Tilt(
-        steps=np.zeros((length, copies, CHANGES + experts)),
+        steps=np.zeros((length, copies, CHANGES + 2 * experts)),
         advantages=advantages,
         states=states,
         critic=critic,
@@ -183,7 +187,7 @@ def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: 
         own=np.zeros((length, copies, 2 + experts)),
         sizes=np.zeros(experts),
         spreads=np.zeros(2 + experts),
-        episodes=np.zeros((copies, 2)),
+        episodes=np.zeros((copies, 3)),
         rng=rng,
         horizon=settings.horizon,
         strength=settings.tilt,

@@ -1,0 +1,92 @@
+"""Which advice to try while outcomes are too rare for advantages to show whom to follow."""
+
+import math
+
+import numpy as np
+
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, dot
+from bayes_shaping.posteriors.agreement import SURE
+from bayes_shaping.posteriors.trials import normal_probability
+
+PATIENCE = 0.05  # of the budget: the wait before a try, and the length of the first
+FEW_OUTCOMES = 16  # a critic that has seen fewer has learned them by heart, so its advantages are no evidence
+RARE = 4000  # steps for each outcome
+
+
+class Tries(Variables):
+    """Times are shares of the budget."""
+
+    is_on: bool = False
+    has_found: bool = False  # an outcome, in this try
+    count: int = 0
+    until: float = 0.0  # the end of this try, or of the rest after the last
+    steps: int = 0
+    outcomes: int = 0  # a copy counts once in a rollout
+    lifted: int = 0  # rollouts with any
+    # Since the last outcome or try.
+    quiet_since: float = 0.0
+    quiet_episodes: int = 0
+
+
+@part
+class Search:
+    lifts: Array  # how far above its mean each expert was where reward came, in deviations, summed over outcomes
+    rng: np.random.Generator
+    trial_episodes: int
+    now: Tries
+
+    def note_outcome(self, rewards: Array, levels: Array) -> None:
+        """From a rollout's rewards, as [step, copy], and the experts' values before each."""
+        mean, size = 0.0, 0.0
+        for t in range(len(rewards)):
+            for reward in rewards[t]:
+                mean += reward / rewards.size
+        for t in range(len(rewards)):
+            for reward in rewards[t]:
+                size += abs(reward - mean) / 2
+        for k in range(len(self.lifts)):
+            total, squares, product = 0.0, 0.0, 0.0
+            for t in range(len(rewards)):
+                for i in range(rewards.shape[1]):
+                    level = levels[t, i, k] - levels[0, 0, k]
+                    total, squares, product = (
+                        total + level,
+                        squares + level * level,
+                        product + level * (rewards[t, i] - mean),
+                    )
+            variance = squares / rewards.size - (total / rewards.size) ** 2
+            if size > 0 and 0 < variance < math.inf:
+                self.lifts[k] += product / size / math.sqrt(variance)
+
+    def note_rollout(self, spent: float, steps: int, outcomes: int) -> None:
+        now = self.now
+        now.steps, now.outcomes, now.lifted = now.steps + steps, now.outcomes + outcomes, now.lifted + (outcomes > 0)
+        if outcomes:
+            now.quiet_since, now.quiet_episodes = spent, 0
+
+    def is_over(self) -> bool:
+        return self.now.outcomes >= FEW_OUTCOMES
+
+    def begin_try(self, spent: float, mix: Array) -> None:
+        """Try the experts that were surely high at outcomes. After long without any, try all, and later a draw."""
+        now = self.now
+        if self.is_over() or self.trial_episodes == 0 or spent < now.until:
+            return
+        is_quiet = now.quiet_episodes >= self.trial_episodes and spent - now.quiet_since >= PATIENCE
+        is_rare = now.steps > RARE * now.outcomes
+        for k in range(len(mix)):
+            z = self.lifts[k] / math.sqrt(max(now.lifted, 1))
+            if is_quiet:
+                mix[k] = z >= 0 if now.count == 0 else self.rng.random() < normal_probability(z)
+            else:
+                mix[k] = is_rare and z > SURE
+        if dot(mix, mix) > 0:
+            now.is_on, now.has_found, now.until = True, False, spent + PATIENCE * 2.0**now.count
+            now.count += 1
+        elif is_quiet:
+            now.quiet_since = spent
+
+    def end_try(self, spent: float) -> None:
+        now = self.now
+        now.is_on, now.until, now.quiet_since, now.quiet_episodes = False, spent + PATIENCE, spent, 0
