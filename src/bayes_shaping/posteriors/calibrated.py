@@ -12,15 +12,15 @@ from bayes_shaping.core.settings import Positive, Whole
 from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.agreement import make_agreement
 from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
-from bayes_shaping.posteriors.regression import EVERYWHERE, MOST_SAMPLES, SAMPLES, Regression, make_regression
+from bayes_shaping.posteriors.regression import EVERYWHERE, SAMPLES, Regression, make_regression
 
 WEIGHT, TRUST, SCALE = range(3)
-EVEN_ODDS, LONG_ODDS = 1.0, 1 / 3
 FELT = 1e-4
 GRADED = 0.8  # the share of steps at which a finely graded reward changes
 STAND_IN_GAMMA = 0.99  # for the evidence only, where γ is 1 and most steps pay nothing
 TRIAL_SHARE = 0.25  # of each doubling of the episodes without an outcome, in which advice is tried again
 SPARSE_STEPS = 12.0  # a task is sparse if its best return is worth more than this many usual steps
+LEAST_WITH_RETURNS, LEAST_WITH_ADVANTAGES = 0.15, 0.03  # correlations
 GREEDY_HEIGHT, POLICY_HEIGHT = 0.1, 1.0  # the potential's top on a sparse task, as a share of the best return
 
 
@@ -134,10 +134,8 @@ class Calibrating(Belief):
         """Fill `out` with the coefficients of one region's features."""
         regression, weights, n = self.regression, self.report[WEIGHT], len(self.weights)
         fill(out, 0.0)
-        # At first a mistake costs little, and waiting costs most.
-        needed = EVEN_ODDS if regression.totals[EVERYWHERE, SAMPLES] > MOST_SAMPLES else LONG_ODDS
-        if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) >= needed and self.may_follow():
-            highest = regression.scale(EVERYWHERE, trajectory, weights, self.spread, self.step, out[:n])
+        if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) and self.may_follow():
+            highest = regression.scale(EVERYWHERE, self.spread, self.step, out[:n])
             lowest = regression.lowest(EVERYWHERE, trajectory, out[:n], highest)
             factor, out[n] = self.place(lowest, highest, usual, trajectory.gamma)
             for k in range(n):
@@ -186,8 +184,8 @@ class Calibrated(Posterior):
     height: Positive | None = None
     tilt: Positive | None = 1.0
     horizon: Annotated[float, Field(ge=0, lt=1)] = 0.85
-    least: Annotated[float, Field(gt=0, lt=1)] = 0.03
-    memory: Annotated[float, Field(gt=0, le=1)] = 0.96
+    least: Annotated[float, Field(gt=0, lt=1)] | None = None
+    memory: Annotated[float, Field(gt=0, le=1)] = 0.97
     reports: ClassVar = ("weight", "trust", "scale")
 
     def for_policy_gradients(self) -> Posterior:
@@ -201,7 +199,7 @@ class Calibrated(Posterior):
             "coefficients": np.zeros(features),
             "report": np.outer([1 / experts, 0.5, 0], np.ones(experts)),
             "weights": np.zeros(experts),
-            "regression": make_regression(slots, experts, WINDOW),
+            "regression": make_regression(slots, experts, WINDOW, self.least or LEAST_WITH_RETURNS, self.memory),
             **{"spread": self.spread, "step": self.step, "trial_episodes": self.trial_episodes},
             "height": self.height or GREEDY_HEIGHT,
             "now": History(),
@@ -213,4 +211,4 @@ class Calibrated(Posterior):
 
 class Tilting(Calibrated):
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
-        return make_agreement(len(names), self.least, self.memory)
+        return make_agreement(len(names), self.least or LEAST_WITH_ADVANTAGES, self.memory)

@@ -14,7 +14,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.settings import Share
 from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory
-from bayes_shaping.posteriors.calibrated import LONG_ODDS, SCALE, TRUST, WEIGHT, Calibrated, Calibrating
+from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibrating
 from bayes_shaping.posteriors.regression import MASS, YY
 
 MOST_AXES = 32
@@ -116,8 +116,8 @@ class Regions(Calibrating):
         for side in range(2):
             slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
             fill(fit[SCALE], 0.0)
-            if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]) >= LONG_ODDS:
-                top = regression.scale(slot, trajectory, fit[WEIGHT, :n], self.spread, self.step, fit[SCALE, :n])
+            if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]):
+                top = regression.scale(slot, self.spread, self.step, fit[SCALE, :n])
             else:
                 fill(fit[WEIGHT], 0.0)
             # The two sides are levelled so that, at the boundary, the potential changes as returns do.

@@ -1,24 +1,27 @@
-"""A Bayesian regression of returns on each expert's values. docs/calibrated.md gives the model."""
+"""A Bayesian regression of returns on the experts' values. docs/calibrated.md gives the model."""
 
 import math
 
 import numpy as np
 
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import Array, fill, normalise
+from bayes_shaping.core import limits
+from bayes_shaping.core.arrays import Array, dot, fill, normalise
 from bayes_shaping.posteriors.base import Trajectory
+from bayes_shaping.posteriors.sharing import share_out
 
 SLAB = 0.5  # the prior's standard deviation for a standardised slope
 SAMPLES_AN_EPISODE, MOST_SAMPLES = 4.0, 20.0  # the steps of an episode are far from independent
 LONG_EPISODE = 64  # a longer one counts for no more
-MEMORY = 0.97  # of each episode's sums, because returns change as the policy does
-NEGLIGIBLE = 0.02  # of the largest weight
+LEAST_ODDS, ODDS_TO_FOLLOW = 0.1, 1 / 3  # for an expert to take part, and for all of them together
+OVERLAP = 0.25  # of the experts' correlations with each other, which change with the policy
+FULL_FIT = 1 / 3  # the share of the returns' variance that earns a potential of full size
 EVEN_RANGE = math.sqrt(12.0)  # of evenly spread values, in standard deviations
 
 EVERYWHERE = 0  # the first slot
 # For each expert: sums of squares, of products with the return and of squared steps; its highest value.
 XX, XY, STEPS, HIGHEST, CENTRE = range(5)
-YY, MASS, REWARD, SAMPLES, COHERENCE, FITS = range(6)
+YY, MASS, REWARD, SAMPLES = range(4)
 
 
 @kernel
@@ -35,8 +38,15 @@ class Regression:
 
     sums: Array  # [slot, XX and so on, expert]
     totals: Array  # [slot, YY and so on]
+    products: Array  # [slot, expert, earlier expert]
     inside: Array
     origin: Array  # each expert's first value, taken off the others so that a large offset costs no precision
+    # For the slot that was last weighed.
+    correlations: Array  # with the returns, or 0 for an expert that takes no part
+    overlap: Array
+    slopes: Array
+    least: float
+    memory: float
 
     def add(self, slot: int, trajectory: Trajectory) -> None:
         sums, totals, values, returns = (self.sums[slot], self.totals[slot], trajectory.values, trajectory.returns)
@@ -57,17 +67,22 @@ class Regression:
             return  # returns that do not vary say nothing of slopes
         # Episodes whose returns vary widely count for more, but less than in proportion.
         weight = min(1.0, LONG_EPISODE / count) / math.sqrt(math.sqrt(squares / count))
-        self.forget(slot, MEMORY)
-        for k in range(len(self.origin)):
+        self.forget(slot, self.memory)
+        products, x = self.products[slot], self.slopes
+        for k in range(len(x)):
             sums[CENTRE, k] /= count
         for t in range(trajectory.now.length):
             if self.inside[t]:
                 y, after = returns[t] - returns[first] - mean, self.successor(trajectory, t)
-                for k in range(len(self.origin)):
-                    x, step = (values[t, k] - values[first, k] - sums[CENTRE, k], values[after, k] - values[t, k])
-                    sums[XX, k] += weight * x * x
-                    sums[XY, k] += weight * x * y
+                for k in range(len(x)):
+                    x[k], step = values[t, k] - values[first, k] - sums[CENTRE, k], values[after, k] - values[t, k]
+                    sums[XX, k] += weight * x[k] * x[k]
+                    sums[XY, k] += weight * x[k] * y
                     sums[STEPS, k] += weight * step * step
+                for k in range(len(x)):
+                    weighted = weight * x[k]
+                    for j in range(k):
+                        products[k, j] += weighted * x[j]
         totals[YY] += weight * squares
         totals[MASS] += weight * count
         totals[REWARD] += weight * reward
@@ -80,9 +95,11 @@ class Regression:
         return t - 1 if t > 0 and self.inside[t - 1] else t
 
     def forget(self, slot: int, keep: float) -> None:
-        for row in (XX, XY, STEPS):
-            for k in range(len(self.origin)):
+        for k in range(len(self.origin)):
+            for row in (XX, XY, STEPS):
                 self.sums[slot, row, k] *= keep
+            for j in range(k):
+                self.products[slot, k, j] *= keep
         for row in (YY, MASS, REWARD):
             self.totals[slot, row] *= keep
 
@@ -92,8 +109,12 @@ class Regression:
             fill(self.totals[slot], 0.0)
 
     def correlation(self, slot: int, k: int) -> float:
-        spread = math.sqrt(self.sums[slot, XX, k]) * math.sqrt(self.totals[slot, YY])
-        return self.sums[slot, XY, k] / spread if 0 < spread < math.inf else 0.0
+        return _ratio(self.sums[slot, XY, k], self.sums[slot, XX, k], self.totals[slot, YY])
+
+    def likeness(self, slot: int, k: int, j: int) -> float:
+        """The correlation of two experts."""
+        product = self.products[slot, max(k, j), min(k, j)]
+        return 1.0 if j == k else _ratio(product, self.sums[slot, XX, k], self.sums[slot, XX, j])
 
     def smoothness(self, slot: int, k: int) -> float:
         """The prior for an expert: near 1 if it changes slowly along an episode, as values do; 0 if constant."""
@@ -102,36 +123,45 @@ class Regression:
         persistence = max(0.0, 1.0 - self.sums[slot, STEPS, k] / (2.0 * self.sums[slot, XX, k]))
         return 0.01 + 0.99 * (persistence * persistence) * (persistence * persistence)
 
-    def weigh(self, slot: int, weights: Array, trust: Array) -> float:
-        """Fill each expert's posterior weight and trust. Returns the odds that any of them predicts returns."""
-        samples, priors, odds, largest = min(self.totals[slot, SAMPLES], MOST_SAMPLES), 0.0, 0.0, 0.0
+    def weigh(self, slot: int, weights: Array, trust: Array) -> bool:
+        """Fill each expert's weight and trust. Returns whether they predict returns well enough to be followed."""
+        samples, priors, odds = min(self.totals[slot, SAMPLES], MOST_SAMPLES), 0.0, 0.0
         for k in range(len(weights)):
             prior, correlation = self.smoothness(slot, k), self.correlation(slot, k)
             own_odds = prior * bayes_factor(correlation, samples)
             priors, odds, trust[k] = priors + prior, odds + own_odds, own_odds / (1.0 + own_odds)
-            weights[k] = own_odds if correlation > 0 else 0.0
-            largest = max(largest, weights[k])
+            self.correlations[k] = correlation if own_odds > LEAST_ODDS else 0.0
         for k in range(len(weights)):
-            weights[k] *= weights[k] > NEGLIGIBLE * largest
-        normalise(weights, weights)
-        return odds / max(priors, 1.0) if largest > 0 else 0.0
+            for j in range(len(weights) if self.correlations[k] > self.least else 0):
+                self.overlap[k, j] = 1.0 if j == k else OVERLAP * self.likeness(slot, k, j)
+        share_out(self.correlations, self.overlap, self.least, self.slopes)
+        normalise(self.slopes, weights)
+        return self.explained() > 0 and odds >= ODDS_TO_FOLLOW * max(priors, 1.0)
 
-    def scale(self, slot: int, trajectory: Trajectory, weights: Array, spread: float, step: float, out: Array) -> float:
-        """Fill `out` with each expert's coefficient, and return the highest value of their sum.
+    def explained(self) -> float:
+        return dot(self.slopes, self.correlations)
+
+    def scale(self, slot: int, spread: float, step: float, out: Array) -> float:
+        """Just after `weigh`, fill `out` with each expert's coefficient, and return the highest value of their sum.
 
         The sum varies `spread` times as much as the returns, unless it would then change by more than
-        `step` typical rewards in a step.
+        `step` typical rewards in a step. It is then shrunk if the fit is poor.
         """
-        sums, totals, roughness, highest = self.sums[slot], self.totals[slot], 0.0, 0.0
+        sums, totals, slopes = self.sums[slot], self.totals[slot], self.slopes
+        variance, steps, highest = 0.0, 0.0, 0.0
         for k in range(len(out)):
-            out[k] = weights[k] * math.sqrt(totals[YY] / sums[XX, k]) if weights[k] > 0 else 0.0
-            if weights[k] > 0:
-                roughness += out[k] * math.sqrt(sums[STEPS, k] / totals[MASS])
-        roughness *= self.coherence(slot, trajectory, out)
-        factor = min(spread, step * self.typical_reward() / roughness) if roughness > 0 else spread
+            for j in range(len(out) if slopes[k] > 0 else 0):
+                if slopes[j] > 0:
+                    shared = slopes[k] * slopes[j] * self.likeness(slot, k, j)
+                    variance += shared
+                    steps += shared * math.sqrt(sums[STEPS, k] / sums[XX, k] * sums[STEPS, j] / sums[XX, j])
+        factor, roughness = spread / math.sqrt(variance), math.sqrt(max(steps, 0.0) * totals[YY] / totals[MASS])
+        if roughness > 0:
+            factor = min(factor, step * self.typical_reward() / roughness)
+        factor *= min(1.0, self.explained() / FULL_FIT)
         for k in range(len(out)):
-            out[k] *= factor
-            highest += out[k] * sums[HIGHEST, k] if weights[k] > 0 else 0.0
+            out[k] = factor * slopes[k] * math.sqrt(totals[YY] / sums[XX, k]) if slopes[k] > 0 else 0.0
+            highest += out[k] * sums[HIGHEST, k] if slopes[k] > 0 else 0.0
         return highest
 
     def lowest(self, slot: int, trajectory: Trajectory, slopes: Array, highest: float) -> float:
@@ -149,31 +179,29 @@ class Regression:
                 lowest = min(lowest, value)
         return lowest
 
-    def coherence(self, slot: int, trajectory: Trajectory, slopes: Array) -> float:
-        """The size of the sum's steps, as a share of what it would be if all the experts moved together."""
-        values, totals, apart, together = trajectory.values, self.totals[slot], 0.0, 0.0
-        squares = self.sums[slot, CENTRE]
-        fill(squares, 0.0)
-        for t in range(trajectory.now.length - 1):
-            if not (self.inside[t] and self.inside[t + 1]):
-                continue
-            change = 0.0
-            for k in range(len(slopes)):
-                own = slopes[k] * (values[t + 1, k] - values[t, k])
-                change, squares[k] = change + own, squares[k] + own * own
-            together += change * change
-        for k in range(len(slopes)):
-            apart += math.sqrt(squares[k])
-        if apart > 0:
-            totals[COHERENCE] = 0.8 * totals[COHERENCE] + math.sqrt(together) / apart
-            totals[FITS] = 0.8 * totals[FITS] + 1.0
-        return max(totals[COHERENCE] / totals[FITS], 0.3) if totals[FITS] > 0 else 1.0
-
     def typical_reward(self) -> float:
         return self.totals[EVERYWHERE, REWARD] / self.totals[EVERYWHERE, MASS]
 
 
-def make_regression(slots: int, experts: int, window: int) -> Regression:
-    sums = np.zeros((slots, 5, experts))
+@kernel
+def _ratio(product: float, squares: float, other_squares: float) -> float:
+    spread = math.sqrt(squares) * math.sqrt(other_squares)
+    return product / spread if 0 < spread < math.inf else 0.0
+
+
+def make_regression(slots: int, experts: int, window: int, least: float, memory: float) -> Regression:
+    limits.check_size("The regression", slots * experts * experts, "Use fewer experts, or lower posterior.stripes.")
+    sums, (origin, correlations, slopes) = np.zeros((slots, 5, experts)), np.zeros((3, experts))
     sums[:, HIGHEST] = -1e300
-    return Regression(sums, np.zeros((slots, 6)), np.ones(window, bool), np.zeros(experts))
+    return Regression(
+        sums=sums,
+        totals=np.zeros((slots, 4)),
+        products=np.zeros((slots, experts, experts)),
+        inside=np.ones(window, bool),
+        origin=origin,
+        correlations=correlations,
+        overlap=np.eye(experts),
+        slopes=slopes,
+        least=least,
+        memory=memory,
+    )

@@ -11,7 +11,7 @@ from bayes_shaping.posteriors.trials import normal_probability
 
 PATIENCE = 0.05  # of the budget: the wait before a try, and the length of the first
 FEW_OUTCOMES = 16  # a critic that has seen fewer has learned them by heart, so its advantages are no evidence
-RARE = 4000  # steps for each outcome
+RARE = 1000  # steps for each outcome
 
 
 class Tries(Variables):

@@ -27,7 +27,16 @@ class Tuning(NamedTuple):
 
 
 # The best of `grid`, as `experiment.search=true` finds them.
-CHOSEN: dict[str, dict[str, Tuning]] = {"tabular DoorKey": {}, "Maze": {}, "Reacher": {}}
+CHOSEN: dict[str, dict[str, Tuning]] = {
+    "tabular DoorKey": {
+        AVERAGE: Tuning(0.003, 5),
+        ONE_SCALE: Tuning(0.003, 5),
+        BANDIT: Tuning(0.03, 5),
+        HURL: Tuning(0.03, 2, 0.8),
+    },
+    "Maze": {AVERAGE: Tuning(0.03), ONE_SCALE: Tuning(0.3), BANDIT: Tuning(0.03), HURL: Tuning(0.03, 0, 0.95)},
+    "Reacher": {AVERAGE: Tuning(0.3), ONE_SCALE: Tuning(0.03), BANDIT: Tuning(0.3), HURL: Tuning(0.03, 0, 0.95)},
+}
 
 
 def grid(task: str, rival: str) -> Iterator[Tuning]:
