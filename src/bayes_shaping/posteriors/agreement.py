@@ -86,11 +86,12 @@ class Agreement(Belief):
         for k in range(len(self.mix)):
             recent, ever = self.correlations[RECENT, MEAN, k], self.correlations[EVER, MEAN, k]
             is_sure = recent - SURE * self.error(RECENT, k, self.blocks.recent) > least
-            self.convincing[k] = recent if is_sure and not self.refuted[k] else 0.0
             # The correlation at which following starts to pay is itself uncertain: 2 × least, give or take least.
             z = (ever - 2 * least) / math.hypot(self.error(EVER, k, self.blocks.ever), least)
             self.report[TRUST, k] = 0.0 if self.refuted[k] else normal_probability(z)
-            if self.report[TRUST, k] < 0.5 or self.blocks.ever == 1:
+            is_trusted = self.report[TRUST, k] >= 0.5
+            self.convincing[k] = recent if is_sure and is_trusted else 0.0
+            if not is_trusted or self.blocks.ever == 1:
                 weights[k] = 0.0
         share_out(self.convincing, self.overlap, least, self.mix)
         if self.is_followed():  # otherwise those that are still trusted keep the weights that they last had
