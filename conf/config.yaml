@@ -21,6 +21,7 @@ steps: null  # a budget in training steps, in place of episodes
 test_every: null  # training episodes between tests; null: 1, or for ppo as often as a tenth of the steps allows
 steering:  # how advice about actions biases the actions of training
   strength: 1.5  # in typical differences between a state's Q values; null: the advice's own units
+  share: 0.3  # of the steps that are steered, at first; null: all of them, ever more weakly
   episodes: null  # until its influence is gone; null: half of them
 threads: null  # null: this job's share of the cores
 compiled: true  # false runs the same loop as plain Python, for a debugger

@@ -21,7 +21,7 @@ def surrogate_slope(log_ratio: float, advantage: float, clip: float) -> float:
 
 
 class Policy(Fields):
-    """`outputs` are the network's, for one state. `offsets` are added to them: masks, and steering."""
+    """`outputs` are the network's, for one state. `offsets` are added to logits, to mask actions."""
 
     low: Array  # an action's coordinates are low + scale × what is sampled
     scale: Array
@@ -127,7 +127,7 @@ class Gaussian(Policy):
         log_density = 0.0
         for j in range(len(action)):
             z = 0.0 if greedy else rng.standard_normal()
-            action[j] = np.float64(outputs[j]) + offsets[j] + z / self.inverse_std[j]
+            action[j] = np.float64(outputs[j]) + z / self.inverse_std[j]
             log_density -= 0.5 * z * z + self.log_std[j]
         return log_density
 
@@ -140,11 +140,11 @@ class Gaussian(Policy):
     ) -> None:
         log_density = 0.0
         for j in range(len(action)):
-            z = (action[j] - outputs[j] - offsets[j]) * self.inverse_std[j]
+            z = (action[j] - outputs[j]) * self.inverse_std[j]
             log_density -= 0.5 * z * z + self.log_std[j]
         slope = surrogate_slope(log_density - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
-            z = (action[j] - outputs[j] - offsets[j]) * self.inverse_std[j]
+            z = (action[j] - outputs[j]) * self.inverse_std[j]
             out[j] = -share * slope * z * self.inverse_std[j]
             self.adam[0, j] -= share * (slope * (z * z - 1.0) + self.entropy)
 

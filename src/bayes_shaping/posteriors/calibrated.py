@@ -10,7 +10,7 @@ from bayes_shaping.compiler.parts import Variables, kernel, part
 from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.core.settings import Positive, Whole
 from bayes_shaping.core.task import Task
-from bayes_shaping.posteriors.agreement import make_agreement
+from bayes_shaping.posteriors.agreement import Agreement, make_agreement
 from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
 from bayes_shaping.posteriors.regression import EVERYWHERE, SAMPLES, Regression, make_regression
 
@@ -211,4 +211,7 @@ class Calibrated(Posterior):
 
 class Tilting(Calibrated):
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
-        return make_agreement(len(names), self.least or LEAST_WITH_ADVANTAGES, self.memory)
+        return self.agreement(len(names))
+
+    def agreement(self, experts: int) -> Agreement:
+        return make_agreement(experts, self.least or LEAST_WITH_ADVANTAGES, self.memory)

@@ -114,7 +114,11 @@ def _beliefs(header: dict[str, Any], reported: Array) -> dict[str, Array]:
     states = dict(zip(kinds, np.split(of_potentials, len(kinds)), strict=True))
     if potentials and advisers:
         share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
-        states["weight"], weights = states["weight"] * (1 - share), weights * share
+        apart = states["weight"].sum(0) + weights.sum(0) > 1 + 1e-9  # a tilt has weighed them together already
+        states["weight"], weights = (
+            states["weight"] * np.where(apart, 1 - share, 1),
+            weights * np.where(apart, share, 1),
+        )
     found = {(kind, name): row for kind in kinds for name, row in zip(potentials, states[kind], strict=True)}
     for kind, rows in {"weight": weights, "trust": trust}.items():
         found |= {(kind, name): row for name, row in zip(advisers, rows, strict=True)}

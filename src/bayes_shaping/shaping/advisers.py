@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import links
@@ -25,6 +27,7 @@ REMEMBERED_GAMMA = 0.9  # the most by which a learned Φ looks ahead, unless it 
 
 class Steering(Settings):
     strength: Positive | None = 1.5
+    share: Annotated[float, Field(gt=0, le=1)] | None = 0.3
     episodes: Count | None = None
 
 
@@ -54,6 +57,7 @@ class Advisers:
         """One for each stream, given by its view, barred actions and candidates. They share what they learn."""
         trials, made = make_trials(len(self.names), rng, weighs, self.task.gamma), []
         memories = {name: self._memory(self.built[name]) for name in self.remembering}
+        share = steering.share if steering.share and steering.strength else 0.0
         for view, barred, candidates in streams:
             turn = Turn(barred, *np.zeros((3, len(candidates) or len(self.task.actions))), now=TurnState())  # type: ignore[misc]
             advisers = [
@@ -61,7 +65,7 @@ class Advisers:
                 for name in self.names
             ]
             linked = links(advise, advisers, 0, turn.scores, False)
-            council = Council(linked, trials.for_another_stream(), turn, steering.strength or 0.0, Spread())
+            council = Council(linked, trials.for_another_stream(), turn, steering.strength or 0.0, share, Spread())
             made.append(
                 Steerer(
                     links(handle_event, [council] if advisers else [], 0, turn.scores, 0.0),

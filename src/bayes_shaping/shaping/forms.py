@@ -16,6 +16,7 @@ PRESS_VARIANCE = 0.06  # of a state's preferences when one action has full appro
 
 class TurnState(Variables):
     xi: float = 1.0  # the strength of steering, which falls to 0
+    dose: float = 1.0  # its strength at this step
     training: bool = True
     action: int = 0
     next_action: int = 0
@@ -107,7 +108,7 @@ class Steers(Adviser):
 
     def steer(self) -> float:
         variance = self.turn.variance(self.preferences)
-        return self.turn.now.xi if self.push(variance, variance, self.turn.now.xi) else 0.0
+        return self.turn.now.dose if self.push(variance, variance, self.turn.now.dose) else 0.0
 
     def push(self, variance: float, usual_variance: float, dose: float) -> bool:
         """Put the preferences in units of their own recent spread, and add them. Returns whether there are any."""

@@ -95,8 +95,7 @@ class Guard:
         if has_risen and not self.search.is_over():
             tries.until = spent + PATIENCE
             return KEEP
-        fill(self.mix, 0.0)
-        self.search.end_try(spent)
+        self.search.end_try(spent, self.mix)
         return GO_ON if has_risen else GO_BACK
 
 

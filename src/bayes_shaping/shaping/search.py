@@ -87,6 +87,10 @@ class Search:
         elif is_quiet:
             now.quiet_since = spent
 
-    def end_try(self, spent: float) -> None:
-        now = self.now
+    def end_try(self, spent: float, mix: Array) -> None:
+        """Those that were tried share the blame, and are less likely to be drawn again."""
+        now, tried = self.now, dot(mix, mix)
+        for k in range(len(mix)):
+            self.lifts[k] -= mix[k] / tried
+            mix[k] = 0.0
         now.is_on, now.until, now.quiet_since, now.quiet_episodes = False, spent + PATIENCE, spent, 0

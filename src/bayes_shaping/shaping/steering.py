@@ -9,7 +9,7 @@ from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.posteriors.trials import Trials
 from bayes_shaping.shaping.forms import SPREAD_MEMORY, Turn
 
-BEGIN, SEE, STEER, ACT, PAY, FINISH = range(6)
+BEGIN, SEE, STEER, ACT, PAY, FINISH, CONSULT = range(7)
 
 
 def handle_event(pointer: Any, event: int, observation: Array, number: float) -> float:
@@ -25,6 +25,8 @@ def handle_event(pointer: Any, event: int, observation: Array, number: float) ->
         council.act(observation)
     elif event == PAY:
         return council.pay(number)
+    elif event == CONSULT:
+        council.consult(int(number))
     else:
         council.trials.end_episode()
     return 0.0
@@ -59,6 +61,7 @@ class Council:
     trials: Trials
     turn: Turn
     strength: float  # 0 to add preferences in their own units, as published
+    share: float  # of the steps that are steered, at full strength; 0 to steer them all, by ξ
     now: Spread  # of the learner's scores, lately
 
     def tell(self, j: int, event: int, observation: Array) -> float:
@@ -89,10 +92,19 @@ class Council:
         self.now.steps = SPREAD_MEMORY * self.now.steps + 1.0
         turn.now.pull = self.strength * math.sqrt(max(self.now.spread, least_spread * least_spread * self.now.steps))
         turn.now.share = 1.0 / max(dot(followed, followed), 1.0)
+        turn.now.dose = turn.now.xi
+        if self.share > 0:
+            turn.now.dose = 1.0 if self.trials.rng.random() < self.share * turn.now.xi else 0.0
         for j in range(len(self.advisers)):
             if followed[j]:
                 guidance = max(guidance, self.tell(j, STEER, turn.scores))
         return guidance if self.strength > 0 else 0.0
+
+    def consult(self, j: int) -> None:
+        """Make the scores one adviser's preferences, in its own units."""
+        fill(self.turn.scores, 0.0)
+        self.turn.now.pull, self.turn.now.share, self.turn.now.dose = 0.0, 1.0, 1.0
+        self.tell(j, STEER, self.turn.scores)
 
     def act(self, observation: Array) -> None:
         for j in range(len(self.advisers)):
@@ -140,6 +152,9 @@ class Steerer:
         guidance = self.send(STEER, self.turn.scores, least_spread)
         copy(self.turn.scores, scores)
         return guidance
+
+    def consult(self, j: int) -> None:
+        self.send(CONSULT, self.turn.scores, float(j))
 
     def act(self, observation: Array, action: int) -> None:
         self.turn.now.action = action

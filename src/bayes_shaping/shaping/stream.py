@@ -34,7 +34,7 @@ class Stream:
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
     after: Array
-    changes: Array  # for a tilt: each feature's change in the last step, 0 at an ending; then its value before
+    changes: Array  # for a tilt: each feature's change in the last step, or 0 at an ending, and its value before
     now: Held
     gamma: float
     zero_terminal: bool
@@ -67,8 +67,8 @@ class Stream:
         shaped = reward + shaping(self.now.potential, potential, self.gamma)
         self.emit(reward, shaped)
         for k in range(len(self.changes) // 2):
-            self.changes[k] = 0.0 if terminated else self.after[k] - self.before[k]
-            self.changes[len(self.before) + k] = self.before[k]
+            self.changes[2 * k] = 0.0 if terminated else self.after[k] - self.before[k]
+            self.changes[2 * k + 1] = self.before[k]
         if len(answers) > 1:
             self.belief.features(observation, answers[len(answers) - 1], self.after)
             potential = dot(self.coefficients, self.after)

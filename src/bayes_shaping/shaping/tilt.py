@@ -1,7 +1,7 @@
-"""How potentials reach a policy gradient: for a while, the trusted experts' advantages are added to the task's.
+"""How advice reaches a policy gradient: for a while, the trusted experts' advantages are added to the task's.
 
 A critic would learn to cancel exact shaping. Here each expert has a critic of its own instead, for the reward
-Φ(s′) − Φ(s), in which its units and its offset drop out.
+Φ(s′) − Φ(s), in which its units and its offset drop out. Advice on actions is weighed with them, on one scale.
 """
 
 import math
@@ -11,17 +11,19 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw
+from bayes_shaping.core.arrays import Array, copy, dot, draw, fill
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.posteriors.agreement import Agreement
-from bayes_shaping.posteriors.base import WINDOW
+from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.posteriors.calibrated import Tilting
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
 from bayes_shaping.shaping.shaper import Shaper
 
-REWARD, ENDED, TERMINATED, CHANGES = range(4)  # a step's row; each expert's change follows, and then each one's value
+REWARD, ENDED, TERMINATED, CHANGES = range(
+    4
+)  # a step's row; two numbers follow for each expert: its change, and its value
 RETURN, STEPS, LAST_REWARD = range(3)  # of an episode so far
 BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
 CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
@@ -53,6 +55,7 @@ class Tilt:
     episodes: Array  # [copy, RETURN and so on]
     rng: np.random.Generator
     horizon: float  # the experts' discount, and their λ
+    weighs: bool  # otherwise all advice is followed
     strength: float
     now: Seen
 
@@ -64,10 +67,13 @@ class Tilt:
         self.fit_critic()
         search, rewards, outcomes = self.guard.search, self.steps[:, :, REWARD], self.count_outcomes()
         if outcomes and not search.is_over():
-            search.note_outcome(rewards, self.steps[:, :, CHANGES + len(self.sizes) :])
+            search.note_outcome(rewards, self.steps[:, :, CHANGES + 1 :: 2])
         search.note_rollout(spent, rewards.size, outcomes)
-        self.give_evidence()
-        order = self.guard.decide(spent, outcomes > 0)
+        if self.weighs:
+            self.give_evidence()
+        else:
+            fill(self.guard.mix, 1.0)
+        order = self.guard.decide(spent, outcomes > 0) if self.weighs else GO_ON
         is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
             self.add(self.strength * fading(spent))
@@ -85,7 +91,7 @@ class Tilt:
             squares = 0.0
             for t in range(length):
                 for i in range(copies):
-                    squares += steps[t, i, CHANGES + k] ** 2 / (length * copies)
+                    squares += steps[t, i, CHANGES + 2 * k] ** 2 / (length * copies)
             self.sizes[k] += (squares - self.sizes[k]) / self.now.rollouts
             unit = (1.0 - gamma) / math.sqrt(self.sizes[k]) if self.sizes[k] > 0 else 0.0
             for i in range(copies):
@@ -94,7 +100,7 @@ class Tilt:
                     step = steps[t, i]
                     # The last state of an episode that was cut short is not kept, so the one before stands in.
                     later = 0.0 if step[TERMINATED] else values[t if step[ENDED] else t + 1, i, k]
-                    error = unit * step[CHANGES + k] + gamma * later - values[t, i, k]
+                    error = unit * step[CHANGES + 2 * k] + gamma * later - values[t, i, k]
                     advantage = error + (0.0 if step[ENDED] else gamma * gamma * advantage)
                     own[t, i, 0], own[t, i, 1], own[t, i, 2 + k] = 1.0, self.advantages[t, i], advantage * (unit > 0)
 
@@ -168,12 +174,19 @@ def apply_tilt(pointer: Any, spent: float) -> float:
     return float(fetch(pointer).apply(spent))
 
 
-def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array) -> Tilt | None:
-    """None unless the posterior is one that tilts. The experts' critic is of the kind that `networks` makes."""
+def make_tilt(
+    shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array, advisers: int = 0
+) -> Tilt | None:
+    """For the advisers, and before them the potentials if their posterior tilts. None if that leaves nobody."""
     belief, settings, rng = shaper.belief, shaper.posterior, shaper.rng
-    if not (isinstance(belief, Agreement) and isinstance(settings, Tilting) and settings.tilt):
+    potentials = len(shaper.names) if isinstance(belief, Agreement) else 0
+    (length, copies), experts = advantages.shape, potentials + advisers
+    if experts == 0:
         return None
-    (length, copies), experts = advantages.shape, len(shaper.names)
+    if not isinstance(settings, Tilting):
+        settings = Tilting(**dict(Posterior.named("posterior", "calibrated")))
+    if advisers or not isinstance(belief, Agreement):
+        belief = settings.agreement(experts)
     critic = networks.network_for(shaper.task, states, experts, max(CRITIC_BATCH, copies), 0.01, rng)
     critic.lr[0] = CRITIC_LR
     return Tilt(
@@ -190,6 +203,7 @@ def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: 
         episodes=np.zeros((copies, 3)),
         rng=rng,
         horizon=settings.horizon,
-        strength=settings.tilt,
+        weighs=shaper.posterior.weighs_actions,
+        strength=settings.tilt or 0.0,
         now=Seen(),
     )

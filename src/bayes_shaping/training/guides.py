@@ -1,17 +1,20 @@
-"""Steering for a policy network: advice on actions becomes an offset to its outputs, which PPO allows for."""
+"""Advice on actions, for a policy gradient: each adviser's rating of the action taken, less its mean rating.
 
-import math
+That is the adviser's advantage, by which the policy can be tilted. Were its actions steered instead, the
+policy would learn to make up for the steering, and not to follow it.
+"""
+
 from typing import Any
 
 import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, argmax, fill
+from bayes_shaping.core.arrays import Array, copy, dot
 from bayes_shaping.learners.policies import Policy
 from bayes_shaping.shaping.steering import Steerer
 
-START, STEER, ACT, PAY, FINISH = range(5)
+START, ACT, PAY, FINISH = range(4)
 
 
 class Owed(Variables):
@@ -21,75 +24,62 @@ class Owed(Variables):
 
 @part
 class Guide:
-    """One copy's steering, for listed actions. Preferences are added to the logits."""
+    """One copy's advisers, for listed actions."""
 
     steerer: Steerer
     observation: Array
     legal: Array
+    chances: Array  # the policy's, in the state that it last sampled
     now: Owed
 
-    def steer(self, outputs: Array, offsets: Array) -> None:
-        for action in range(len(self.legal)):
-            self.steerer.turn.barred[action] = not self.legal[action]
-        self.steerer.see(self.observation, True)
-        self.steerer.steer(offsets, 1.0)
-
-    def place_of(self, action: float) -> int:
-        return int(action)
+    def offer(self, outputs: Array, action: Array) -> int:
+        """Set out the actions to be rated, and return the place of the one taken."""
+        for each in range(len(self.legal)):
+            self.steerer.turn.barred[each] = not self.legal[each]
+        return int(action[0])
 
 
 @part
 class ContinuousGuide:
-    """The advisers rate a few samples of the policy, and its mean moves toward those that they prefer."""
+    """The advisers rate the action taken, and a few other samples of the policy."""
 
     steerer: Steerer
     observation: Array
     policy: Policy
     rng: np.random.Generator
-    samples: Array  # [sample, dimension], less the mean
-    candidates: Array  # the same, as the task would take them
-    scores: Array
+    candidates: Array  # [sample, dimension], as the task would take them
+    chances: Array  # all equal
     now: Owed
 
-    def steer(self, outputs: Array, offsets: Array) -> None:
+    def offer(self, outputs: Array, action: Array) -> int:
         policy: Any = self.policy
-        for k in range(len(self.samples)):
-            for j in range(len(offsets)):
-                self.samples[k, j] = self.rng.standard_normal() / policy.inverse_std[j]
-                self.candidates[k, j] = outputs[j] + self.samples[k, j]
+        copy(action, self.candidates[0])
+        for k in range(len(self.candidates)):
+            for j in range(len(action) if k > 0 else 0):
+                self.candidates[k, j] = outputs[j] + self.rng.standard_normal() / policy.inverse_std[j]
             policy.for_task(self.candidates[k], self.candidates[k])
-        fill(self.scores, 0.0)
-        self.steerer.see(self.observation, True)
-        self.steerer.steer(self.scores, 1.0)
-        highest, total = self.scores[argmax(self.scores)], 0.0
-        for k in range(len(self.scores)):
-            self.scores[k] = math.exp(self.scores[k] - highest)
-            total += self.scores[k]
-        for k in range(len(self.scores)):
-            for j in range(len(offsets)):
-                offsets[j] += (self.scores[k] / total - 1 / len(self.scores)) * self.samples[k, j]
-
-    def place_of(self, action: float) -> int:
-        return 0  # no form for these actions looks at the one taken
+        return 0
 
 
-def handle_guide(pointer: Any, event: int, number: float, outputs: Array, offsets: Array) -> float:
-    """The entry of a link to either guide. `number` is ξ, the action or the reward."""
+def handle_guide(pointer: Any, event: int, number: float, outputs: Array, action: Array, ratings: Array) -> float:
+    """The entry of a link to either guide. `number` is ξ or the reward. ACT fills `ratings`, two for each adviser."""
     guide = fetch(pointer)
     steerer, owed = guide.steerer, guide.now
     if event == START:
         steerer.begin(number)
         owed.waiting = False
-    elif event == STEER and steerer.is_on(True):
-        guide.steer(outputs, offsets)
-    elif event == ACT and steerer.is_on(True):
-        action = guide.place_of(number)
+    elif event == ACT and steerer.turn.now.xi > 0:
+        taken = guide.offer(outputs, action)
+        steerer.see(guide.observation, True)
+        for j in range(len(ratings) // 2):
+            steerer.consult(j)
+            scores = steerer.turn.scores
+            ratings[2 * j] = ratings[2 * j + 1] = scores[taken] - dot(guide.chances, scores)
         if owed.waiting:
-            steerer.pay(owed.reward, action, False)
-        steerer.act(guide.observation, action)
+            steerer.pay(owed.reward, taken, False)
+        steerer.act(guide.observation, taken)
     elif event == PAY:
         owed.reward, owed.waiting = number, True
-    elif event == FINISH:
+    elif event == FINISH and steerer.turn.now.xi > 0:
         steerer.pay(number, 0, True)
-        steerer.finish()
     return 0.0

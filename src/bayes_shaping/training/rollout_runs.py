@@ -13,7 +13,7 @@ from bayes_shaping.experts.actions import CANDIDATES
 from bayes_shaping.learners.ppo import ADVANTAGE, Ppo
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
-from bayes_shaping.shaping.tilt import apply_tilt, make_tilt
+from bayes_shaping.shaping.tilt import CHANGES, apply_tilt, make_tilt
 from bayes_shaping.training import rollouts
 from bayes_shaping.training.copies import Driver, make_drivers
 from bayes_shaping.training.guides import ContinuousGuide, Guide, Owed, handle_guide
@@ -48,33 +48,39 @@ class RolloutRuns(RunMaker, learner=Ppo):
         shaper = Shaper(self.potentials, job.posterior.for_policy_gradients(), job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = [shaper.add_stream(driver.view(i), calls_back=False) for i in range(driver.count)]
-        guides, advice_report = self._guides(driver, learner.policy, advising)
-        tilt = make_tilt(shaper, settings, learner.states, learner.facts[:-1, :, ADVANTAGE])
+        guides, advisers = self._guides(driver, learner.policy, advising), len(self.advisers.names)
+        tilt = make_tilt(shaper, settings, learner.states, learner.facts[:-1, :, ADVANTAGE], advisers)
+        report, advice_report, tilted = shaper.belief.report, np.zeros((2, 0)), len(streams[0].changes) // 2
+        if tilt and advisers:
+            report, advice_report = (
+                tilt.belief.report[:, :tilted] if tilted else report,
+                tilt.belief.report[:2, tilted:],
+            )
         row = np.zeros(0)
         return Rollouts(
             copies=copies,
             tester=tester,
             shares_a_copy=driver.shares_with(tester.python.owner),
             streams=links(_handle_stream, streams, 0, 0.0, row, row),
-            guides=links(handle_guide, guides, 0, 0.0, learner.actor.outputs[0], row),
+            guides=links(handle_guide, guides, 0, 0.0, learner.actor.outputs[0], row, row),
             tilts=links(apply_tilt, [tilt] if tilt else [], 0.0),
             tilt_steps=tilt.steps if tilt else np.zeros((0, 0, 0)),
             learner=learner,
             ledger=self.new_ledger(0),
             current=driver.current,
             totals=np.zeros((driver.count, 3)),
-            report=shaper.belief.report,
+            report=report,
             advice_report=advice_report,
-            steering_share=self.steering_share(),
+            advisers_start=CHANGES + 2 * tilted,
             test_offsets=np.zeros_like(learner.offsets[0, 0]),
             test_action=np.zeros_like(learner.actions[0, 0]),
             now=Sitting(),
         )
 
-    def _guides(self, driver: Driver, policy: Any, rng: np.random.Generator) -> tuple[list[Any], Array]:
+    def _guides(self, driver: Driver, policy: Any, rng: np.random.Generator) -> list[Any]:
         job, task, each = self.job, self.task, range(driver.count)
         if not self.advisers.names:
-            return [], np.zeros((2, 0))
+            return []
         if task.heads.choices and not task.heads.are_listed:
             raise InputError(
                 "Under learner=ppo, advice on actions needs Discrete or Box actions, or at most 64 in all."
@@ -83,23 +89,13 @@ class RolloutRuns(RunMaker, learner=Ppo):
             raise InputError("Advice on actions can take info or env only with domain.vector=sync.")
         candidates = np.zeros((driver.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
         streams = [(driver.view(i), np.zeros(driver.legal.shape[1], bool), candidates[i]) for i in each]
-        steerers = self.advisers.steerers(streams, rng, job.steering, job.posterior.weighs_actions)
+        steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the tilt weighs them
         if task.heads.choices:
-            return [Guide(steerers[i], driver.current[i], driver.legal[i], Owed()) for i in each], steerers[0].report
-        guides = [
-            ContinuousGuide(
-                steerers[i],
-                driver.current[i],
-                policy,
-                rng,
-                candidates[i].copy(),
-                candidates[i],
-                np.zeros(CANDIDATES),
-                Owed(),
-            )
-            for i in each
+            return [Guide(steerers[i], driver.current[i], driver.legal[i], policy.chances, Owed()) for i in each]
+        chances = np.full(CANDIDATES, 1 / CANDIDATES)
+        return [
+            ContinuousGuide(steerers[i], driver.current[i], policy, rng, candidates[i], chances, Owed()) for i in each
         ]
-        return guides, steerers[0].report
 
     def compile(self, run: Rollouts) -> Callable[[Rollouts], None]:
         return compile_for(rollouts.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)

@@ -12,7 +12,7 @@ from bayes_shaping.learners.ppo import REWARD as SHAPED
 from bayes_shaping.shaping import tilt
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
 from bayes_shaping.training.copies import REACHED, REWARD, STARTED, TERMINATED, Copies
-from bayes_shaping.training.guides import ACT, FINISH, PAY, START, STEER
+from bayes_shaping.training.guides import ACT, FINISH, PAY, START
 from bayes_shaping.training.ledger import Ledger
 
 BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW, CHANGES_NOW = range(6)
@@ -32,7 +32,7 @@ class Rollouts:
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
     streams: Array  # links, one for each copy
     guides: Array  # links, one for each copy if any expert advises on actions
-    tilts: Array  # one link, if the posterior tilts advantages
+    tilts: Array  # one link, if any advice tilts the advantages
     tilt_steps: Array
     learner: ActorCritic
     ledger: Ledger
@@ -40,7 +40,7 @@ class Rollouts:
     totals: Array  # [copy, return, shaped return or steps]: of the episodes in play
     report: Array
     advice_report: Array
-    steering_share: float
+    advisers_start: int  # in a row of `tilt_steps`
     test_offsets: Array
     test_action: Array
     now: Sitting
@@ -96,13 +96,14 @@ def begin_episode(run: Rollouts, i: int) -> None:
     copy(run.copies.observations[STARTED, i], run.current[i])
     fill(run.totals[i], 0.0)
     call(run.streams[i], (BEGIN, 0.0, run.current[i], run.copies.answers[STARTED, i]))
-    guide(run, i, START, max(0.0, 1.0 - run.ledger.spent() / run.steering_share), run.learner.offsets[0, i])
+    guide(run, 0, i, START, tilt.fading(run.ledger.spent()))
 
 
 @kernel
-def guide(run: Rollouts, i: int, event: int, number: float, offsets: Array) -> None:
+def guide(run: Rollouts, t: int, i: int, event: int, number: float) -> None:
     if len(run.guides):
-        call(run.guides[i], (event, number, run.learner.actor.outputs[i], offsets))
+        ratings = run.tilt_steps[t, i, run.advisers_start :]
+        call(run.guides[i], (event, number, run.learner.actor.outputs[i], run.learner.actions[t, i], ratings))
 
 
 @kernel
@@ -114,14 +115,13 @@ def act(run: Rollouts, t: int) -> None:
     for i in range(len(run.current)):
         offsets, action, facts = learner.offsets[t, i], learner.actions[t, i], learner.facts[t, i]
         fill(offsets, 0.0)
-        guide(run, i, STEER, 0.0, offsets)
         bar(run.copies.legal[i], offsets)
         facts[LOG_CHANCE] = policy.sample(learner.actor.outputs[i], offsets, learner.rng, False, action)
         facts[POTENTIAL] = call(run.streams[i], (POTENTIAL_NOW, 0.0, run.current[i], run.copies.answers[0, i]))
         if math.isnan(facts[LOG_CHANCE] + action[0]):
             raise InputError("The policy diverged. Lower learner.lr.")
         policy.for_task(action, run.copies.actions[i])
-        guide(run, i, ACT, action[0], offsets)
+        guide(run, t, i, ACT, 0.0)
 
 
 @kernel
@@ -143,7 +143,7 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
         row[tilt.REWARD], row[tilt.ENDED], row[tilt.TERMINATED] = reward, ended, terminated
         call(run.streams[i], (CHANGES_NOW, 0.0, reached, row[tilt.CHANGES :]))
     totals[0], totals[1], totals[2] = totals[0] + reward, totals[1] + facts[SHAPED], totals[2] + 1
-    guide(run, i, FINISH if ended else PAY, reward, run.learner.offsets[t, i])
+    guide(run, t, i, FINISH if ended else PAY, reward)
     if not ended:
         copy(reached, run.current[i])
         return

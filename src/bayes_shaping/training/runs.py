@@ -87,11 +87,6 @@ class RunMaker:
             self.reported, *budget, job.test_every or usual_test_every, job.domain.stop_after, self.task.max_steps
         )
 
-    def steering_share(self) -> float:
-        """Of the budget. Under a budget in steps, `steering.episodes` has no meaning."""
-        job = self.job
-        return job.steering.episodes / job.episodes if job.steering.episodes and job.episodes else 0.5
-
     def state_of(self, run: Any) -> tuple[Any, ...]:
         """All that a checkpoint must keep."""
         return (run, PythonCall(print, GlobalRandomness())) if self.calls_python else (run,)
