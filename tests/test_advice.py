@@ -178,9 +178,12 @@ def test_recorded_demonstrations_speed_up_a_new_agent(cli):
     cli("record", "old", "--episodes", 20, "--random", 1, "--out", "bad.csv")
     assert "already exists" in cli("record", "old", "--out", "bad.csv", fails=True)
     experts = {name: {"demonstrations": f"{name}.csv"} for name in ("good", "bad")}
-    advised, alone = (train("Taxi-v4", e, episodes=400, runs=3) for e in (experts, {}))
+    advised, alone = (train("Taxi-v4", e, episodes=400, runs=3, steering={"share": None}) for e in (experts, {}))
     assert advised.curves("train_return")[:, :200].mean() > alone.curves("train_return")[:, :200].mean() + 150
     assert advised.curves("weight_good")[:, 100].mean() > 0.7
+    # Steering every step plays well, but leaves Q itself worse. By default it is no worse.
+    default = train("Taxi-v4", experts, episodes=400, runs=3)
+    assert advised.curves().mean() < alone.curves().mean() - 15 < default.curves().mean()
 
 
 @pytest.mark.parametrize(("form", "paid"), [("look_ahead", 0.5 * 2 - 1 - 2), ("look_back", 1 - 1 / 0.5)])

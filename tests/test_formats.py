@@ -49,6 +49,19 @@ def test_format_1_opens(tmp_path):
     assert demonstrated.experts["d"].high == 1
 
 
+def test_a_regional_posterior_of_format_1_opens_and_goes_on_learning():
+    experts = {"upright": lambda seen: -abs(seen[2]), "tilted": lambda seen: abs(seen[2])}
+    posterior = {"name": "regional", "dimensions": [2], "stripes": 2, "bounds": [None, None, [-0.2, 0.2], None]}
+    env = ShapedReward(gym.make("CartPole-v1"), experts, 0.99, posterior)
+    env.load_posterior(STORED / "regional.json")
+    stored = json.loads((STORED / "regional.json").read_text())["state"]
+    assert env.coefficients.tolist() == stored["coefficients"]
+    env.reset(seed=0)
+    while not env.step(0)[2]:
+        pass
+    assert env.weights == {"upright": 1, "tilted": 0} and env.coefficients.tolist() != stored["coefficients"]
+
+
 def test_format_2_opens():
     result = bayes_shaping.load(STORED.with_name("2") / "ppo")
     assert result.episodes.train_steps.sum() == 995 and result.curves().shape == (1, 200)

@@ -172,7 +172,9 @@ def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
     rows, answers = iter(values), np.zeros((1, values.shape[1]))
     panel = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
     trajectory, features = make_trajectory(window, 1, values.shape[1], gamma), np.zeros((3, len(belief.coefficients)))
-    stream = Stream(panel, belief, trajectory, make_signal(1), *features, Held(), gamma, zero_terminal=True)
+    stream = Stream(
+        panel, belief, trajectory, make_signal(1), *features, Held(), gamma, zero_terminal=True, changes=np.zeros(0)
+    )
     stream.begin(state)
     for t, reward in enumerate(rewards, 1):
         stream.advance(state, reward, t == len(rewards) and terminated, t == len(rewards))

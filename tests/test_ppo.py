@@ -180,7 +180,8 @@ def test_it_runs_on_a_built_in_domain_with_every_posterior(posterior):
     result = train(
         "gridworld", ["opt", "good"], learner, posterior=posterior, max_steps=20, episodes=9, compiled=compiled
     )
-    assert len(result.episodes) == 9 and (result.episodes.shaped_return != result.episodes.train_return).any()
+    is_shaped = (result.episodes.shaped_return != result.episodes.train_return).any()
+    assert len(result.episodes) == 9 and is_shaped == (posterior != "calibrated")
 
 
 @pytest.mark.parametrize("learner", ["q", SMALL])
@@ -376,14 +377,14 @@ SHOWN = SIDES, 0.9 * SIDES
     ids=["advice", "arrays", "DataFrame"],
 )
 def test_advice_on_continuous_actions_finds_a_reward_that_is_mostly_missed_without_it(expert):
-    advised, alone = (train(Push, e, SMALL, max_steps=20, steps=6000, runs=8) for e in ({"e": expert}, {}))
+    advised, alone = (train(Push, e, SMALL, max_steps=20, steps=20_000, runs=4) for e in ({"e": expert}, {}))
     assert advised.curves().mean() > max(0.2, 2 * alone.curves().mean())
     assert check(Push, {"e": expert}, max_steps=20, steps=40).ok
 
 
-def test_advice_on_listed_actions_steers_ppo():
+def test_advice_on_listed_actions_tilts_ppo():
     advice = {"right": {"advice": lambda state, action: action}}
-    advised, alone = (train(lambda: tasks.corridor(30), e, SMALL, max_steps=45, steps=6000) for e in (advice, {}))
+    advised, alone = (train(lambda: tasks.corridor(30), e, SMALL, max_steps=45, steps=20_000) for e in (advice, {}))
     assert advised.curves()[0, -1] == 1 and alone.episodes.train_return.sum() == 0
 
 
@@ -460,7 +461,7 @@ def test_ppo_learns_on_the_gpu():
 
 def test_on_a_sparse_task_the_potential_is_as_high_as_the_prize_unless_told_otherwise():
     def scale(**changes):
-        posterior, near = {"name": "calibrated", **changes}, {"near": lambda cell: cell.sum()}
+        posterior, near = {"name": "calibrated", "tilt": None, **changes}, {"near": lambda cell: cell.sum()}
         result = train({"name": "maze", "max_steps": 30}, near, SMALL, posterior=posterior, steps=120)
         return result.episodes.scale_near.max()
 

@@ -123,6 +123,7 @@ def test_plot_redraws_a_partial_sweep_and_compares_folders(unbroken, cli):
 
 SMALLER = {
     "benchmark": ["experiment.tasks=[gridworld q]", "experiment.advice=[good,halves]"],
+    "outside": ["experiment.tasks=[tabular DoorKey]", "experiment.advice=[none,mixed,HuRL]"],
     "figures": ["learner=q"],
     "figure2": ["learner=sarsa"],
     "figure3": ["learner=q"],

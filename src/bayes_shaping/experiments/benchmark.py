@@ -101,7 +101,7 @@ def _tables(regrets: Regrets, tasks: list[str], overall: dict[tuple[str, str], E
     methods = (*POSTERIORS, BEST)
     text = (
         "# Benchmark\n\nRegret is the mean distance of the test curve from perfect. Brackets hold 95% bootstrap "
-        "intervals over runs. † marks a task that was held out until the defaults were frozen.\n\n"
+        "intervals over runs.\n\n"
         "## All tasks\n\nThe interquartile mean of regret, as a share of the regret with no advice.\n\n"
     )
     rows = [
@@ -114,7 +114,7 @@ def _tables(regrets: Regrets, tasks: list[str], overall: dict[tuple[str, str], E
         return written(with_interval(interquartile_mean, regrets[key])) if key in regrets else ""
 
     for kind in KINDS:
-        rows = [[_title(task), cell((task, "", NONE)), *(cell((task, kind, m)) for m in methods)] for task in tasks]
+        rows = [[task, cell((task, "", NONE)), *(cell((task, kind, m)) for m in methods)] for task in tasks]
         text += f"\n## Interquartile mean of regret: {kind} advice\n\n" + markdown_table(["Task", NONE, *methods], rows)
     return text
 
@@ -134,11 +134,11 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
         "halves: regional / best global": (("halves", "regional"), ("halves", "best global")),
         "mixed: regional / calibrated": (("mixed", "regional"), ours),
     }
-    rows = [[_title(task), *(ratio(regrets, task, *pair) for pair in comparisons.values())] for task in tasks]
+    rows = [[task, *(ratio(regrets, task, *pair) for pair in comparisons.values())] for task in tasks]
     text = "\n## Robustness\n\nRatios of mean regret, on paired seeds. The posterior is `calibrated` unless named.\n\n"
     text += markdown_table(["Task", *comparisons], rows)
     kinds = ("good", "mixed", "bad-only")
-    rows = [[_title(t), *(ratio(firsts, t, (k, "calibrated"), none) for k in kinds)] for t in tasks if CASES[t].sparse]
+    rows = [[t, *(ratio(firsts, t, (k, "calibrated"), none) for k in kinds)] for t in tasks if CASES[t].sparse]
     text += "\n## Episodes to the first success, as a share of those with no advice\n\n" + markdown_table(
         ["Task", *kinds], rows
     )
@@ -171,10 +171,6 @@ def _against_published(regrets: Regrets, tasks: list[str]) -> str:
 
 def _geometric_mean_of_means(samples: list[Array]) -> Array:
     return np.exp(np.mean([np.log(sample.mean(-1)) for sample in samples], axis=0))
-
-
-def _title(task: str) -> str:
-    return task + (" †" if CASES[task].held_out else "")
 
 
 def _draw(overall: dict[tuple[str, str], Estimate], tasks: int, stem: Path) -> list[Path]:

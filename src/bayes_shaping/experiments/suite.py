@@ -40,7 +40,6 @@ class Case:
     published_regret: float | None = None
     halves: tuple[int, float, float] | None = None  # a dimension, a threshold and a mirror
     sparse: bool = False
-    held_out: bool = False  # not run until the defaults were frozen
 
     def wave(self, seed: int, cycles: float) -> dict[str, Any]:
         return {
@@ -123,18 +122,17 @@ CASES = {
     "cliff": Case(
         "domain=gym domain.id=CliffWalking-v1 episodes=300", -13, 60,
         near(3, 11, width=12), near(None, 11, width=12), near(0, 0, width=12), 15,
-        held_out=True,
     ),
     "four rooms": Case(
         "domain=maze domain.size=13 domain.goal=[12,12] learner=sarsa episodes=500 "
         "domain.walls=[[0,6,1,6],[3,6,8,6],[10,6,12,6],[6,0,6,1],[6,3,6,8],[6,10,6,12]]", 24, 60,
         near(12, 12, scale=0.01), near(None, 12, scale=0.01), near(0, 12, scale=0.01), 1,
-        halves=(0, 6.5, -20), sparse=True, held_out=True,
+        halves=(0, 6.5, -20), sparse=True,
     ),
     "mountain car": Case(
         "domain=mountaincar learner.tilings=8 episodes=500", 98, 30,
         heuristic("Energy", scale=25.0, offset=-40.0), heuristic("Energy", counts="height", scale=25.0, offset=-40.0),
         near(-0.52, None, scale=30.0), 40,
-        halves=(1, 0, 0), held_out=True,
+        halves=(1, 0, 0),
     ),
 }  # fmt: skip

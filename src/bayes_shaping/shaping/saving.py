@@ -1,7 +1,8 @@
 """A shaper's posterior as a JSON file."""
 
+import contextlib
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bayes_shaping.shaping.shaper import Shaper
 
 
 class SavedPosterior(storage.Stored, allow_inf_nan=True):
+    version: ClassVar[int] = 2
     posterior: str
     experts: list[str]
     state: dict[str, Any]
@@ -44,11 +46,25 @@ def restore_posterior(shaper: Shaper, saved: SavedPosterior, path: Path) -> None
             f"{path} holds posterior={saved.posterior} for the experts {saved.experts}, "
             f"and not posterior={shaper.posterior.name} for {shaper.names}."
         )
+    content = _from_version_1(saved.state, state) if saved.format_version == 1 else saved.state
     for name, array in state.items():
-        if not _is_possible(saved.state.get(name), name, array, shaper.belief):
+        if not _is_possible(content.get(name), name, array, shaper.belief):
             raise storage.damaged(path, f"state.{name} is missing, impossible, or for another task or settings")
     for name, array in state.items():
-        array[...] = np.reshape(saved.state[name], array.shape)
+        array[...] = np.reshape(content[name], array.shape)
+
+
+def _from_version_1(content: dict[str, Any], state: dict[str, Array]) -> dict[str, Any]:
+    """Its regression had two more totals, and kept nothing of how the experts overlap."""
+    if "regression.totals" not in state:
+        return content
+    added = {
+        f"regression.{name}": 0 * state[f"regression.{name}"]
+        for name in ("products", "correlations", "overlap", "slopes")
+    }
+    with contextlib.suppress(ValueError, IndexError):  # such a file is then found to be damaged
+        added["regression.totals"] = np.array(content.get("regression.totals"))[:, :-2]
+    return content | added
 
 
 def _is_possible(content: Any, name: str, like: Array, belief: Any) -> bool:

@@ -56,10 +56,10 @@ class Shaper:
                 coefficients,
                 before,
                 after,
-                np.zeros(2 * features if isinstance(self.belief, Agreement) else 0),
                 Held(),
                 trajectory.gamma,
                 zero_terminal,
+                np.zeros(2 * features if isinstance(self.belief, Agreement) else 0),
             )
         )
         return self.streams[-1]

@@ -93,7 +93,7 @@ class Council:
         turn.now.pull = self.strength * math.sqrt(max(self.now.spread, least_spread * least_spread * self.now.steps))
         turn.now.share = 1.0 / max(dot(followed, followed), 1.0)
         turn.now.dose = turn.now.xi
-        if self.share > 0:
+        if self.share > 0:  # Q goes wrong about actions that steering never lets it try
             turn.now.dose = 1.0 if self.trials.rng.random() < self.share * turn.now.xi else 0.0
         for j in range(len(self.advisers)):
             if followed[j]:

@@ -34,10 +34,10 @@ class Stream:
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
     after: Array
-    changes: Array  # for a tilt: each feature's change in the last step, or 0 at an ending, and its value before
     now: Held
     gamma: float
     zero_terminal: bool
+    changes: Array  # for a tilt: each feature's change in the last step, or 0 at an ending, and its value before
 
     def begin(self, observation: Array) -> None:
         answers = self.experts.answers

@@ -8,6 +8,7 @@ from bayes_shaping.experiments.base import override
 from bayes_shaping.experiments.suite import AdviceSet
 
 GRIDS, BODIES = (f"{__package__}.{module}" for module in ("grids", "bodies"))
+NONE, MIXED, WRONG, STOCK = "none", "mixed", "wrong-only", "stock reward"
 
 
 @dataclass(frozen=True)

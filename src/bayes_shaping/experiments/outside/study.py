@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.experiments.base import Condition, Experiment, with_experts
-from bayes_shaping.experiments.outside import rivals
-from bayes_shaping.experiments.outside.rows import ROWS
+from bayes_shaping.experiments.base import Condition, Experiment, Finding, with_experts
+from bayes_shaping.experiments.outside import report, rivals
+from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
 
-NONE, MIXED, WRONG, STOCK = "none", "mixed", "wrong-only", "stock reward"
 KINDS = (NONE, MIXED, WRONG, STOCK, *rivals.RIVALS)
 TUNING_SEED = 10_000
 
@@ -24,6 +23,10 @@ class Outside(Experiment):
                 raise InputError(f"The outside suite has no {min(unknown)!r}. Choose from: {', '.join(known)}.")
         make = _searched if self.search else _measured
         return [each for task in self.tasks or ROWS for kind in self.advice or KINDS for each in make(task, kind)]
+
+    def report(self, findings: list[Finding], directory: Path) -> list[Path]:
+        written = [] if self.search else report.write(findings, directory / self.name)
+        return written or super().report(findings, directory)
 
 
 def _measured(task: str, kind: str) -> Iterator[Condition]:

@@ -1,0 +1,139 @@
+"""The tables and the picture of the outside tasks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bayes_shaping.core import storage
+from bayes_shaping.core.arrays import Array
+from bayes_shaping.experiments.base import Finding, group, markdown_table
+from bayes_shaping.experiments.intervals import across_tasks, ratio_of_means, with_interval, written
+from bayes_shaping.experiments.outside.rivals import RIVALS
+from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
+from bayes_shaping.experiments.panels import grid, save_both, shared_legend
+from bayes_shaping.results import plots
+from bayes_shaping.results.result import Result
+
+INTRODUCTION = """# Outside tasks
+
+Default settings, on paired seeds from 0. Regret is the mean distance of the test curve from the best final score of
+any condition, and a final score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals
+over runs. † marks a task that was first run after the defaults were frozen.
+"""
+# A test episode that ends early with more than this has landed.
+LANDED = {STOCK: 100.0, NONE: -100.0, MIXED: -100.0, WRONG: -100.0}
+
+
+class Scores:
+    """One task's test curves, by kind of advice."""
+
+    def __init__(self, task: str, findings: list[Finding]) -> None:
+        self.title = task + (" †" if ROWS[task].held_out else "")
+        self.results = {each.labels["advice"]: each.result for each in findings}
+        self.curves = {kind: result.curves() for kind, result in self.results.items() if kind != STOCK}
+        self.best = max(_final(curves).mean() for curves in self.curves.values())
+        self.range = self.best - min(curves.mean(0).min() for curves in self.curves.values())
+
+    def regret(self, kind: str) -> Array:
+        return self.best - self.curves[kind].mean(1)
+
+    def has(self, *kinds: str) -> bool:
+        """Whether all of them were run, and equally often."""
+        return set(kinds) <= self.curves.keys() and len({len(self.curves[kind]) for kind in kinds}) == 1
+
+    def ratio(self, kind: str, other: str) -> str:
+        if not (self.has(kind, other) and self.regret(other).mean() > 0):
+            return ""
+        return written(with_interval(ratio_of_means, self.regret(kind), self.regret(other)), 2)
+
+    def final_change(self, kind: str) -> str:
+        if not (self.has(kind, NONE) and self.range > 0):
+            return ""
+        change = with_interval(np.mean, (_final(self.curves[kind]) - _final(self.curves[NONE])) / self.range)
+        return "{:+.0%} [{:+.0%}, {:+.0%}]".format(*change)
+
+
+def _final(curves: Array) -> Array:
+    return curves[:, -max(curves.shape[1] // 10, 1) :].mean(1)
+
+
+def write(findings: list[Finding], stem: Path) -> list[Path]:
+    found = group([each for each in findings if each.result.summary["complete"]], "task")
+    tasks = {
+        name: Scores(name, found[name]) for name in ROWS if any(f.label("advice") == NONE for f in found.get(name, []))
+    }
+    if not tasks:
+        return []
+    text = INTRODUCTION + "".join(
+        f"\n## {title}\n\n{markdown_table(header, rows)}" for title, header, rows in _tables(tasks) if rows
+    )
+    return [storage.write_text(stem.with_suffix(".md"), text), *_draw(list(tasks.values()), stem)]
+
+
+def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    kinds = MIXED, WRONG
+    rows = [
+        [
+            each.title,
+            str(len(each.curves[NONE])),
+            f"{each.regret(NONE).mean():.3g}",
+            *(each.ratio(k, NONE) for k in kinds),
+        ]
+        for each in tasks.values()
+    ]
+    for held_out, label in ((False, "**Geometric mean**"), (True, "**Geometric mean †**")):
+        if chosen := [each for name, each in tasks.items() if ROWS[name].held_out == held_out]:
+            rows.append([label, "", "", *(_pooled(chosen, kind) for kind in kinds)])
+    yield "Regret, as a share of that with no advice", ["Task", "Runs", "Regret with none", *kinds], rows
+    rows = [
+        [each.title, f"{_final(each.curves[NONE]).mean():.3g}", *map(each.final_change, kinds)]
+        for each in tasks.values()
+    ]
+    yield "Change in the final score, as a share of the curves' range", ["Task", "Final with none", *kinds], rows
+    rows = [[each.title, *(each.ratio(MIXED, rival) for rival in RIVALS)] for each in tasks.values()]
+    yield (
+        "Regret with mixed advice, as a share of each rival's",
+        ["Task", *RIVALS],
+        [row for row in rows if any(row[1:])],
+    )
+    rows = [
+        [each.title, kind, *(written(with_interval(np.mean, share), 2) for share in _landings(result, LANDED[kind]))]
+        for each in tasks.values()
+        for kind, result in each.results.items()
+        if STOCK in each.results
+    ]
+    yield "The share of test episodes that land", ["Task", "Reward or advice", "All of training", "Last tenth"], rows
+
+
+def _pooled(tasks: list[Scores], kind: str) -> str:
+    tasks = [each for each in tasks if each.ratio(kind, NONE)]
+    regrets = [np.array([each.regret(kind), each.regret(NONE)]) for each in tasks]
+
+    def geometric_mean(runs: list[Array]) -> Array:
+        means = [np.maximum(regret[:, chosen].mean(-1), 1e-9) for regret, chosen in zip(regrets, runs, strict=True)]
+        return np.exp(np.mean([np.log(ours / none) for ours, none in means], axis=0))
+
+    return written(across_tasks([np.arange(regret.shape[1]) for regret in regrets], geometric_mean), 2) if tasks else ""
+
+
+def _landings(result: Result, least: float) -> tuple[Array, Array]:
+    steps, returns = result.columns["test_steps"], result.columns["test_return"]
+    ended = steps < result.summary["settings"]["domain"]["max_steps"]
+    landed = np.where(np.isnan(returns), np.nan, ended & (returns > least))
+    curves = replace(result, columns=result.columns | {"landed": landed}).curves("landed")
+    return curves.mean(1), _final(curves)
+
+
+def _draw(tasks: list[Scores], stem: Path) -> list[Path]:
+    figure, axes = grid(len(tasks), 4, "Outside tasks")
+    colours = {NONE: plots.GREY, MIXED: plots.BLUE, WRONG: plots.RED}
+    style = {kind: {"color": colour} for kind, colour in colours.items()}
+    for each, task in zip(axes, tasks, strict=True):
+        curves = {kind: task.curves[kind] for kind in colours if kind in task.curves}
+        block, axis = max(curves[NONE].shape[1] // 40, 1), task.results[NONE].axis
+        plots.draw_curves(each, curves, plots.SCORE_LABELS["test_return"], task.title, False, style, block, axis)
+    shared_legend(figure, axes[0], [kind for kind in colours if kind in tasks[0].curves])
+    plots.footnote(figure, "Greedy test episodes. Lines are means over runs; bands are ±1 standard error.")
+    return save_both(figure, stem)

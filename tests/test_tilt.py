@@ -1,0 +1,205 @@
+"""Advice under policy gradients: the evidence, the tilt, and what guards it."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tasks
+import torch
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from minigrid.wrappers import ImgObsWrapper
+from scipy.optimize import nnls
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+from stable_baselines3.common.env_util import make_vec_env
+from test_invariance import clear_mdps
+from test_ppo import SMALL
+
+from bayes_shaping import train
+from bayes_shaping.api import make_job
+from bayes_shaping.compiler.cache import compiling
+from bayes_shaping.core.errors import Caution
+from bayes_shaping.experiments.outside import grids
+from bayes_shaping.posteriors.agreement import TRUST, WEIGHT, make_agreement
+from bayes_shaping.posteriors.sharing import share_out
+from bayes_shaping.sb3 import Advice
+from bayes_shaping.shaping import tilt as tilting
+from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP, make_guard
+from bayes_shaping.training.runs import RunMaker
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_the_slopes_are_those_of_non_negative_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    experts = rng.normal(size=(200, 4)) + 0.7 * rng.normal(size=(200, 1))
+    experts = (experts - experts.mean(0)) / experts.std(0)
+    target, slopes = experts @ rng.uniform(-0.2, 1, 4) + rng.normal(size=200), np.zeros(4)
+    share_out(experts.T @ target / 200, experts.T @ experts / 200, 0.0, slopes)
+    assert slopes == pytest.approx(nnls(experts, target)[0], abs=0.01)
+
+
+def convinced(slopes, blocks=8, has_outcome=True):
+    """By advantages that are this sum of two independent experts', with noise. A third expert copies the first."""
+    belief, rng = make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
+    for _ in range(blocks):
+        experts = rng.normal(size=(1000, 2))[:, [0, 1, 0]]
+        rows = np.column_stack([np.ones(1000), experts[:, :2] @ slopes + rng.normal(size=1000), 5 + 1000 * experts])
+        belief.products[:] = rows.T @ rows
+        belief.close_block(has_outcome)
+    return belief
+
+
+def test_partial_hints_add_up_and_a_copy_adds_nothing():
+    belief = convinced([0.5, 0.5])
+    first, second, copy = belief.report[WEIGHT]
+    assert belief.correlations[0, 0] == pytest.approx([0.5 / np.sqrt(1.5)] * 3, abs=0.03)
+    assert (first + copy, second) == pytest.approx((0.5, 0.5), abs=0.04) and (belief.report[TRUST] > 0.99).all()
+
+
+@pytest.mark.parametrize(
+    ("slopes", "options"), [([0, -1], {}), ([0.2, 0.2], {"blocks": 1}), ([1, 1], {"has_outcome": False})]
+)
+def test_nothing_is_followed_without_evidence_for_it(slopes, options):
+    assert not convinced(slopes, **options).is_followed()
+
+
+@pytest.mark.parametrize(("later", "order"), [(9.0, GO_BACK), (11.0, GO_ON)])
+def test_advice_under_which_returns_fall_is_undone_and_dropped(later, order):
+    belief = convinced([0, 1])
+    guard, orders = make_guard(belief, 8, 10, np.random.default_rng(0)), []
+    for mean in (10.0, later):
+        for episode in range(8):
+            guard.note_episode(mean + 0.1 * (episode % 2))
+        orders.append(guard.decide(0.1, True))
+    assert orders == [KEEP, order] and (belief.report[TRUST, 1] == 0) == (order == GO_BACK) == (not guard.mix.any())
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_a_policy_goes_back_to_how_it_was_kept(backend):
+    job = make_job("Pendulum-v1", {}, SMALL | {"backend": backend}, max_steps=10, steps=100)
+    learner = RunMaker.of(job, job.open()).make(0).learner
+
+    def change():
+        learner.actor.targets[:] = 1.0
+        learner.actor.run(tilting.PREPARE, 8)
+        learner.actor.run(tilting.FIT, 8)
+        learner.policy.log_std[:] -= 1
+        return np.append(learner.actor.export()["layer_1"], learner.policy.log_std)
+
+    kept = change()
+    learner.keep_policy()
+    assert not np.array_equal(change(), kept)
+    learner.restore_policy()
+    assert np.array_equal(np.append(learner.actor.export()["layer_1"], learner.policy.log_std), kept)
+
+
+def test_an_experts_advantage_is_its_discounted_change_and_the_tilt_ends_at_two_thirds():
+    with compiling(False):
+        learner = SMALL | {"copies": 1, "rollout": 4}
+        job = make_job("CartPole-v1", {"e": sum}, learner, {"name": "calibrated", "horizon": 0.5}, steps=100)
+        tilt = RunMaker.of(job, job.open()).make(0).tilts.parts[0]._replace(weighs=False)
+        changes, task = np.array([1.0, -1.0, 0.0, 2.0]), np.array([1.0, 2.0, 4.0, 1.0])
+        tilt.steps[:, 0, tilting.CHANGES], tilt.advantages[:, 0] = changes, task
+        tilt.steps[2, 0, [tilting.ENDED, tilting.TERMINATED]] = 1
+        tilt.apply(2 / 3)
+        assert np.array_equal(tilt.advantages[:, 0], task)
+        tilt.apply(0.5)  # the critic gives 0 for the states, which are all 0
+    own = np.array([1 - 0.25, -1.0, 0.0, 2.0])
+    assert tilt.advantages[:, 0] == pytest.approx(task + 0.5 * task.std() * own / own.std())
+
+
+ROOM = {"name": "maze", "size": 40, "goal": [39, 39], "max_steps": 120}
+
+
+def in_the_room(experts):
+    return train(ROOM, experts, "ppo", steps=200_000, runs=2, threads=1)
+
+
+def test_mixed_advice_finds_a_reward_that_random_play_never_earns_in_any_units():
+    def advice(scale, offset):
+        hints = {"down": lambda cell: scale * cell[0] + offset, "right": lambda cell: cell[1] / scale}
+        return hints | {"stripes": lambda cell: float(cell[1] // 5 % 2)}
+
+    result, rescaled = in_the_room(advice(1.0, 0.0)), in_the_room(advice(1024.0, -(2.0**20)))
+    assert in_the_room({}).episodes.train_return.sum() == 0
+    assert result.curves("train_return")[:, -20:].min() > 0.9
+    assert result.episodes.train_steps.equals(rescaled.episodes.train_steps)
+    assert (result.episodes.shaped_return == result.episodes.train_return).all()
+
+
+def test_wrong_advice_changes_nothing_and_right_advice_is_trusted():
+    wrong, right = {"tilt": lambda seen: abs(seen[2])}, {"upright": lambda seen: -abs(seen[2])}
+    none, ignored, mixed = (train("CartPole-v1", each, "ppo", steps=20_000) for each in ({}, wrong, wrong | right))
+    assert ignored.episodes.train_return.equals(none.episodes.train_return)
+    assert not mixed.episodes.train_return.equals(none.episodes.train_return)
+    assert mixed.trust["tilt"] < 0.1 < 0.9 < mixed.trust["upright"] and mixed.weights == {"tilt": 0, "upright": 1}
+
+
+def test_ppo_ends_at_the_optimal_actions_after_following_hostile_advice():
+    for mdp, best in clear_mdps(3):
+        hostile = {"hostile": {"advice": lambda state, action, best=best: 5.0 * (action != best[state])}}
+        learner, options = SMALL | {"entropy": 0.1}, {"gamma": mdp.gamma, "max_steps": 20, "steps": 40_000}
+        followed, alone = (train(tasks.as_task(mdp), e, learner, posterior="uniform", **options) for e in (hostile, {}))
+        assert followed.curves("train_return")[0, 10:60].mean() < alone.curves("train_return")[0, 10:60].mean() - 0.2
+        assert [followed.agent.act(state) for state in range(3)] == best
+
+
+class Line(gym.Env):
+    """Pays only at the far end, which random play does not reach in time."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.cell = self.steps = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.cell, self.steps = max(self.cell + 2 * action - 1, 0), self.steps + 1
+        return np.float32([self.cell / 22]), float(self.cell == 22), self.cell == 22, self.steps == 28, {}
+
+
+def on_the_line(advice, steps=6000, *others):
+    options = {
+        "n_steps": 16,
+        "batch_size": 128,
+        "n_epochs": 3,
+        "learning_rate": 0.02,
+        "policy_kwargs": {"net_arch": []},
+    }
+    model = PPO("MlpPolicy", make_vec_env(Line, 8, seed=0), seed=0, device="cpu", **options)
+    return model.learn(steps, [advice, *others])
+
+
+def test_the_callback_tilts_stable_baselines3_and_undoes_advice_that_finds_nothing():
+    right, left = Advice({"e": lambda seen: 50 * seen[0]}), Advice({"e": lambda seen: -seen[0]})
+    on_the_line(right, 12_000)
+    assert right.result.episodes.train_return.iloc[-30:].mean() > 0.9
+    chances = on_the_line(left).policy.get_distribution(torch.zeros(1, 1)).distribution.probs
+    assert left.result.episodes.train_return.sum() == 0 and 0.15 < chances[0, 1] < 0.85
+
+
+def test_the_callback_says_if_training_stops_while_advice_biases_it():
+    with pytest.warns(Caution, match="steps="):
+        on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, StopTrainingOnMaxEpisodes(8))
+
+
+def test_remembered_views_are_minigrids_own():
+    name, rng = "MiniGrid-DoorKey-5x5-v0", np.random.default_rng(0)
+    ours, theirs, opened = grids.Tracked(gym.make(name)), ImgObsWrapper(gym.make(name)), 0
+    for seed in range(12):
+        seen, ended = [env.reset(seed=seed) for env in (ours, theirs)], False
+        while not ended:
+            assert np.array_equal(seen[0][0], seen[1][0])
+            opened, action = opened + (grids.stage(None, ours) == 2), rng.integers(6)
+            seen = [env.step(action) for env in (ours, theirs)]
+            ended = any(seen[0][2:4])
+    assert opened
+
+
+@pytest.mark.parametrize(("rises", "value"), [(False, 2.0), (True, 10.0)])
+def test_a_rising_discount_ends_at_the_tasks_own(rises, value):
+    learner = {"name": "q", "gamma": 0.5, "gamma_rises": rises}
+    agent = train(tasks.for_ever(), {}, learner, gamma=0.9, max_steps=20, episodes=200).agent
+    assert agent.value(0) == pytest.approx(value, abs=0.01)
