@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from minigrid.wrappers import ImgObsWrapper
 from scipy.optimize import nnls
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+from stable_baselines3.common.callbacks import BaseCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
 from test_invariance import clear_mdps
 from test_ppo import SMALL
@@ -105,6 +105,7 @@ def test_an_experts_advantage_is_its_discounted_change_and_the_tilt_ends_at_two_
         tilt.steps[2, 0, [tilting.ENDED, tilting.TERMINATED]] = 1
         tilt.apply(2 / 3)
         assert np.array_equal(tilt.advantages[:, 0], task)
+        tilt.guard.returns.known = True
         tilt.apply(0.5)  # the critic gives 0 for the states, which are all 0
     own = np.array([1 - 0.25, -1.0, 0.0, 2.0])
     assert tilt.advantages[:, 0] == pytest.approx(task + 0.5 * task.std() * own / own.std())
@@ -140,9 +141,10 @@ def test_wrong_advice_changes_nothing_and_right_advice_is_trusted():
 def test_ppo_ends_at_the_optimal_actions_after_following_hostile_advice():
     for mdp, best in clear_mdps(3):
         hostile = {"hostile": {"advice": lambda state, action, best=best: 5.0 * (action != best[state])}}
-        learner, options = SMALL | {"entropy": 0.1}, {"gamma": mdp.gamma, "max_steps": 20, "steps": 40_000}
+        learner, options = SMALL, {"gamma": mdp.gamma, "max_steps": 20, "steps": 20_000}
         followed, alone = (train(tasks.as_task(mdp), e, learner, posterior="uniform", **options) for e in (hostile, {}))
-        assert followed.curves("train_return")[0, 10:60].mean() < alone.curves("train_return")[0, 10:60].mean() - 0.2
+        early = [each.episodes.train_return[:200].mean() for each in (followed, alone)]
+        assert early[0] < early[1] - 0.2 and followed.trust["hostile"] == 0
         assert [followed.agent.act(state) for state in range(3)] == best
 
 
@@ -172,12 +174,23 @@ def on_the_line(advice, steps=6000, *others):
     return model.learn(steps, [advice, *others])
 
 
-def test_the_callback_tilts_stable_baselines3_and_undoes_advice_that_finds_nothing():
-    right, left = Advice({"e": lambda seen: 50 * seen[0]}), Advice({"e": lambda seen: -seen[0]})
-    on_the_line(right, 12_000)
+def test_the_callback_tilts_stable_baselines3():
+    right = Advice({"e": lambda seen: 50 * seen[0]})
+    on_the_line(right, 8000)
     assert right.result.episodes.train_return.iloc[-30:].mean() > 0.9
-    chances = on_the_line(left).policy.get_distribution(torch.zeros(1, 1)).distribution.probs
-    assert left.result.episodes.train_return.sum() == 0 and 0.15 < chances[0, 1] < 0.85
+
+
+def test_the_callback_undoes_advice_that_finds_nothing():
+    class Watch(BaseCallback):
+        def _on_rollout_start(self):
+            chances.append(self.model.policy.get_distribution(torch.ones(1, 1) / 22).distribution.probs[0, 1].item())
+
+        def _on_step(self):
+            return True
+
+    chances = []
+    on_the_line(Advice({"e": lambda seen: -seen[0]}, steps=10_000), 2000, Watch())
+    assert chances[0] in chances[1:] and chances[chances.index(chances[0], 1) - 1] < 0.3
 
 
 def test_the_callback_says_if_training_stops_while_advice_biases_it():

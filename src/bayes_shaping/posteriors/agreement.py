@@ -97,6 +97,10 @@ class Agreement(Belief):
         if self.is_followed():  # otherwise those that are still trusted keep the weights that they last had
             normalise(self.mix, weights)
 
+    def follow_all(self) -> None:
+        for k in range(len(self.mix)):
+            self.mix[k] = 1.0 - self.refuted[k]
+
     def is_followed(self) -> bool:
         return dot(self.mix, self.mix) > 0
 

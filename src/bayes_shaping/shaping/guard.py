@@ -14,7 +14,7 @@ GO_ON, KEEP, GO_BACK = range(3)  # what is to be done with the policy: KEEP befo
 
 class Returns(Variables):
     count: float = 0.0
-    mean: float = 0.0
+    average: float = 0.0
     scatter: float = 0.0
     # Of the last batch in which no advice was followed.
     known: bool = False
@@ -34,11 +34,11 @@ class Guard:
 
     def note_episode(self, total: float) -> None:
         returns = self.returns
-        change = total - returns.mean
+        change = total - returns.average
         returns.count += 1.0
-        returns.mean += change / returns.count
-        returns.scatter += change * (total - returns.mean)
-        self.search.now.quiet_episodes += 1
+        returns.average += change / returns.count
+        returns.scatter += change * (total - returns.average)
+        self.search.now.episodes += 1
 
     def decide(self, spent: float, has_outcome: bool) -> int:
         """Fill `mix`, and say what to do with the policy."""
@@ -51,6 +51,8 @@ class Guard:
         if self.returns.count >= self.batch and self.returns_fell():
             return GO_BACK
         self.search.begin_try(spent, self.mix)
+        if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
+            return KEEP if tries.outcomes else GO_ON
         if self.returns.known and self.belief.is_followed():
             copy(self.belief.mix, self.mix)
             for k in range(len(self.mix)):
@@ -64,7 +66,7 @@ class Guard:
         """Close a batch of episodes. If advice has left them surely worse than before it, it is refuted."""
         returns, fell = self.returns, False
         if dot(self.followed, self.followed) == 0:
-            returns.level, returns.level_error = returns.mean, math.sqrt(returns.scatter) / returns.count
+            returns.level, returns.level_error = returns.average, math.sqrt(returns.scatter) / returns.count
             returns.known, returns.kept = True, False
         elif self.returns_differ(-1.0):
             self.belief.refute(self.followed)
@@ -76,10 +78,10 @@ class Guard:
         """Whether this batch is surely above the level, or with a `sign` of −1 below it."""
         returns = self.returns
         error = math.hypot(math.sqrt(returns.scatter) / max(returns.count, 1.0), returns.level_error)
-        return returns.count > 0 and sign * (returns.mean - returns.level) > SURE * error
+        return returns.count > 0 and sign * (returns.average - returns.level) > SURE * error
 
     def start_batch(self) -> None:
-        self.returns.count = self.returns.mean = self.returns.scatter = 0.0
+        self.returns.count = self.returns.average = self.returns.scatter = 0.0
         fill(self.followed, 0.0)
 
     def go_on_trying(self, spent: float, has_outcome: bool) -> int:

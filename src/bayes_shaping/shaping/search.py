@@ -9,7 +9,7 @@ from bayes_shaping.core.arrays import Array, dot
 from bayes_shaping.posteriors.agreement import SURE
 from bayes_shaping.posteriors.trials import normal_probability
 
-PATIENCE = 0.05  # of the budget: the wait before a try, and the length of the first
+PATIENCE = 0.05  # of the budget: the rest between tries, and the length of the first
 FEW_OUTCOMES = 16  # a critic that has seen fewer has learned them by heart, so its advantages are no evidence
 RARE = 1000  # steps for each outcome
 
@@ -24,9 +24,7 @@ class Tries(Variables):
     steps: int = 0
     outcomes: int = 0  # a copy counts once in a rollout
     lifted: int = 0  # rollouts with any
-    # Since the last outcome or try.
-    quiet_since: float = 0.0
-    quiet_episodes: int = 0
+    episodes: int = 0
 
 
 @part
@@ -59,33 +57,30 @@ class Search:
             if size > 0 and 0 < variance < math.inf:
                 self.lifts[k] += product / size / math.sqrt(variance)
 
-    def note_rollout(self, spent: float, steps: int, outcomes: int) -> None:
+    def note_rollout(self, steps: int, outcomes: int) -> None:
         now = self.now
         now.steps, now.outcomes, now.lifted = now.steps + steps, now.outcomes + outcomes, now.lifted + (outcomes > 0)
-        if outcomes:
-            now.quiet_since, now.quiet_episodes = spent, 0
 
     def is_over(self) -> bool:
         return self.now.outcomes >= FEW_OUTCOMES
 
     def begin_try(self, spent: float, mix: Array) -> None:
-        """Try the experts that were surely high at outcomes. After long without any, try all, and later a draw."""
+        """Try the experts that were high at outcomes. After long without any, try all, and later a draw."""
         now = self.now
         if self.is_over() or self.trial_episodes == 0 or spent < now.until:
             return
-        is_quiet = now.quiet_episodes >= self.trial_episodes and spent - now.quiet_since >= PATIENCE
-        is_rare = now.steps > RARE * now.outcomes
+        is_blind = now.outcomes == 0 and now.episodes >= self.trial_episodes and spent >= 2 * PATIENCE
+        is_rare = now.steps > RARE * now.outcomes > 0
         for k in range(len(mix)):
-            z = self.lifts[k] / math.sqrt(max(now.lifted, 1))
-            if is_quiet:
-                mix[k] = z >= 0 if now.count == 0 else self.rng.random() < normal_probability(z)
+            if is_blind:
+                mix[k] = now.count == 0 or self.rng.random() < normal_probability(self.lifts[k])
             else:
-                mix[k] = is_rare and z > SURE
+                mix[k] = is_rare and self.lifts[k] > max(now.lifted, SURE * math.sqrt(now.lifted))
         if dot(mix, mix) > 0:
             now.is_on, now.has_found, now.until = True, False, spent + PATIENCE * 2.0**now.count
             now.count += 1
-        elif is_quiet:
-            now.quiet_since = spent
+        elif is_blind:
+            now.until = spent + PATIENCE
 
     def end_try(self, spent: float, mix: Array) -> None:
         """Those that were tried share the blame, and are less likely to be drawn again."""
@@ -93,4 +88,4 @@ class Search:
         for k in range(len(mix)):
             self.lifts[k] -= mix[k] / tried
             mix[k] = 0.0
-        now.is_on, now.until, now.quiet_since, now.quiet_episodes = False, spent + PATIENCE, spent, 0
+        now.is_on, now.until = False, spent + PATIENCE

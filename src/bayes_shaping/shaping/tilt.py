@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw, fill
+from bayes_shaping.core.arrays import Array, copy, dot, draw
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
@@ -55,7 +55,7 @@ class Tilt:
     episodes: Array  # [copy, RETURN and so on]
     rng: np.random.Generator
     horizon: float  # the experts' discount, and their λ
-    weighs: bool  # otherwise all advice is followed
+    weighs: bool  # otherwise all advice is followed, until returns fall under it
     strength: float
     now: Seen
 
@@ -68,12 +68,12 @@ class Tilt:
         search, rewards, outcomes = self.guard.search, self.steps[:, :, REWARD], self.count_outcomes()
         if outcomes and not search.is_over():
             search.note_outcome(rewards, self.steps[:, :, CHANGES + 1 :: 2])
-        search.note_rollout(spent, rewards.size, outcomes)
+        search.note_rollout(rewards.size, outcomes)
         if self.weighs:
             self.give_evidence()
         else:
-            fill(self.guard.mix, 1.0)
-        order = self.guard.decide(spent, outcomes > 0) if self.weighs else GO_ON
+            self.belief.follow_all()
+        order = self.guard.decide(spent, outcomes > 0)
         is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
             self.add(self.strength * fading(spent))

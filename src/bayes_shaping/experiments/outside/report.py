@@ -18,7 +18,7 @@ from bayes_shaping.results.result import Result
 
 INTRODUCTION = """# Outside tasks
 
-Default settings, on paired seeds from 0. Regret is the mean distance of the test curve from the best final score of
+Default settings, on paired seeds. Regret is the mean distance of the test curve from the best final score of
 any condition, and a final score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals
 over runs. † marks a task that was first run after the defaults were frozen.
 """

@@ -18,11 +18,12 @@ class Row:
     plausible: AdviceSet
     wrong: AdviceSet
     runs: int = 10
+    seed: int = 0  # the first; none of a row's seeds had a part in choosing the defaults
     held_out: bool = False  # not run until the defaults were frozen
 
     def overrides(self) -> list[str]:
         task = [override(f"domain.{key}", value) for key, value in self.task.items()]
-        return ["domain=gym", *task, *self.learner.split(), f"runs={self.runs}"]
+        return ["domain=gym", *task, *self.learner.split(), f"runs={self.runs}", f"seed={self.seed}"]
 
     def mixed(self) -> AdviceSet:
         return self.plausible | self.wrong
@@ -36,13 +37,14 @@ def _body(function: str, scale: float = 1.0) -> dict[str, Any]:
     return {"function": f"{BODIES}:{function}", "scale": scale, "batched": True}
 
 
-def _door_key(size: int, wrappers: list[str], learner: str, runs: int = 10) -> Row:
+def _door_key(size: int, wrappers: list[str], learner: str, runs: int = 10, seed: int = 0) -> Row:
     return Row(
         {"id": f"minigrid:MiniGrid-DoorKey-{size}x{size}-v0", "wrappers": wrappers},
         learner,
         {"stage": _grid("stage"), "subgoal": _grid("subgoal"), "goal": _grid("goal_distance", -100)},
         {"no_key": _grid("held", -5), "corner": _grid("x_plus_y", -10)},
         runs,
+        seed,
     )
 
 
@@ -63,7 +65,7 @@ def _lander(learner: str) -> Row:
 _FAR = {"function": f"{BODIES}:x_position"}
 ROWS = {
     "tabular DoorKey": _door_key(5, [f"{GRIDS}:Listed"], "learner=q episodes=300", 100),
-    "DoorKey": _door_key(8, [f"{GRIDS}:Tracked"], "learner=ppo steps=500000"),
+    "DoorKey": _door_key(8, [f"{GRIDS}:Tracked"], "learner=ppo steps=500000", seed=100),
     "DoorKey sb3": _door_key(
         6,
         [f"{GRIDS}:Tracked", "gymnasium.wrappers:FlattenObservation"],
@@ -98,12 +100,14 @@ ROWS = {
         "learner=ppo steps=250000",
         {"upright": _body("SwingUp.cosine"), "centre": _body("SwingUp.offset", -1)},
         {"right": _body("SwingUp.x"), "still": _body("SwingUp.spin", -1)},
+        seed=100,
     ),
     "far cheetah": Row(
         {"id": "HalfCheetah-v5", "max_steps": 300, "wrappers": [f"{BODIES}:FarCheetah"]},
         "learner=ppo steps=500000",
         {"far": _FAR, "level": _body("Cheetah.tilt", -1)},
         {"high": _body("Cheetah.height"), "slow": _body("Cheetah.speed", -1)},
+        seed=100,
     ),
     "Unlock": Row(
         {"id": "minigrid:MiniGrid-Unlock-v0", "wrappers": [f"{GRIDS}:Tracked"]},
