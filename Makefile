@@ -3,10 +3,10 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test test-lowest lint figures benchmark results
+.PHONY: run test test-lowest lint figures benchmark results outside
 
 run: .venv/installed
-	$(BIN)/python train.py domain=cartpole learner=dqn
+	$(BIN)/python train.py domain=cartpole learner=dqn runs=20
 
 test: .venv/installed-test
 	$(BIN)/python -m compileall -q src  # many tests start a process, which may be unable to keep bytecode
@@ -28,13 +28,19 @@ figures: .venv/installed
 benchmark: .venv/installed-benchmark
 	$(OFFLINE) $(BIN)/python benchmarks/run.py $(ONLY)
 
-# Every table and picture in docs/results. It takes about half an hour.
+# The tables and pictures in docs/results, but for the outside tasks. It takes about half an hour.
 STUDIES := replay,averaging,regions,dpba,counterexample,demonstrations,horizon,sources,teachers,game,benchmark
 results: .venv/installed
 	$(BIN)/python train.py -m experiment=figures,$(STUDIES) logger=none hydra.sweep.dir=outputs/results
 	$(BIN)/python train.py -m experiment=figures protocol=safe logger=none hydra.sweep.dir=outputs/results-safe
 	cp outputs/results/*.md outputs/results/*.png docs/results
+	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
 	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
+
+# The outside tasks take about two hours. Run it again to go on after a stop.
+outside: .venv/installed-outside
+	$(BIN)/python train.py -m experiment=outside logger=none hydra.sweep.dir=outputs/outside
+	cp outputs/outside/outside.md outputs/outside/outside.png docs/results
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

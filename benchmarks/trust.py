@@ -6,17 +6,14 @@ python benchmarks/trust.py [RUNS [TASK ...]]
 import sys
 
 import numpy as np
+from training import job_from, trained
 
 from bayes_shaping.analysis.comparison.rounds import Budget
 from bayes_shaping.analysis.comparison.running import Runner
 from bayes_shaping.analysis.comparison.worker import Worker
-from bayes_shaping.commands.overrides import compose_words, job_of
 from bayes_shaping.experiments.base import with_experts
 from bayes_shaping.experiments.outside.rows import ROWS
 from bayes_shaping.experiments.suite import CASES
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import result_so_far
-from bayes_shaping.training.trainer import Trainer
 
 TABLES = [name for name in CASES if "dqn" not in name]
 TASKS = [*TABLES, "tabular DoorKey", "Maze", "Reacher"]
@@ -27,15 +24,13 @@ def job_for(name):
         words = [*ROWS[name].overrides(), *with_experts(ROWS[name].mixed())]
     else:
         words = [*CASES[name].overrides.split(), "posterior=calibrated", *with_experts(CASES[name].advice()["mixed"])]
-    return job_of(compose_words(words))
+    return job_from(*words)
 
 
 def judged(name, runs):
     """Each expert's final trust, and its effect."""
     job = job_for(name)
-    trainer = Trainer(job.model_copy(update={"seed": 1000, "runs": max(runs // 4, 2)}), job.open())
-    trainer.train()
-    trust = result_so_far(trainer, header_of(trainer, "")).trust
+    trust = trained(job.model_copy(update={"seed": 1000, "runs": max(runs // 4, 2)})).trust
     with Runner(Worker(job, None, ""), Budget(runs=runs, minutes=None, tolerance=0.005)) as runner:
         effects = runner.run(lambda keep: "").experts
     return [(expert, trust[expert], effects[expert]) for expert in trust]

@@ -162,7 +162,7 @@ class Line(gym.Env):
         return np.float32([self.cell / 22]), float(self.cell == 22), self.cell == 22, self.steps == 28, {}
 
 
-def on_the_line(advice, steps=6000, *others):
+def on_the_line(advice, steps, *others):
     options = {
         "n_steps": 16,
         "batch_size": 128,
@@ -189,13 +189,14 @@ def test_the_callback_undoes_advice_that_finds_nothing():
             return True
 
     chances = []
-    on_the_line(Advice({"e": lambda seen: -seen[0]}, steps=10_000), 2000, Watch())
-    assert chances[0] in chances[1:] and chances[chances.index(chances[0], 1) - 1] < 0.3
+    on_the_line(Advice({"e": lambda seen: -seen[0]}, steps=6000), 1500, Watch())
+    undone = chances.index(chances[0], 1)
+    assert chances[undone - 1] < chances[undone - 2]  # the advice was followed until then
 
 
 def test_the_callback_says_if_training_stops_while_advice_biases_it():
     with pytest.warns(Caution, match="steps="):
-        on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, StopTrainingOnMaxEpisodes(8))
+        on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, StopTrainingOnMaxEpisodes(12))
 
 
 def test_remembered_views_are_minigrids_own():

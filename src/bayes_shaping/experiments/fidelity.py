@@ -9,9 +9,10 @@ import numpy as np
 from bayes_shaping.core import storage
 from bayes_shaping.core.config import PACKAGE
 from bayes_shaping.experiments.base import markdown_table
-from bayes_shaping.experiments.panels import grid
+from bayes_shaping.experiments.panels import grid, move_legends_aside
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result
+from bayes_shaping.results.statistics import mean_and_error
 
 Cells = dict[tuple[str, str], dict[str, Result]]  # by domain and learner, then by expert
 ALL = "all five"
@@ -19,15 +20,18 @@ LEARNERS = {"q": "Q-learning", "sarsa": "SARSA", "dqn": "DQN"}
 WEIGHT_EPISODES = (10, 50, 99)
 WEIGHT_TOLERANCE = 0.05
 RULES = """A curve agrees when its mean over all episodes is within 4% of the published mean, or within twice the
-published mean band, whichever is wider. CartPole's `net` and `neg` depend on the authors' own trained
-network, so they are compared but not required. A weight panel agrees when every weight at episodes 10, 50
-and 99 is within 0.05. The published numbers are those of Gimelfarb, Sanner and Lee (2018).
+published mean band, whichever is wider. A weight panel agrees when every weight at episodes 10, 50 and 99 is within
+0.05. The published numbers are those of Gimelfarb, Sanner and Lee (2018).
 """
-KNOWN_MISMATCH = """
-Gridworld DQN disagrees. With all five experts, most of the gap comes from the replay memory, which keeps the
-first episode as it was shaped, by uniform weights that include `rand`. The rest is unexplained: the exploration
-schedule, target networks and the leak were ruled out by `-m experiment=replay`. See docs/reproduction.md.
+THEIR_CODE = """
+## Gridworld DQN, against the authors' code
+
+The authors' released code does not give their published curves for this panel. It was run unchanged at its commit
+541c8bb, with a small stand-in for the Keras model, for 20 runs of 125 episodes; `good` and `rand` were not run. Ours
+agrees with it when the means are within twice the standard error of their difference.
+
 """
+UNMATCHED = "gridworld", "dqn"
 
 
 @functools.cache
@@ -61,37 +65,60 @@ def weight_gap(result: Result, domain: str, learner: str) -> tuple[float, str]:
     return max(gaps)
 
 
+def compare_with_code(result: Result, expert: str) -> list[str]:
+    """The mean that the authors' code gives for gridworld DQN, and whether ours agrees."""
+    if (*UNMATCHED, "bmc" if expert == ALL else expert) not in _table("authors_code").groups:
+        return ["", ""]
+    theirs, (mean, error) = (
+        published("authors_code", *UNMATCHED, expert).iloc[0],
+        mean_and_error(result.curves().mean(1)),
+    )
+    agrees = abs(mean - theirs["steps"]) <= 2 * np.hypot(error, theirs["error"])
+    return [f"{theirs['steps']} ± {theirs['error']}", _word(agrees)]
+
+
+def _word(agrees: bool) -> str:
+    return "yes" if agrees else "**no**"
+
+
 def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
-    curves, weights, required = [], [], {}
+    curves, unmatched, weights = [], [], []
     for (domain, learner), results in cells.items():
         for expert, result in results.items():
             mean, tolerance, agrees = compare_curve(result, domain, learner, expert)
-            optional = domain == "cartpole" and expert in ("net", "neg")
-            if not optional:
-                required[domain, learner, expert] = agrees
-            verdict = ("yes" if agrees else "**no**") + (" (not required)" if optional else "")
             ours = console.estimate(result.curves().mean(1))
-            curves.append(
-                [domain, learner, expert, str(result.summary["runs"]), ours, f"{mean:.1f}", f"{tolerance:.1f}", verdict]
-            )
+            row = [expert, str(result.summary["runs"]), ours, f"{mean:.1f}", f"{tolerance:.1f}", _word(agrees)]
+            if (domain, learner) == UNMATCHED:
+                unmatched.append(row + compare_with_code(result, expert))
+            else:
+                curves.append([domain, learner, *row])
         if ALL in results:
             gap, where = weight_gap(results[ALL], domain, learner)
-            weights.append([domain, learner, f"{gap:.3f}", where, "yes" if gap <= WEIGHT_TOLERANCE else "**no**"])
+            weights.append([domain, learner, f"{gap:.3f}", where, _word(gap <= WEIGHT_TOLERANCE)])
     verdict = (
-        f"{sum(required.values())} of {len(required)} required curves and "
-        f"{sum(row[-1] == 'yes' for row in weights)} of {len(weights)} weight panels agree with the published ones."
+        f"{_count(curves)} curves outside gridworld DQN, and {_count(weights)} weight panels, "
+        "agree with the published ones."
     )
+    if unmatched:
+        verdict += (
+            f" Of gridworld DQN's curves, {_count(unmatched, -3)} agree with the published ones, "
+            f"and {_count(unmatched)} with the authors' code."
+        )
     print(verdict)
-    pictures = _overlays(cells, stem)
+    pictures, header = _overlays(cells, stem), ["Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"]
     text = [
         f"# Fidelity under protocol={protocol}\n\n{verdict}\n\n{RULES}",
-        KNOWN_MISMATCH if protocol == "paper" and not required.get(("gridworld", "dqn", ALL), True) else "",
         "\n## Curves\n\nMean test steps over the whole curve; ours is ± one standard error over runs.\n\n",
-        markdown_table(["Domain", "Learner", "Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"], curves),
+        markdown_table(["Domain", "Learner", *header], curves),
+        THEIR_CODE + markdown_table([*header, "Their code", "Agrees"], unmatched) if unmatched else "",
         "\n## Weights\n\n" + markdown_table(["Domain", "Learner", "Largest gap", "Where", "Agrees"], weights),
         *(f"\n![Ours beside the published]({path.name})\n" for path in pictures),
     ]
     return [storage.write_text(stem.with_suffix(".md"), "".join(text)), *pictures]
+
+
+def _count(rows: list[list[str]], column: int = -1) -> str:
+    return f"{sum(row[column] == 'yes' for row in rows)} of {sum(row[column] != '' for row in rows)}"
 
 
 def _overlays(cells: Cells, stem: Path) -> list[Path]:
@@ -103,6 +130,7 @@ def _overlays(cells: Cells, stem: Path) -> list[Path]:
             theirs = published("learning_curves", domain, learner, name)
             each.plot(theirs["episode"], theirs["steps"], ":", color=style["color"], linewidth=1.1)
     plots.footnote(figure, "Bands are ±1 standard error of our runs.")
+    move_legends_aside(figure)
     written = plots.save(figure, stem.with_name(f"{stem.name}-curves.png"))
     if combined := {cell: results[ALL] for cell, results in cells.items() if ALL in results}:
         figure, axes = grid(len(combined), 3, "Weights: ours (solid) and published (dotted)")
@@ -112,5 +140,6 @@ def _overlays(cells: Cells, stem: Path) -> list[Path]:
                 theirs = published("posterior_weights", domain, learner, name)
                 each.plot(theirs["episode"], theirs["weight"], ":", color=style["color"], linewidth=1.6)
         plots.footnote(figure, "Bands are ±1 standard error of our runs.")
+        move_legends_aside(figure)
         written += plots.save(figure, stem.with_name(f"{stem.name}-weights.png"))
     return written

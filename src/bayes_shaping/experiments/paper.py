@@ -8,7 +8,7 @@ from bayes_shaping.core.settings import Count
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.base import Condition, Experiment, Finding
 from bayes_shaping.experiments.fidelity import ALL, LEARNERS, WEIGHT_EPISODES, Cells
-from bayes_shaping.experiments.panels import grid, save_both, shared_legend
+from bayes_shaping.experiments.panels import grid, move_legends_aside, save_both, shared_legend
 from bayes_shaping.results import plots
 
 DOMAINS = {1: "gridworld", 2: "cartpole"}
@@ -52,6 +52,7 @@ class Figures(Experiment):
             for each, ((domain, learner), result) in zip(axes, combined.items(), strict=True):
                 plots.draw_weights(each, result, f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", WEIGHT_EPISODES[-1] + 1)
             plots.footnote(figure, "Lines are means over runs; bands are ±1 standard error.")
+            move_legends_aside(figure)
             written += save_both(figure, directory / "figure3")
         stem = "fidelity" if len(self.figures) > 1 else f"fidelity-{self.name}"
         return written + fidelity.report(cells, protocol, directory / stem)

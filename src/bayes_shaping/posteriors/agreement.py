@@ -100,6 +100,7 @@ class Agreement(Belief):
     def follow_all(self) -> None:
         for k in range(len(self.mix)):
             self.mix[k] = 1.0 - self.refuted[k]
+        normalise(self.mix, self.report[WEIGHT])
 
     def is_followed(self) -> bool:
         return dot(self.mix, self.mix) > 0

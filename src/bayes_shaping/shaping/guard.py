@@ -10,6 +10,7 @@ from bayes_shaping.posteriors.agreement import SURE, Agreement
 from bayes_shaping.shaping.search import PATIENCE, Search, Tries
 
 GO_ON, KEEP, GO_BACK = range(3)  # what is to be done with the policy: KEEP before this update, GO_BACK after it
+TIME_TO_RISE = 1 / 3  # of the budget
 
 
 class Returns(Variables):
@@ -48,7 +49,7 @@ class Guard:
         if tries.is_on:
             return self.go_on_trying(spent, has_outcome)
         fill(self.mix, 0.0)
-        if self.returns.count >= self.batch and self.returns_fell():
+        if self.returns.count >= self.batch and self.returns_fell(spent):
             return GO_BACK
         self.search.begin_try(spent, self.mix)
         if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
@@ -62,13 +63,16 @@ class Guard:
                 return KEEP
         return GO_ON
 
-    def returns_fell(self) -> bool:
-        """Close a batch of episodes. If advice has left them surely worse than before it, it is refuted."""
-        returns, fell = self.returns, False
+    def returns_fell(self, spent: float) -> bool:
+        """Close a batch of episodes. If advice has left them surely worse than before it, it is refuted.
+
+        Advice that is followed on no evidence must also have raised them, once it has had time.
+        """
+        returns, fell, must_rise = self.returns, False, self.belief.blocks.ever == 0 and spent > TIME_TO_RISE
         if dot(self.followed, self.followed) == 0:
             returns.level, returns.level_error = returns.average, math.sqrt(returns.scatter) / returns.count
             returns.known, returns.kept = True, False
-        elif self.returns_differ(-1.0):
+        elif self.returns_differ(-1.0) or (must_rise and returns.average <= returns.level):
             self.belief.refute(self.followed)
             returns.kept, fell = False, True
         self.start_batch()
