@@ -10,11 +10,11 @@ run: .venv/installed
 
 test: .venv/installed-test
 	$(BIN)/python -m compileall -q src  # many tests start a process, which may be unable to keep bytecode
-	$(OFFLINE) $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(OFFLINE) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # The tests again, with every direct dependency at the lowest version that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed
-	$(OFFLINE) $(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4
+	$(OFFLINE) $(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
-from bayes_shaping.shaping.stream import Held, Stream
+from bayes_shaping.shaping.stream import Held, Stream, update_belief
 
 
 def updated(alpha, evidence):
@@ -173,7 +173,16 @@ def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
     panel = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
     trajectory, features = make_trajectory(window, 1, values.shape[1], gamma), np.zeros((3, len(belief.coefficients)))
     stream = Stream(
-        panel, belief, trajectory, make_signal(1), *features, Held(), gamma, zero_terminal=True, changes=np.zeros(0)
+        panel,
+        belief,
+        trajectory,
+        [(update_belief, (belief, trajectory))],
+        make_signal(1),
+        *features,
+        Held(),
+        gamma,
+        zero_terminal=True,
+        changes=np.zeros(0),
     )
     stream.begin(state)
     for t, reward in enumerate(rewards, 1):
@@ -189,17 +198,17 @@ RISING, PRIZE = np.arange(21.0)[:, None], [0.0] * 19 + [1.0]
 CALIBRATING = pytest.mark.parametrize("name", ["calibrated", "regional"])
 
 
-@pytest.mark.parametrize("step_reward", [0.0, -0.01])
-def test_good_advice_helps_where_most_actions_do_nothing(step_reward):
-    def scores(advice):
+def test_good_advice_helps_where_most_actions_do_nothing():
+    def scores(advice, step_reward):
         curves = doorkey.train(doorkey.DoorKey(step_reward=step_reward), advice, episodes=300, runs=10).curves()
         return curves.mean(), curves[:, -30:].mean()
 
     experts = doorkey.experts()
-    mean_alone, final_alone = scores({})
-    for advice in ({"subgoal": experts["subgoal"]}, {"stage": experts["stage"]}, experts):
-        mean, final = scores(advice)
-        assert mean > mean_alone + 0.2 and final >= final_alone
+    for step_reward in (0.0, -0.01):
+        mean_alone, final_alone = scores({}, step_reward)
+        for advice in ({"subgoal": experts["subgoal"]}, {"stage": experts["stage"]}, experts):
+            mean, final = scores(advice, step_reward)
+            assert mean > mean_alone + 0.2 and final >= final_alone
 
 
 @CALIBRATING

@@ -73,10 +73,10 @@ def test_the_policys_gradient_is_torchs(seed, space):
     policy.gradient(outputs.detach().numpy(), offsets, action, sampled, 1.0, found)
 
     def log_chance_and_entropy(values):
-        values = values + torch.tensor(offsets)
         if not task.heads.choices:
             normal = torch.distributions.Normal(values, log_std.exp())
             return normal.log_prob(torch.tensor(action)).sum(), normal.entropy().sum()
+        values = values + torch.tensor(offsets)
         parts = [torch.distributions.Categorical(logits=each) for each in values.split(task.heads.choices)]
         return sum(p.log_prob(torch.tensor(a)) for p, a in zip(parts, action, strict=True)), sum(
             p.entropy() for p in parts
@@ -224,8 +224,9 @@ TELLING = {"name": "gym", "id": "CartPole-v1", "wrappers": [Telling], "max_steps
 @pytest.mark.parametrize("kind", SAME_ADVICE)
 @pytest.mark.parametrize(("learner", "vector"), [("q", "sync"), (SMALL, "sync"), (SMALL, "async")])
 def test_an_expert_may_take_info_or_env_or_a_batch_in_any_process(kind, learner, vector):
-    plain = train(TELLING, {"e": angle}, learner, steps=600).episodes
-    assert train(TELLING | {"vector": vector}, {"e": SAME_ADVICE[kind]}, learner, steps=600).episodes.equals(plain)
+    shaped = {"posterior": {"name": "calibrated", "tilt": None}, "steps": 600}
+    plain = train(TELLING, {"e": angle}, learner, **shaped).episodes
+    assert train(TELLING | {"vector": vector}, {"e": SAME_ADVICE[kind]}, learner, **shaped).episodes.equals(plain)
     assert (plain.shaped_return != plain.train_return).any() and (plain.train_steps == 15).any()
 
 
@@ -377,7 +378,7 @@ SHOWN = SIDES, 0.9 * SIDES
     ids=["advice", "arrays", "DataFrame"],
 )
 def test_advice_on_continuous_actions_finds_a_reward_that_is_mostly_missed_without_it(expert):
-    advised, alone = (train(Push, e, SMALL, max_steps=20, steps=20_000, runs=4) for e in ({"e": expert}, {}))
+    advised, alone = (train(Push, e, SMALL, max_steps=20, steps=6000, runs=8) for e in ({"e": expert}, {}))
     assert advised.curves().mean() > max(0.2, 2 * alone.curves().mean())
     assert check(Push, {"e": expert}, max_steps=20, steps=40).ok
 

@@ -140,6 +140,7 @@ def test_every_experiment_runs_and_draws(name, cli):
         "runs=2",
         "episodes=3",
         "domain.max_steps=30",
+        "compiled=false",  # at this size, compiling would take far longer
         "logger=none",
         "hydra.sweep.dir=out",
         *SMALLER.get(name, []),

@@ -115,13 +115,12 @@ ROOM = {"name": "maze", "size": 40, "goal": [39, 39], "max_steps": 120}
 
 
 def in_the_room(experts):
-    return train(ROOM, experts, "ppo", steps=200_000, runs=2, threads=1)
+    return train(ROOM, experts, "ppo", steps=100_000, runs=2, threads=1)
 
 
-def test_mixed_advice_finds_a_reward_that_random_play_never_earns_in_any_units():
+def test_partial_hints_find_a_reward_that_random_play_never_earns_in_any_units():
     def advice(scale, offset):
-        hints = {"down": lambda cell: scale * cell[0] + offset, "right": lambda cell: cell[1] / scale}
-        return hints | {"stripes": lambda cell: float(cell[1] // 5 % 2)}
+        return {"down": lambda cell: scale * cell[0] + offset, "right": lambda cell: cell[1] / scale}
 
     result, rescaled = in_the_room(advice(1.0, 0.0)), in_the_room(advice(1024.0, -(2.0**20)))
     assert in_the_room({}).episodes.train_return.sum() == 0

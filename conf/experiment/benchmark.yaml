@@ -4,6 +4,7 @@ experiment:
   name: benchmark
   tasks: null  # null: all, or a list such as [taxi,cliff]
   advice: null  # null: all, or some of good, mixed, mis-scaled, bad-only, noise-only, crowded, halves
+  methods: null  # null: all, or some of the posteriors, best single expert and best global
 
 hydra:
   mode: MULTIRUN

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import gc
 import hashlib
 import pickle
 import re
@@ -46,8 +47,20 @@ def compile_for(function: Callable[..., Any], *arguments: Any, short_loops: bool
 
 
 def compile_signature(function: Any, signature: tuple[Any, ...], short_loops: bool = False) -> Any:
-    with _one_at_a_time:
+    with _one_at_a_time, _without_collecting():
         return _compile(function, signature, short_loops)
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """numba makes millions of objects, and the garbage collector would search them all again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @functools.cache

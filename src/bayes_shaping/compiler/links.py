@@ -34,14 +34,14 @@ class PlainLinks(list[tuple[Callable[..., float], Any]]):
         return [part for _, part in self]
 
 
-def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any) -> Any:
+def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any, short_loops: bool = False) -> Any:
     """A row for each part, on which `call` runs `entry(pointer, *arguments)`. The entry can `fetch` its part."""
     if not compiles():
         return PlainLinks((entry, part) for part in parts)
     rows = np.zeros((len(parts), 2), np.int64).view(Links)
     rows.parts, rows.storage = list(parts), []
     for i, part in enumerate(parts):
-        address, words, write = _linker(entry, numba.typeof(part), tuple(map(numba.typeof, arguments)))
+        address, words, write = _linker(entry, numba.typeof(part), tuple(map(numba.typeof, arguments)), short_loops)
         rows.storage.append(np.zeros(words, np.int64))
         rows[i] = address, rows.storage[i].ctypes.data
         write(part, rows.storage[i].ctypes.data)
@@ -49,8 +49,10 @@ def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any) ->
 
 
 @functools.cache
-def _linker(entry: Callable[..., float], kind: Any, arguments: tuple[Any, ...]) -> tuple[int, int, Any]:
-    result, context = compile_signature(entry, (_Pointer(kind), *arguments)), cpu_target.target_context
+def _linker(
+    entry: Callable[..., float], kind: Any, arguments: tuple[Any, ...], short_loops: bool
+) -> tuple[int, int, Any]:
+    result, context = compile_signature(entry, (_Pointer(kind), *arguments), short_loops), cpu_target.target_context
     address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
     words = context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1
     return address, words, compile_signature(_write, (kind, types.int64)).entry_point

@@ -6,6 +6,8 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+SHORT_LOOP = 32  # the longest loops for which `ShortLoops` is faster
+
 
 class _LinkOnly(JITCodeLibrary):
     def _optimize_final_module(self) -> None:

@@ -33,9 +33,11 @@ Regrets = dict[tuple[str, str, str], Array]  # for each run, by task, advice and
 class Benchmark(Experiment):
     tasks: list[str] | None
     advice: list[str] | None
+    methods: list[str] | None = None
 
     def conditions(self, directory: Path) -> list[Condition]:
-        for chosen, known in ((self.tasks, list(CASES)), (self.advice, [*KINDS, "crowded", "halves"])):
+        kinds, methods = [*KINDS, "crowded", "halves"], [*POSTERIORS, BEST, "best global"]
+        for chosen, known in ((self.tasks, list(CASES)), (self.advice, kinds), (self.methods, methods)):
             if unknown := set(chosen or []) - set(known):
                 raise InputError(f"The benchmark has no {min(unknown)!r}. Choose from: {', '.join(known)}.")
         return [
@@ -45,7 +47,7 @@ class Benchmark(Experiment):
             )
             for task in self.tasks or CASES
             for kind, method, experts, posterior in _trials(CASES[task])
-            if kind in (self.advice or [kind]) or method == NONE
+            if (kind in (self.advice or kinds) and method in (self.methods or methods)) or method == NONE
         ]
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
@@ -98,7 +100,7 @@ def _overall(regrets: Regrets, tasks: list[str]) -> dict[tuple[str, str], Estima
 
 
 def _tables(regrets: Regrets, tasks: list[str], overall: dict[tuple[str, str], Estimate]) -> str:
-    methods = (*POSTERIORS, BEST)
+    methods = [method for method in (*POSTERIORS, BEST) if any(key[2] == method for key in regrets)]
     text = (
         "# Benchmark\n\nRegret is the mean distance of the test curve from perfect. Brackets hold 95% bootstrap "
         "intervals over runs.\n\n"
@@ -134,6 +136,7 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
         "halves: regional / best global": (("halves", "regional"), ("halves", "best global")),
         "mixed: regional / calibrated": (("mixed", "regional"), ours),
     }
+    comparisons = {name: pair for name, pair in comparisons.items() if any(ratio(regrets, t, *pair) for t in tasks)}
     rows = [[task, *(ratio(regrets, task, *pair) for pair in comparisons.values())] for task in tasks]
     text = "\n## Robustness\n\nRatios of mean regret, on paired seeds. The posterior is `calibrated` unless named.\n\n"
     text += markdown_table(["Task", *comparisons], rows)
@@ -146,10 +149,10 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
 
 
 def _against_published(regrets: Regrets, tasks: list[str]) -> str:
-    methods = ("bmc", "calibrated")
+    methods = [method for method in ("bmc", "calibrated") if any(key[2] == method for key in regrets)]
     published: dict[str, Any] = {task: CASES[task].published_regret for task in tasks}
     cells = [task for task in tasks if published[task] and all((task, "mixed", m) in regrets for m in methods)]
-    if not cells:
+    if not (cells and methods):
         return ""
     shares = {m: [regrets[task, "mixed", m] / published[task] for task in cells] for m in methods}
     mean = functools.partial(with_interval, np.mean)
@@ -162,8 +165,8 @@ def _against_published(regrets: Regrets, tasks: list[str]) -> str:
         for i, task in enumerate(cells)
     ]
     geometric = [written(across_tasks(shares[m], _geometric_mean_of_means), 2) for m in methods]
-    header = ["Cell", "Published", "bmc, safe", "ratio", "calibrated, safe", "ratio"]
-    rows.append(["geometric mean", "", "", geometric[0], "", geometric[1]])
+    header = ["Cell", "Published", *(title for method in methods for title in (f"{method}, safe", "ratio"))]
+    rows.append(["geometric mean", "", *(cell for each in geometric for cell in ("", each))])
     return "\n## Against the published method\n\nMean regret with the paper's five experts.\n\n" + markdown_table(
         header, rows
     )

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.compiler.cache import compile_for
-from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.compiler.links import bind, fetch, links
+from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.protocol import Protocol
@@ -19,7 +20,7 @@ from bayes_shaping.core.task import View
 from bayes_shaping.experts.panel import Panel, Potentials
 from bayes_shaping.posteriors.agreement import Agreement
 from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, make_trajectory
-from bayes_shaping.shaping.stream import Held, Stream, shaping
+from bayes_shaping.shaping.stream import Held, Stream, shaping, update_belief
 
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 
@@ -52,6 +53,7 @@ class Shaper:
                 panel,
                 self.belief,
                 trajectory,
+                links(update_belief, [(self.belief, trajectory)], 0, short_loops=len(self.names) <= SHORT_LOOP),
                 signal,
                 coefficients,
                 before,

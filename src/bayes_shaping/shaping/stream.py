@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bayes_shaping.compiler.links import call, fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
 from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.core.signal import Signal
@@ -13,6 +14,12 @@ from bayes_shaping.posteriors.base import Belief, Trajectory
 def shaping(potential: Any, next_potential: Any, gamma: float) -> Any:
     """F = γΦ(s′) − Φ(s), equation 5."""
     return gamma * next_potential - potential
+
+
+def update_belief(pointer: Any, _: int) -> float:
+    belief, trajectory = fetch(pointer)
+    belief.update(trajectory)
+    return 0.0
 
 
 class Held(Variables):
@@ -30,6 +37,7 @@ class Stream:
     experts: Panel
     belief: Belief
     trajectory: Trajectory
+    update: Array  # a link to `update_belief`, which is large, and so compiled once and not with each loop
     signal: Signal
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
@@ -89,7 +97,7 @@ class Stream:
     def learn(self, terminated: bool, ended: bool) -> None:
         """Update the posterior, at the end of an episode or of a full window of steps."""
         self.trajectory.close(terminated, ended)
-        self.belief.update(self.trajectory)
+        call(self.update[0], (0,))
         self.trajectory.carry_over()
         self.hold_weights()
 

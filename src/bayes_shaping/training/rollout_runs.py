@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.links import fetch, links
+from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.actions import CANDIDATES
@@ -18,7 +19,7 @@ from bayes_shaping.training import rollouts
 from bayes_shaping.training.copies import Driver, make_drivers
 from bayes_shaping.training.guides import ContinuousGuide, Guide, Owed, handle_guide
 from bayes_shaping.training.rollouts import BEGIN, CHANGES_NOW, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
-from bayes_shaping.training.runs import SHORT_LOOP, RunMaker, generators
+from bayes_shaping.training.runs import RunMaker, generators
 
 
 def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, answers: Array) -> float:

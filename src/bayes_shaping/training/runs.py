@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core import limits
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.state import GlobalRandomness
@@ -25,8 +26,6 @@ from bayes_shaping.training.checkpoints import Record
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.ledger import DIVERGED, Ledger, Progress, make_ledger
 from bayes_shaping.training.loop import Run, train
-
-SHORT_LOOP = 32
 
 
 class RunMaker:
