@@ -1,5 +1,6 @@
 """The manual's commands and code run, at a small size."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 
+import bayes_shaping
 from bayes_shaping.core.config import choices, defaults
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,6 +66,18 @@ def test_a_new_part_is_one_source_file_and_one_yaml_file(choice, cli, tmp_path, 
     cli("train", "--config-dir", "my_conf", choice, "episodes=400", "logger=none", "hydra.run.dir=out")
     last = pd.read_csv("out/episodes.csv").tail(100)
     assert last.test_return.mean() > (0.6 if "coin" in choice else -30)
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    names = [*bayes_shaping.__all__, *inspect.signature(bayes_shaping.train).parameters]
+    assert [name for name in names if not re.search(rf"`{name}[`(]", reference)] == []
+
+
+def test_the_tutorials_notebook_has_its_code():
+    cells = nbformat.read(ROOT / "notebooks" / "tutorial.ipynb", 4).cells
+    code = [cell.source + "\n" for cell in cells if cell.cell_type == "code"]
+    assert code == blocks(ROOT / "docs" / "tutorial.md", "python")
 
 
 def test_every_key_is_in_the_manual():
