@@ -76,6 +76,14 @@ def test_advice_under_which_returns_fall_is_undone_and_dropped(later, order):
     assert orders == [KEEP, order] and (belief.report[TRUST, 1] == 0) == (order == GO_BACK) == (not guard.mix.any())
 
 
+def test_a_batch_that_misses_a_rare_reward_is_no_fall():
+    guard = make_guard(convinced([0, 1]), 32, 10, np.random.default_rng(0))
+    for successes, order in ((5, KEEP), (0, GO_ON)):
+        for episode in range(32):
+            guard.note_episode(float(episode < successes))
+        assert guard.decide(0.1, True) == order
+
+
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_a_policy_goes_back_to_how_it_was_kept(backend):
     job = make_job("Pendulum-v1", {}, SMALL | {"backend": backend}, max_steps=10, steps=100)

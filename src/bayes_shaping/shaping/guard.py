@@ -10,6 +10,7 @@ from bayes_shaping.posteriors.agreement import SURE, Agreement
 from bayes_shaping.shaping.search import PATIENCE, Search, Tries
 
 GO_ON, KEEP, GO_BACK = range(3)  # what is to be done with the policy: KEEP before this update, GO_BACK after it
+SURELY_LOWER = 3.0  # standard errors; with fewer, one of the many batches of rare rewards soon looks like a fall
 TIME_TO_RISE = 1 / 3  # of the budget
 
 
@@ -72,17 +73,17 @@ class Guard:
         if dot(self.followed, self.followed) == 0:
             returns.level, returns.level_error = returns.average, math.sqrt(returns.scatter) / returns.count
             returns.known, returns.kept = True, False
-        elif self.returns_differ(-1.0) or (must_rise and returns.average <= returns.level):
+        elif self.rise() < -SURELY_LOWER or (must_rise and returns.average <= returns.level):
             self.belief.refute(self.followed)
             returns.kept, fell = False, True
         self.start_batch()
         return fell
 
-    def returns_differ(self, sign: float) -> bool:
-        """Whether this batch is surely above the level, or with a `sign` of −1 below it."""
+    def rise(self) -> float:
+        """How far this batch is above the level, in standard errors."""
         returns = self.returns
         error = math.hypot(math.sqrt(returns.scatter) / max(returns.count, 1.0), returns.level_error)
-        return returns.count > 0 and sign * (returns.average - returns.level) > SURE * error
+        return (returns.average - returns.level) / max(error, 1e-150) if returns.count > 0 else 0.0
 
     def start_batch(self) -> None:
         self.returns.count = self.returns.average = self.returns.scatter = 0.0
@@ -96,7 +97,7 @@ class Guard:
             self.start_batch()
         if spent < tries.until:
             return GO_ON
-        has_risen = self.returns_differ(1.0)
+        has_risen = self.rise() > SURE
         self.start_batch()
         if has_risen and not self.search.is_over():
             tries.until = spent + PATIENCE
