@@ -34,7 +34,6 @@ results: .venv/installed
 	$(BIN)/python train.py -m experiment=figures,$(STUDIES) logger=none hydra.sweep.dir=outputs/results
 	$(BIN)/python train.py -m experiment=figures protocol=safe logger=none hydra.sweep.dir=outputs/results-safe
 	cp outputs/results/*.md outputs/results/*.png docs/results
-	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
 	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
 
 # The outside tasks take about two hours. Run it again to go on after a stop.

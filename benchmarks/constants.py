@@ -1,4 +1,4 @@
-"""What halving and doubling each of calibrated's constants does. It writes the table of docs/results/constants.md."""
+"""What halving and doubling each of calibrated's constants does."""
 
 import functools
 
