@@ -77,7 +77,7 @@ def test_advice_under_which_returns_fall_is_undone_and_dropped(later, order):
 
 
 def test_a_batch_that_misses_a_rare_reward_is_no_fall():
-    guard = make_guard(convinced([0, 1]), 32, 10, np.random.default_rng(0))
+    guard = make_guard(convinced([0, 1]), 32, 0, np.random.default_rng(0))
     for successes, order in ((5, KEEP), (0, GO_ON)):
         for episode in range(32):
             guard.note_episode(float(episode < successes))
@@ -123,7 +123,7 @@ ROOM = {"name": "maze", "size": 40, "goal": [39, 39], "max_steps": 120}
 
 
 def in_the_room(experts):
-    return train(ROOM, experts, "ppo", steps=100_000, runs=2, threads=1)
+    return train(ROOM, experts, "ppo", steps=200_000, runs=2, threads=1)
 
 
 def test_partial_hints_find_a_reward_that_random_play_never_earns_in_any_units():

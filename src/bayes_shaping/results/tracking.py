@@ -194,7 +194,7 @@ class WandbTracker(Tracker):
                 group=self.group,
                 job_type=f"{condition['domain']} {condition['learner']}"[:64],
                 config=_without_dots({"condition": condition, **settings}),
-                dir=self.directory,
+                dir=self.directory.absolute(),  # W&B's own process stays where it was started
                 mode=mode,
                 reinit="create_new",
                 settings=wandb.Settings(**_PRIVATE, **_BOUNDED),
