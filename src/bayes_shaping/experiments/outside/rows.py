@@ -18,7 +18,7 @@ class Row:
     plausible: AdviceSet
     wrong: AdviceSet
     runs: int = 10
-    seed: int = 0  # the first; none of a row's seeds had a part in choosing the defaults
+    seed: int = 0  # the first
     held_out: bool = False  # not run until the defaults were frozen
 
     def overrides(self) -> list[str]:
