@@ -94,6 +94,7 @@ ROWS = {
         "learner=ppo steps=400000",
         {"near": _body("Reacher.distance", -1), "calm": _body("Reacher.joint_speed", -1)},
         {"straight": _body("Reacher.elbow_cosine"), "turn": _body("Reacher.shoulder_velocity")},
+        seed=100,
     ),
     "swing-up": Row(
         {"id": "CartpoleSwingupSparse-v1", "vector": "envpool", "kwargs": {"frame_skip": 4}},
