@@ -13,7 +13,7 @@ from bayes_shaping.posteriors.sharing import share_out
 SLAB = 0.5  # the prior's standard deviation for a standardised slope
 SAMPLES_AN_EPISODE, MOST_SAMPLES = 4.0, 20.0  # the steps of an episode are far from independent
 LONG_EPISODE = 64  # a longer one counts for no more
-LEAST_ODDS, ODDS_TO_FOLLOW = 0.1, 1 / 3  # for an expert to take part, and for all of them together
+LEAST_ODDS, ODDS_TO_FOLLOW = 0.1, 0.5  # for an expert to take part, and for all of them together
 OVERLAP = 0.25  # of the experts' correlations with each other, which change with the policy
 FULL_FIT = 1 / 3  # the share of the returns' variance that earns a potential of full size
 EVEN_RANGE = math.sqrt(12.0)  # of evenly spread values, in standard deviations
@@ -158,7 +158,7 @@ class Regression:
         factor, roughness = spread / math.sqrt(variance), math.sqrt(max(steps, 0.0) * totals[YY] / totals[MASS])
         if roughness > 0:
             factor = min(factor, step * self.typical_reward() / roughness)
-        factor *= min(1.0, self.explained() / FULL_FIT)
+        factor *= min(1.0, self.explained() / FULL_FIT) ** 2
         for k in range(len(out)):
             out[k] = factor * slopes[k] * math.sqrt(totals[YY] / sums[XX, k]) if slopes[k] > 0 else 0.0
             highest += out[k] * sums[HIGHEST, k] if slopes[k] > 0 else 0.0
