@@ -76,6 +76,22 @@ def test_advice_under_which_returns_fall_is_undone_and_dropped(later, order):
     assert orders == [KEEP, order] and (belief.report[TRUST, 1] == 0) == (order == GO_BACK) == (not guard.mix.any())
 
 
+def test_advice_that_barely_agrees_is_followed_weakly():
+    weak, strong = convinced([0, 0.08], blocks=40), convinced([0, 0.3])
+    assert weak.is_followed() and strong.fit() == 1
+    assert weak.fit() == pytest.approx(0.08 * (0.08 - 0.03) / 0.02, abs=0.07)
+
+
+@pytest.mark.parametrize(("outcomes", "is_tried"), [(2, True), (12, False)])
+def test_advice_is_tried_only_if_outcomes_are_slow_to_come(outcomes, is_tried):
+    guard = make_guard(convinced([0, 0], blocks=0), 8, 10, np.random.default_rng(0))
+    rewards = np.eye(1, 100)
+    for _ in range(outcomes):
+        guard.search.note_outcomes(1, rewards, np.stack([rewards, -rewards, 0 * rewards], axis=-1))
+    guard.decide(0.06, False)
+    assert guard.mix.tolist() == [is_tried, 0, 0]
+
+
 def test_a_batch_that_misses_a_rare_reward_is_no_fall():
     guard = make_guard(convinced([0, 1]), 32, 0, np.random.default_rng(0))
     for successes, order in ((5, KEEP), (0, GO_ON)):

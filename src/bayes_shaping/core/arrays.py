@@ -1,5 +1,6 @@
 """Loops over short arrays that allocate nothing, for compiled code."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -75,3 +76,23 @@ def normalise(source: Array, target: Array) -> None:
 def draw(rng: np.random.Generator, count: int) -> int:
     """A uniform integer below `count`."""
     return int(rng.random() * count)
+
+
+@kernel
+def mean_of(table: Array) -> float:
+    total = 0.0
+    for row in range(len(table)):
+        for value in table[row]:
+            total += value
+    return total / table.size
+
+
+@kernel
+def spread_of(table: Array) -> float:
+    """The standard deviation, taken about the first value so that a large offset costs no precision."""
+    total, squares = 0.0, 0.0
+    for row in range(len(table)):
+        for value in table[row]:
+            change = value - table[0, 0]
+            total, squares = total + change, squares + change * change
+    return math.sqrt(max(squares / table.size - (total / table.size) ** 2, 0.0))

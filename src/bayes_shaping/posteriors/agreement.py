@@ -18,6 +18,7 @@ WEIGHT, TRUST = range(2)
 RECENT, EVER = range(2)  # what is followed depends on recent blocks, and trust on them all
 MEAN, SCATTER = range(2)
 SURE = 2.0  # standard errors
+FULL_FIT = 0.02  # the share of the advantages' variance that earns a tilt of full size
 FIRST_ERROR = 0.25  # of one block's correlation, before blocks can be compared
 
 
@@ -96,6 +97,10 @@ class Agreement(Belief):
         share_out(self.convincing, self.overlap, least, self.mix)
         if self.is_followed():  # otherwise those that are still trusted keep the weights that they last had
             normalise(self.mix, weights)
+
+    def fit(self) -> float:
+        """From 0 to 1. Advice that barely agrees would otherwise drown the task's own noisy gradient."""
+        return min(1.0, dot(self.mix, self.convincing) / FULL_FIT)
 
     def follow_all(self) -> None:
         for k in range(len(self.mix)):

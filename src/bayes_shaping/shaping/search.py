@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, dot
+from bayes_shaping.core.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.posteriors.agreement import SURE
 from bayes_shaping.posteriors.trials import normal_probability
 
 PATIENCE = 0.05  # of the budget: the rest between tries, and the length of the first
 FEW_OUTCOMES = 16  # a critic that has seen fewer has learned them by heart, so its advantages are no evidence
-RARE = 1000  # steps for each outcome
+LONG_WAIT = 0.15  # of the budget; outcomes are rare if, at their rate so far, FEW_OUTCOMES would take longer
 
 
 class Tries(Variables):
@@ -21,7 +21,6 @@ class Tries(Variables):
     has_found: bool = False  # an outcome, in this try
     count: int = 0
     until: float = 0.0  # the end of this try, or of the rest after the last
-    steps: int = 0
     outcomes: int = 0  # a copy counts once in a rollout
     lifted: int = 0  # rollouts with any
     episodes: int = 0
@@ -34,32 +33,21 @@ class Search:
     trial_episodes: int
     now: Tries
 
-    def note_outcome(self, rewards: Array, levels: Array) -> None:
+    def note_outcomes(self, count: int, rewards: Array, levels: Array) -> None:
         """From a rollout's rewards, as [step, copy], and the experts' values before each."""
-        mean, size = 0.0, 0.0
-        for t in range(len(rewards)):
-            for reward in rewards[t]:
-                mean += reward / rewards.size
+        mean, size = mean_of(rewards), 0.0
         for t in range(len(rewards)):
             for reward in rewards[t]:
                 size += abs(reward - mean) / 2
         for k in range(len(self.lifts)):
-            total, squares, product = 0.0, 0.0, 0.0
+            spread, product = spread_of(levels[:, :, k]), 0.0
             for t in range(len(rewards)):
                 for i in range(rewards.shape[1]):
-                    level = levels[t, i, k] - levels[0, 0, k]
-                    total, squares, product = (
-                        total + level,
-                        squares + level * level,
-                        product + level * (rewards[t, i] - mean),
-                    )
-            variance = squares / rewards.size - (total / rewards.size) ** 2
-            if size > 0 and 0 < variance < math.inf:
-                self.lifts[k] += product / size / math.sqrt(variance)
-
-    def note_rollout(self, steps: int, outcomes: int) -> None:
-        now = self.now
-        now.steps, now.outcomes, now.lifted = now.steps + steps, now.outcomes + outcomes, now.lifted + (outcomes > 0)
+                    product += (levels[t, i, k] - levels[0, 0, k]) * (rewards[t, i] - mean)
+            if size > 0 and 0 < spread < math.inf:
+                self.lifts[k] += product / size / spread
+        self.now.outcomes += count
+        self.now.lifted += 1
 
     def is_over(self) -> bool:
         return self.now.outcomes >= FEW_OUTCOMES
@@ -70,7 +58,7 @@ class Search:
         if self.is_over() or self.trial_episodes == 0 or spent < now.until:
             return
         is_blind = now.outcomes == 0 and now.episodes >= self.trial_episodes and spent >= 2 * PATIENCE
-        is_rare = now.steps > RARE * now.outcomes > 0
+        is_rare = spent >= PATIENCE and 0 < now.outcomes < FEW_OUTCOMES * spent / LONG_WAIT
         for k in range(len(mix)):
             if is_blind:
                 mix[k] = now.count == 0 or self.rng.random() < normal_probability(self.lifts[k])

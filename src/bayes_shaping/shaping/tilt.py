@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw
+from bayes_shaping.core.arrays import Array, copy, dot, draw, spread_of
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
@@ -21,9 +21,8 @@ from bayes_shaping.posteriors.calibrated import Tilting
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
 from bayes_shaping.shaping.shaper import Shaper
 
-REWARD, ENDED, TERMINATED, CHANGES = range(
-    4
-)  # a step's row; two numbers follow for each expert: its change, and its value
+# A step's row. From CHANGES on, it has two numbers for each expert: its change, and its value.
+REWARD, ENDED, TERMINATED, CHANGES = range(4)
 RETURN, STEPS, LAST_REWARD = range(3)  # of an episode so far
 BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
 CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
@@ -67,8 +66,7 @@ class Tilt:
         self.fit_critic()
         search, rewards, outcomes = self.guard.search, self.steps[:, :, REWARD], self.count_outcomes()
         if outcomes and not search.is_over():
-            search.note_outcome(rewards, self.steps[:, :, CHANGES + 1 :: 2])
-        search.note_rollout(rewards.size, outcomes)
+            search.note_outcomes(outcomes, rewards, self.steps[:, :, CHANGES + 1 :: 2])
         if self.weighs:
             self.give_evidence()
         else:
@@ -76,7 +74,8 @@ class Tilt:
         order = self.guard.decide(spent, outcomes > 0)
         is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
-            self.add(self.strength * fading(spent))
+            fit = self.belief.fit() if self.weighs and not search.now.is_on else 1.0
+            self.add(self.strength * fading(spent) * fit)
         return order
 
     def estimate_advantages(self) -> None:
@@ -147,26 +146,17 @@ class Tilt:
         """Mix the experts' standardised advantages, and add that with `dose` times the spread of the task's."""
         own, mix, spreads = self.own, self.guard.mix, self.spreads
         for column in range(1, len(spreads)):
-            spreads[column] = _spread(own[:, :, column])
+            spreads[column] = spread_of(own[:, :, column])
         for t in range(len(own)):
             for i in range(own.shape[1]):
                 own[t, i, 0] = 0.0
                 for k in range(len(mix)):
                     if mix[k] > 0 and spreads[2 + k] > 0:
                         own[t, i, 0] += mix[k] * own[t, i, 2 + k] / spreads[2 + k]
-        spreads[0] = _spread(own[:, :, 0])
+        spreads[0] = spread_of(own[:, :, 0])
         for t in range(len(own) if spreads[0] > 0 else 0):
             for i in range(own.shape[1]):
                 self.advantages[t, i] += dose * spreads[1] * own[t, i, 0] / spreads[0]
-
-
-@kernel
-def _spread(values: Array) -> float:
-    total, squares = 0.0, 0.0
-    for t in range(len(values)):
-        for value in values[t]:
-            total, squares = total + value, squares + value * value
-    return math.sqrt(max(squares / values.size - (total / values.size) ** 2, 0.0))
 
 
 def apply_tilt(pointer: Any, spent: float) -> float:
