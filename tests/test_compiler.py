@@ -31,7 +31,7 @@ def spy_on(monkeypatch, owner, name):
         (pipelines._LinkOnly, "_finalize_final_module"),
         (pipelines._LinkOnly, "get_pointer_to_function"),
         (pipelines._LinkOnly, "codegen"),
-        (pipelines._Scalar, "_optimize_final_module"),
+        (pipelines._OnePass, "_optimize_final_module"),
         (pipelines._WithLibrary, "compile_extra"),
     ],
 )
@@ -48,6 +48,13 @@ def test_numba_saves_and_loads_through_our_cache(monkeypatch, tmp_path):
     for _ in range(2):
         assert cache._compile.__wrapped__(arrays.argmax, signature, False).entry_point(np.uint16([1, 5])) == 1
     assert (len(saved), len(loaded)) == (1, 2)
+
+
+def test_a_remembered_type_is_numbas_own():
+    table, frozen = np.zeros((2, 3)), np.zeros((2, 3))
+    frozen.flags.writeable = False
+    for value in (table, table.T, table[:, :2], frozen, table[0], table.astype(int), 1, 1.0, True, 2**63, Tally()):
+        assert cache.type_of((value, 0.5)) == cache.numba.typeof((value, 0.5))
 
 
 class Tally(Variables):

@@ -14,14 +14,15 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 from bayes_shaping.compiler.parts import OPTIONS, is_ours
-from bayes_shaping.compiler.pipelines import ShortLoops
+from bayes_shaping.compiler.pipelines import LongLoops, ShortLoops
 
 _enabled = contextvars.ContextVar("compiled", default=True)
+_known_types: dict[Any, Any] = {}
 _one_at_a_time = threading.Lock()
 
 
@@ -43,7 +44,22 @@ def compile_for(function: Callable[..., Any], *arguments: Any, short_loops: bool
     """`function` as machine code that releases the GIL. Call it only with arguments of these types."""
     if not compiles():
         return function
-    return compile_signature(function, tuple(map(numba.typeof, arguments)), short_loops).entry_point
+    return compile_signature(function, tuple(map(type_of, arguments)), short_loops).entry_point
+
+
+def type_of(value: Any) -> Any:
+    """`numba.typeof`, remembered. For the parts of a short run, it would take a tenth of the time."""
+    if (outline := _outline(value)) not in _known_types:
+        _known_types[outline] = numba.typeof(value)
+    return _known_types[outline]
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray | np.record):
+        return type(value), value.dtype, value.ndim, value.flags.num
+    return type(value) if isinstance(value, float | np.random.Generator) else numba.typeof(value)
 
 
 def compile_signature(function: Any, signature: tuple[Any, ...], short_loops: bool = False) -> Any:
@@ -72,7 +88,7 @@ def _compile(function: Any, signature: tuple[Any, ...], short_loops: bool) -> An
     )
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
-    dispatcher = numba.njit(nogil=True, pipeline_class=ShortLoops if short_loops else Compiler, **OPTIONS)(twin)
+    dispatcher = numba.njit(nogil=True, pipeline_class=ShortLoops if short_loops else LongLoops, **OPTIONS)(twin)
     # What a user's code depends on cannot be known, and a file that was edited may or may not have been imported.
     if all(map(is_ours, [function, *_classes_in(signature)])) and _kernel_digest() == _AS_IMPORTED:
         with contextlib.suppress(RuntimeError):  # raised when no folder is writable

@@ -8,14 +8,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
-from bayes_shaping.compiler.cache import compile_for, compile_signature, compiles
+from bayes_shaping.compiler.cache import compile_for, compile_signature, compiles, type_of
 from bayes_shaping.compiler.parts import OPTIONS
 
 
@@ -41,7 +40,7 @@ def links(entry: Callable[..., float], parts: Sequence[Any], *arguments: Any, sh
     rows = np.zeros((len(parts), 2), np.int64).view(Links)
     rows.parts, rows.storage = list(parts), []
     for i, part in enumerate(parts):
-        address, words, write = _linker(entry, numba.typeof(part), tuple(map(numba.typeof, arguments)), short_loops)
+        address, words, write = _linker(entry, type_of(part), tuple(map(type_of, arguments)), short_loops)
         rows.storage.append(np.zeros(words, np.int64))
         rows[i] = address, rows.storage[i].ctypes.data
         write(part, rows.storage[i].ctypes.data)

@@ -1,4 +1,4 @@
-"""Two changes to how numba optimises. They use its internals, which is one reason why its version is pinned."""
+"""Changes to how numba optimises. They use its internals, which is one reason why its version is pinned."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -25,11 +25,18 @@ class _LinkOnly(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, env: None) if self._finalized else self._codegen
 
 
-class _Scalar(JITCodeLibrary):
+class _OnePass(JITCodeLibrary):
+    """numba optimises twice, in order to prune reference counts, and our code has none."""
+
+    vectorises = True
+
     def _optimize_final_module(self) -> None:
-        for _ in range(2):  # as in numba, the first pass inlines and the second optimises the whole
-            passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
-            passes.run(self._final_module, builder)
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=self.vectorises)
+        passes.run(self._final_module, builder)
+
+
+class _Scalar(_OnePass):
+    vectorises = False
 
 
 class _WithLibrary(Compiler):
@@ -45,6 +52,10 @@ class InlineOnly(_WithLibrary):
     """For kernels, which are only ever inlined. Making no machine code for each halves a compilation."""
 
     library = _LinkOnly
+
+
+class LongLoops(_WithLibrary):
+    library = _OnePass
 
 
 class ShortLoops(_WithLibrary):

@@ -12,6 +12,7 @@ from bayes_shaping.shaping.steering import Steerer
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training.ledger import DIVERGED, Ledger
 
+NOT_CHOSEN = -1
 FLAT = 1e-9  # while Q is flatter than this, any preference decides
 
 
@@ -66,8 +67,9 @@ def play(run: Run, world: World, training: bool) -> tuple[float, float, int, boo
     enter(run, world, training, False)
     if training:
         stream.begin(world.observation)
-    action = choose(run, training)
+    next_action = NOT_CHOSEN
     while not ended:
+        action = choose(run, training) if next_action == NOT_CHOSEN else next_action
         if training and steered:
             steerer.act(world.observation, action)
         reward, terminated, truncated = world.step(action)
@@ -75,7 +77,7 @@ def play(run: Run, world: World, training: bool) -> tuple[float, float, int, boo
         run.ledger.now.score = total
         ended = terminated or truncated or steps == run.ledger.max_steps or run.ledger.now.cancelled
         enter(run, world, training, terminated)
-        next_action = -1
+        next_action = NOT_CHOSEN
         if training:
             shaped += stream.step(world.observation, reward, terminated)
             if (learner.on_policy or steerer.has_advisers()) and not terminated:
@@ -86,7 +88,6 @@ def play(run: Run, world: World, training: bool) -> tuple[float, float, int, boo
             learner.update(action, stream.signal, terminated, next_action)
             if stream.trajectory.is_full() and not ended:
                 stream.learn(False, False)
-        action = choose(run, training) if next_action < 0 and not ended else next_action
     return total, shaped, steps, terminated
 
 
