@@ -1,5 +1,7 @@
 """Every feature on its own, and how its cost grows."""
 
+import functools
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,14 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import seconds, steps_of, trained
+from measure import print_table, seconds, steps_of, trained
 
 import bayes_shaping
 from bayes_shaping.core.config import choices
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.sources import demonstrate
 from bayes_shaping.experiments.suite import near
-from bayes_shaping.results.console import print_table
 
 FOLDER = tempfile.TemporaryDirectory()
 
@@ -35,7 +36,9 @@ def features():
     rows += [
         row(f"domain.id={name}", name, episodes=300, runs=1) for name in ("Taxi-v4", "Blackjack-v1", "CartPole-v1")
     ]
-    rows += [row(f"learner={name}", "cartpole", learner=name, episodes=100) for name in choices("learner")]
+    rows += [
+        row(f"learner={name}", "cartpole", learner=name, episodes=100) for name in choices("learner") if name != "sb3"
+    ]
     rows += [row(f"posterior={name}", "gridworld", posterior=name) for name in choices("posterior")]
     demos = demonstrations(5)
     experts = {
@@ -89,8 +92,10 @@ def interfaces():
         "a job of 100 runs": "train runs=100",
         "the same, with logger=none": "train runs=100 logger=none",
         "a sweep of 10 one-run jobs": "train -m seed=range(10) hydra.run.dir=sweep${now:%f}",
+        "a sweep of 30": "train -m seed=range(30)",
         "plot, on such a sweep": "plot SWEEP",
         "check": "check",
+        "compare, on the gridworld's five experts": "compare",
     }
     rows = []
     for name, words in commands.items():
@@ -99,3 +104,15 @@ def interfaces():
         time = seconds(lambda c=command: subprocess.run(c, cwd=FOLDER.name, capture_output=True, check=True), 2)
         rows.append([name, f"{time:.1f}"])
     print_table(["command", "seconds"], rows)
+
+
+def cold():
+    wrapper = "env = b.ShapedReward(gym.make('CartPole-v1'), {'e': sum}, 0.99); env.reset(); env.step(0)"
+    calls = {"a job": "b.train('gridworld')", "a wrapper": wrapper, "a DQN job": "b.train('cartpole', learner='dqn')"}
+    rows = []
+    for name, call in calls.items():
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", f"import gymnasium as gym, bayes_shaping as b; {call}"]
+            run = functools.partial(subprocess.run, command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+            rows.append([name, *(f"{seconds(run, 1):.1f}" for _ in range(2))])
+    print_table(["seconds to the first result, with imports", "cold cache", "warm"], rows)

@@ -1,13 +1,10 @@
-"""What the callback, with five cheap experts, adds to the time of Stable-Baselines3 at its usual settings.
+"""What the callback, with five cheap experts, adds to the time of Stable-Baselines3 at its usual settings."""
 
-python benchmarks/callback.py [PAIRS]
-"""
-
-import sys
 import time
 
 import numpy as np
 import torch
+from measure import print_table
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -38,18 +35,16 @@ def cpu_seconds(algorithm, task, copies, steps, experts, seed):
     return time.process_time() - start
 
 
-if __name__ == "__main__":
+def callback(pairs=4):
     torch.set_num_threads(1)
-    pairs = int(sys.argv[1]) if sys.argv[1:] else 5
+    rows = []
     for algorithm, task, copies, steps, experts in CASES:
         cpu_seconds(algorithm, task, copies, 110, experts, 0)  # to compile
         seconds = np.zeros((pairs, 2))
         for seed in range(pairs):
             for advised in (seed % 2, 1 - seed % 2):  # each goes first in turn
                 seconds[seed, advised] = cpu_seconds(algorithm, task, copies, steps, advised and experts, seed)
-        (plain, advised), added = seconds.mean(axis=0), seconds[:, 1] / seconds[:, 0] - 1
-        print(
-            f"{algorithm.__name__}, {task} × {copies}, {steps:,} steps: {plain:.2f} s without, {advised:.2f} s with; "
-            f"{advised / plain - 1:+.1%} (pairs from {added.min():+.1%} to {added.max():+.1%})",
-            flush=True,
-        )
+        plain, advised = seconds.mean(axis=0)
+        name = f"{algorithm.__name__}, {task} × {copies}, {steps:,} steps"
+        rows.append([name, f"{plain:.2f}", f"{advised:.2f}", f"{advised / plain - 1:+.0%}"])
+    print_table(["processor seconds", "no callback", "five experts", "added"], rows)

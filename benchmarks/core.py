@@ -10,7 +10,7 @@ import numpy as np
 import peers
 import plain
 from gymnasium.wrappers import TimeLimit
-from measure import gradient_steps_of, seconds, trained, trainer_for
+from measure import gradient_steps_of, print_table, seconds, trained, trainer_for
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
@@ -19,7 +19,6 @@ from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.network import EVALUATE, FIT
 from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.console import print_table
 from bayes_shaping.results.folder import result_so_far
 from bayes_shaping.results.tracking import Logger
 from bayes_shaping.training.loop import train
@@ -113,7 +112,7 @@ def dqn():
                 [f"{domain}, {name}", *times, f"{sb3 / ours:.0f}x", f"{jax / ours:.1f}x", f"{limit / ours:.0%}"]
             )
     print_table(["µs a gradient step", "ours", "SB3", "JAX", "over SB3", "over JAX", "of the limit"], rows)
-    print(f"The limit is {peak / 1e9:.0f} billion multiply-adds a second.")
+    print(f"The limit is {peak / 1e9:.0f} billion multiply-adds a second.\n")
 
 
 def _steps(network, repeats):

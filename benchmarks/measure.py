@@ -3,6 +3,7 @@
 import time
 
 from bayes_shaping.api import make_job
+from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.training.trainer import Trainer
 
 
@@ -36,3 +37,7 @@ def steps_of(trainer):
 
 def gradient_steps_of(trainer):
     return sum(run.gradient_steps for run in trainer.records.values())
+
+
+def print_table(header, rows):
+    print(markdown_table(header, rows), flush=True)

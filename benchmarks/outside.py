@@ -9,14 +9,13 @@ import gymnasium as gym
 import numpy as np
 import peers
 import plain
-from measure import gradient_steps_of, seconds, steps_of, trained, trainer_for
+from measure import gradient_steps_of, print_table, seconds, steps_of, trained, trainer_for
 
 from bayes_shaping import ShapedReward
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experts.datasets import Steps
 from bayes_shaping.experts.demonstrations import similarity
-from bayes_shaping.results.console import print_table
 
 
 class Idle(gym.Env):
@@ -76,13 +75,18 @@ def gymnasium():
     theirs = (time.perf_counter() - start) / steps
     rows = [["Taxi-v4, Q, a step (with set-up)", f"{1e6 * ours:.3f}", f"{1e6 * theirs:.1f}", f"{theirs / ours:.0f}x"]]
     for name in ("CartPole-v1", "Acrobot-v1"):
-        trainer = trained(name, learner="dqn", episodes=100, repeats=1)
+        trainer = trained(name, learner="dqn", episodes=100, test_every=100, repeats=1)
         ours, theirs = (
             trainer.seconds / gradient_steps_of(trainer),
             peers.stable_baselines(gym.make(name), trainer.job.learner, 0.99, 2000)[0],
         )
         rows.append(
-            [f"{name}, DQN, a gradient step", f"{1e6 * ours:.1f}", f"{1e6 * theirs:.0f}", f"{theirs / ours:.0f}x"]
+            [
+                f"{name}, DQN, a gradient step, no tests on either side",
+                f"{1e6 * ours:.1f}",
+                f"{1e6 * theirs:.0f}",
+                f"{theirs / ours:.0f}x",
+            ]
         )
     print_table(["µs", "ours", "plain loop or SB3", "ratio"], rows)
 

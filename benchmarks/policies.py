@@ -8,10 +8,10 @@ import time
 
 import gymnasium as gym
 import numpy as np
-from measure import seconds, trained
+from measure import print_table, seconds, trained
 
 import bayes_shaping
-from bayes_shaping.results.console import estimate, print_table
+from bayes_shaping.results.console import estimate
 
 STEPS = 100 * 2048
 BUDGETS = {

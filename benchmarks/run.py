@@ -20,13 +20,16 @@ SECTIONS = {
     "features": "breadth",
     "growth": "breadth",
     "interfaces": "breadth",
+    "cold": "breadth",
+    "callback": "callback",
 }
 ALL_CORES = ("threads", "processes", "signals", "command", "interfaces")
 
 if __name__ == "__main__":
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+    print("# Timings\n\n[Speed](../speed.md) says how each is made.\n", flush=True)
     for name in sys.argv[1:] or SECTIONS:
-        print(f"\n## {name}\n", flush=True)
+        print(f"## {name}\n", flush=True)
         # Pinned before any import, so that every library sizes its thread pools for one core.
         pin = "" if name in ALL_CORES else "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
         code = f"{pin}import {SECTIONS[name]}; {SECTIONS[name]}.{name}()"

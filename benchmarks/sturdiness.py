@@ -8,11 +8,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measure import seconds, trainer_for
+from measure import print_table, seconds, trainer_for
 from outside import Idle
 
 from bayes_shaping.core import boundary
-from bayes_shaping.results.console import print_table
 from bayes_shaping.training.checkpoints import Checkpoints
 
 JOBS = {
@@ -59,7 +58,7 @@ def checkpoints():
         for _ in rounds:
             vector[:] = step[0]
 
-    print(f"The boundary adds {10 * (seconds(checked) - seconds(copied)):.2f} µs a step.")
+    print(f"The boundary adds {10 * (seconds(checked) - seconds(copied)):.2f} µs a step.\n")
 
 
 def signals():

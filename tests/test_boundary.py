@@ -129,6 +129,19 @@ def test_a_saved_agent_checks_what_it_is_shown():
                 agent.act(observation)
 
 
+def test_a_complex_observation_is_refused():
+    agent = bayes_shaping.train("cartpole", [], episodes=1).agent
+    with pytest.raises(bayes_shaping.InputError, match="another shape or type"):
+        agent.act(np.array([0, 0, 1j, 0]))
+
+
+def test_results_are_not_written_over_a_file(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(bayes_shaping.InputError, match="is a file"):
+        bayes_shaping.train("gridworld", output=tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
 def test_a_box_whose_values_lie_outside_it_still_tells_states_apart():
     task = tasks.Sampled(spaces.Box(0, 1, (1,)), sample=lambda rng: 100 + rng.random(1, np.float32))
     assert np.isfinite(train(task, episodes=300).agent.arrays["potential"]).sum() == 12

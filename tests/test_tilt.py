@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from minigrid.wrappers import ImgObsWrapper
 from scipy.optimize import nnls
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback, StopTrainingOnMaxEpisodes
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback, StopTrainingOnRewardThreshold
 from stable_baselines3.common.env_util import make_vec_env
 from test_invariance import clear_mdps
 from test_ppo import SMALL
@@ -22,6 +22,7 @@ from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core.errors import Caution
 from bayes_shaping.experiments.outside import grids
 from bayes_shaping.posteriors.agreement import TRUST, WEIGHT, make_agreement
+from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.sb3 import Advice
 from bayes_shaping.shaping import tilt as tilting
@@ -171,6 +172,18 @@ def test_ppo_ends_at_the_optimal_actions_after_following_hostile_advice():
         assert [followed.agent.act(state) for state in range(3)] == best
 
 
+def test_ppo_ends_at_the_optimal_actions_after_following_a_hostile_potential(monkeypatch):
+    monkeypatch.setattr(Calibrated, "weighs_actions", False)  # so that it is followed, against the evidence
+    losses = []
+    for mdp, best in clear_mdps(3):
+        values, options = mdp.solve().max(1), {"gamma": mdp.gamma, "max_steps": 20, "steps": 20_000}
+        hostile = {"hostile": lambda state, values=values: -values[state]}
+        followed, alone = (train(tasks.as_task(mdp), each, SMALL, **options) for each in (hostile, {}))
+        losses.append(alone.episodes.train_return[:200].mean() - followed.episodes.train_return[:200].mean())
+        assert [followed.agent.act(state) for state in range(3)] == best
+    assert all(losses) and np.mean(losses) > 0
+
+
 class Line(gym.Env):
     """Pays only at the far end, which random play does not reach in time."""
 
@@ -218,8 +231,23 @@ def test_the_callback_undoes_advice_that_finds_nothing():
 
 
 def test_the_callback_says_if_training_stops_while_advice_biases_it():
+    class Stop(BaseCallback):
+        def _on_step(self):
+            return self.num_timesteps < 2800
+
     with pytest.warns(Caution, match="steps="):
-        on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, StopTrainingOnMaxEpisodes(12))
+        on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, Stop())
+
+
+@pytest.mark.filterwarnings("error::bayes_shaping.core.errors.Caution")
+def test_the_callback_shapes_exactly_if_another_may_stop_training_and_goes_on_that_way(tmp_path):
+    experts, stop = {"e": lambda seen: seen[0]}, StopTrainingOnRewardThreshold(-1.0)
+    first = Advice(experts)
+    on_the_line(first, 20_000, EvalCallback(make_vec_env(Line), stop, eval_freq=60, n_eval_episodes=1, verbose=0))
+    first.save(tmp_path / "model")
+    on_the_line(resumed := Advice(experts, resume=tmp_path / "model"), 128)
+    for advice in (first, resumed):
+        assert (advice.result.episodes.shaped_return != advice.result.episodes.train_return).any()
 
 
 def test_remembered_views_are_minigrids_own():

@@ -42,6 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
 def prepare(command: list[str]) -> None:
     os.environ[COMMAND] = shlex.join(command)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and short_errors words them
+    gc.set_threshold(10_000)  # at the usual 700, collecting takes a sixth of a sweep's time
     atexit.register(gc.freeze)  # collecting numba's and matplotlib's objects at exit takes a fifth of a second
 
 

@@ -89,7 +89,7 @@ class Coordinates:
     def encode(self, observation: Any, out: Array) -> None:
         """Every observation that enters the package comes through here."""
         try:
-            if type(observation) is np.ndarray and observation.size == self.size:
+            if type(observation) is np.ndarray and observation.size == self.size and observation.dtype.kind != "c":
                 out[:] = observation if observation.ndim == 1 else observation.ravel()
             elif type(observation) is int and self.size == 1:
                 out[0] = observation

@@ -150,6 +150,8 @@ def _filled(curves: Array) -> Array:
 def locked(directory: Path) -> Iterator[None]:
     """One writer at a time owns a folder. If it writes nothing, it leaves no folder."""
     unused = [directory, *(folder for folder in directory.parents if not folder.exists())]
+    if directory.is_file():
+        raise InputError(f"{directory} is a file, and results need a folder.")
     directory.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(directory / ".lock", blocking=False):

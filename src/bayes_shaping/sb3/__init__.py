@@ -30,8 +30,9 @@ from bayes_shaping.results.tracking import Logger
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.output import Output, Snapshot, result_of
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.saving import Memory, read_memory, write_memory
+from bayes_shaping.sb3.saving import Memory, read_memory, was_tilted, write_memory
 from bayes_shaping.sb3.shaping import Shaping, check_algorithm, follows_gradients
+from bayes_shaping.sb3.stopping import may_stop_training, without_tilt
 from bayes_shaping.shaping.shaper import spans
 from bayes_shaping.shaping.wrappers import make_shaper
 from bayes_shaping.training.checkpoints import Record
@@ -152,6 +153,8 @@ class Advice(BaseCallback):
                 raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
             return self._memory
         task = Task(layers.name(), *spaces, gamma, WINDOW)
+        if follows_gradients(model) and not self._may_tilt():
+            self.posterior = without_tilt(self.posterior)
         shaper = make_shaper(task, self.experts, self.posterior, follows_gradients(model))
         ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
         memory = Memory(shaper, ledger, secrets.token_hex(6))
@@ -163,6 +166,11 @@ class Advice(BaseCallback):
                 "If the model had advice before, give Advice the saved file as resume=."
             )
         return memory
+
+    def _may_tilt(self) -> bool:
+        if self.resume is not None:
+            return was_tilted(Path(self.resume))
+        return bool(self.steps) or not may_stop_training(self.locals.get("callback"))
 
     def _follow(self, model: Any, memory: Memory) -> None:
         """Episodes go on from the last call of `learn`, unless the copies have been reset since."""
@@ -239,7 +247,8 @@ class Advice(BaseCallback):
         if finished:  # perhaps early, at another callback's word
             summary = self._header["summary"]
             summary["steps"] = max(min(summary["steps"], int(memory.ledger.now.steps)), 1)
-        if finished and not self.steps and self._shaping.tilter and self._shaping.tilter.is_biased:
+        was_cut = finished and self.model.num_timesteps < self.model._total_timesteps
+        if was_cut and self._shaping.tilter and self._shaping.tilter.is_biased:
             caution("Training was stopped while advice still biased the policy. Give Advice the true budget as steps=.")
         with cleanup:
             if output:

@@ -53,11 +53,19 @@ def write_memory(memory: Memory, path: Path) -> None:
     storage.write_arrays(path, about, {"rows": ledger.rows(), **memory.replay})
 
 
+def _read(path: Path) -> tuple[SavedAdvice, dict[str, Array]]:
+    if not path.is_file():
+        raise InputError(f"There is no saved advice at {path}. After learn has ended, advice.save(path) writes it.")
+    return SavedAdvice.read_with_arrays(path)
+
+
+def was_tilted(path: Path) -> bool:
+    return "refuted" in _read(_beside(path))[0].state
+
+
 def read_memory(memory: Memory, path: Path) -> None:
     """Into a new memory."""
-    if not (path := _beside(path)).is_file():
-        raise InputError(f"There is no saved advice at {path}. After learn has ended, advice.save(path) writes it.")
-    saved, arrays = SavedAdvice.read_with_arrays(path)
+    saved, arrays = _read(path := _beside(path))
     shaper, ledger, rows = memory.shaper, memory.ledger, arrays.pop("rows", np.zeros(0))
     if saved.gamma != shaper.task.gamma:
         raise InputError(f"{path} was saved with gamma={saved.gamma}, and the model has {shaper.task.gamma}.")
