@@ -32,6 +32,7 @@ def spy_on(monkeypatch, owner, name):
         (pipelines._LinkOnly, "get_pointer_to_function"),
         (pipelines._LinkOnly, "codegen"),
         (pipelines._OnePass, "_optimize_final_module"),
+        (pipelines._OnePass, "_finalize_specific"),
         (pipelines._WithLibrary, "compile_extra"),
     ],
 )

@@ -9,13 +9,16 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 
 import bayes_shaping
 from bayes_shaping import InputError, ShapedReward
+from bayes_shaping.analysis.comparison.files import Log
 from bayes_shaping.api import make_job
 from bayes_shaping.experiments.manifest import Manifest, report
 from bayes_shaping.experts.datasets import read_steps
 from bayes_shaping.experts.presses import read_log
+from bayes_shaping.sb3 import Advice
 
 STORED = Path(__file__).parent / "stored" / "1"
 
@@ -66,6 +69,22 @@ def test_format_2_opens():
     result = bayes_shaping.load(STORED.with_name("2") / "ppo")
     assert result.episodes.train_steps.sum() == 995 and result.curves().shape == (1, 200)
     assert [result.agent.act(np.array([0, 0, 0.1 * side, side])) for side in (-1, 1)] == [0, 1]
+
+
+def test_posteriors_of_format_2_open():
+    path = STORED.with_name("2") / "posterior.json"
+    assert load_posterior(path).coefficients.tolist() == json.loads(path.read_text())["state"]["coefficients"]
+    advice = Advice({"upright": lambda seen: -abs(seen[2])}, resume=STORED.with_name("2") / "ppo.advice.npz")
+    PPO("MlpPolicy", "CartPole-v1", n_steps=8, batch_size=8, n_epochs=1, device="cpu").learn(8, advice)
+    assert advice.result.episodes.train_steps.sum() > 8000 and advice.report["trust"]["upright"] > 0.9
+
+
+def test_a_stored_comparison_and_checkpoint_open():
+    folder = STORED.with_name("2")
+    found = bayes_shaping.Comparison.read(folder / "comparison" / "comparison.json")
+    assert (found.experts["opt"].verdict, found.keep) == ("helps", ["opt"])
+    assert Log.read(folder / "comparison" / "rounds.json").rounds
+    assert len(bayes_shaping.load(folder / "killed").episodes) == 20
 
 
 @pytest.mark.parametrize("name", READERS)

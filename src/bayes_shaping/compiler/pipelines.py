@@ -1,5 +1,6 @@
 """Changes to how numba optimises. They use its internals, which is one reason why its version is pinned."""
 
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
 
@@ -33,6 +34,11 @@ class _OnePass(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager(loop_vectorize=self.vectorises)
         passes.run(self._final_module, builder)
+
+    def _finalize_specific(self) -> None:
+        # LLVM calls back into Python here, and in the main thread a Ctrl-C would be lost in that call.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(super()._finalize_specific).result()
 
 
 class _Scalar(_OnePass):
