@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test test-lowest lint figures benchmark results outside
+.PHONY: run test test-lowest lint figures benchmark results calibration outside
 
 run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn runs=20
@@ -26,7 +26,7 @@ figures: .venv/installed
 	$(BIN)/python train.py -m experiment=figures
 
 benchmark: .venv/installed-benchmark
-	$(OFFLINE) $(BIN)/python benchmarks/run.py $(ONLY)
+	$(OFFLINE) $(BIN)/python benchmarks/run.py $(ONLY) $(if $(ONLY),,| tee docs/results/speed.md)
 
 # The tables and pictures in docs/results, but for the outside tasks. It takes about half an hour.
 STUDIES := replay,averaging,regions,dpba,counterexample,demonstrations,horizon,sources,teachers,game,benchmark
@@ -35,6 +35,11 @@ results: .venv/installed
 	$(BIN)/python train.py -m experiment=figures protocol=safe logger=none hydra.sweep.dir=outputs/results-safe
 	cp outputs/results/*.md outputs/results/*.png docs/results
 	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
+
+# The checks of `calibrated` in docs/results. They take about an hour.
+calibration: .venv/installed-outside
+	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
+	$(BIN)/python benchmarks/trust.py > docs/results/trust.md
 
 # The outside tasks take about two hours. Run it again to go on after a stop.
 outside: .venv/installed-outside

@@ -13,6 +13,7 @@ from scipy import integrate, stats
 import bayes_shaping
 from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.task import Task
+from bayes_shaping.experiments.suite import CASES
 from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
@@ -327,3 +328,9 @@ def test_good_advice_is_still_no_worse_after_1500_episodes_of_doorkey():
 
     subgoal = {"subgoal": doorkey.experts()["subgoal"]}
     assert final(subgoal) >= final({}) > 0.9 > final(subgoal, lr_endings=None)
+
+
+def test_the_one_good_expert_in_a_crowd_is_found():
+    waves = {f"wave{i}": CASES["open room"].wave(i, 1000) for i in range(119)}
+    result = bayes_shaping.train("maze", waves | {"good": CASES["open room"].good}, episodes=300, runs=3)
+    assert result.weights["good"] > 0.9 and result.curves()[:, -20:].mean() < 45

@@ -24,7 +24,7 @@ TASK = "FrozenLake8x8-v1"
 
 
 def bound(gamma: float, shorter: float, error: float) -> float:
-    """The most that any state's value can lose. docs/advice.md derives it."""
+    """The most that any state's value can lose. docs/forms.md derives it."""
     return 2 * (gamma - shorter) * error / ((1 - gamma) * (1 - shorter))
 
 

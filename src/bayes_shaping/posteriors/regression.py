@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import kernel, part
 from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, dot, fill, normalise
+from bayes_shaping.core.arrays import Array, argmax, copy, dot, fill, normalise
 from bayes_shaping.posteriors.base import Trajectory
 from bayes_shaping.posteriors.sharing import share_out
 
@@ -16,6 +16,7 @@ LONG_EPISODE = 64  # a longer one counts for no more
 LEAST_ODDS, ODDS_TO_FOLLOW = 0.1, 0.5  # for an expert to take part, and for all of them together
 OVERLAP = 0.25  # of the experts' correlations with each other, which change with the policy
 FULL_FIT = 1 / 3  # the share of the returns' variance that earns a potential of full size
+CROWD = 50  # experts; beyond this many, the cost of their overlaps is kept from growing as their square
 EVEN_RANGE = math.sqrt(12.0)  # of evenly spread values, in standard deviations
 
 EVERYWHERE = 0  # the first slot
@@ -38,7 +39,7 @@ class Regression:
 
     sums: Array  # [slot, XX and so on, expert]
     totals: Array  # [slot, YY and so on]
-    products: Array  # [slot, expert, earlier expert]
+    products: Array  # [slot, expert, it or an earlier expert]
     inside: Array
     origin: Array  # each expert's first value, taken off the others so that a large offset costs no precision
     # For the slot that was last weighed.
@@ -68,7 +69,7 @@ class Regression:
         # Episodes whose returns vary widely count for more, but less than in proportion.
         weight = min(1.0, LONG_EPISODE / count) / math.sqrt(math.sqrt(squares / count))
         self.forget(slot, self.memory)
-        products, x = self.products[slot], self.slopes
+        products, x, stride, seen = self.products[slot], self.slopes, 1 + (len(self.slopes) - 1) // CROWD, 0
         for k in range(len(x)):
             sums[CENTRE, k] /= count
         for t in range(trajectory.now.length):
@@ -79,10 +80,9 @@ class Regression:
                     sums[XX, k] += weight * x[k] * x[k]
                     sums[XY, k] += weight * x[k] * y
                     sums[STEPS, k] += weight * step * step
-                for k in range(len(x)):
-                    weighted = weight * x[k]
-                    for j in range(k):
-                        products[k, j] += weighted * x[j]
+                if seen % stride == 0:
+                    _add_products(products, x, weight)
+                seen += 1
         totals[YY] += weight * squares
         totals[MASS] += weight * count
         totals[REWARD] += weight * reward
@@ -98,7 +98,7 @@ class Regression:
         for k in range(len(self.origin)):
             for row in (XX, XY, STEPS):
                 self.sums[slot, row, k] *= keep
-            for j in range(k):
+            for j in range(k + 1):
                 self.products[slot, k, j] *= keep
         for row in (YY, MASS, REWARD):
             self.totals[slot, row] *= keep
@@ -113,8 +113,8 @@ class Regression:
 
     def likeness(self, slot: int, k: int, j: int) -> float:
         """The correlation of two experts."""
-        product = self.products[slot, max(k, j), min(k, j)]
-        return 1.0 if j == k else _ratio(product, self.sums[slot, XX, k], self.sums[slot, XX, j])
+        products = self.products[slot]
+        return 1.0 if j == k else _ratio(products[max(k, j), min(k, j)], products[k, k], products[j, j])
 
     def smoothness(self, slot: int, k: int) -> float:
         """The prior for an expert: near 1 if it changes slowly along an episode, as values do; 0 if constant."""
@@ -131,12 +131,29 @@ class Regression:
             own_odds = prior * bayes_factor(correlation, samples)
             priors, odds, trust[k] = priors + prior, odds + own_odds, own_odds / (1.0 + own_odds)
             self.correlations[k] = correlation if own_odds > LEAST_ODDS else 0.0
+        self.thin_the_crowd()
         for k in range(len(weights)):
-            for j in range(len(weights) if self.correlations[k] > self.least else 0):
-                self.overlap[k, j] = 1.0 if j == k else OVERLAP * self.likeness(slot, k, j)
+            if self.correlations[k] > self.least:
+                self.measure_overlap(slot, k)
         share_out(self.correlations, self.overlap, self.least, self.slopes)
         normalise(self.slopes, weights)
         return self.explained() > 0 and odds >= ODDS_TO_FOLLOW * max(priors, 1.0)
+
+    def thin_the_crowd(self) -> None:
+        """Only the best CROWD experts take part."""
+        if len(self.correlations) <= CROWD:
+            return
+        best = self.slopes
+        fill(best, 0.0)
+        for _ in range(CROWD):
+            k = argmax(self.correlations)
+            best[k], self.correlations[k] = self.correlations[k], -math.inf
+        copy(best, self.correlations)
+
+    def measure_overlap(self, slot: int, k: int) -> None:
+        for j in range(len(self.correlations)):
+            if self.correlations[j] > self.least:
+                self.overlap[k, j] = 1.0 if j == k else OVERLAP * self.likeness(slot, k, j)
 
     def explained(self) -> float:
         return dot(self.slopes, self.correlations)
@@ -150,7 +167,9 @@ class Regression:
         sums, totals, slopes = self.sums[slot], self.totals[slot], self.slopes
         variance, steps, highest = 0.0, 0.0, 0.0
         for k in range(len(out)):
-            for j in range(len(out) if slopes[k] > 0 else 0):
+            if slopes[k] == 0:
+                continue
+            for j in range(len(out)):
                 if slopes[j] > 0:
                     shared = slopes[k] * slopes[j] * self.likeness(slot, k, j)
                     variance += shared
@@ -181,6 +200,14 @@ class Regression:
 
     def typical_reward(self) -> float:
         return self.totals[EVERYWHERE, REWARD] / self.totals[EVERYWHERE, MASS]
+
+
+@kernel
+def _add_products(products: Array, x: Array, weight: float) -> None:
+    for k in range(len(x)):
+        weighted = weight * x[k]
+        for j in range(k + 1):
+            products[k, j] += weighted * x[j]
 
 
 @kernel

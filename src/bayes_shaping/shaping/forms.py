@@ -1,4 +1,4 @@
-"""The forms in which advice on actions can reach an agent. docs/advice.md gives each one's equation."""
+"""The forms in which advice on actions can reach an agent. docs/forms.md gives each one's equation."""
 
 import math
 

@@ -154,7 +154,9 @@ class Tilt:
                     if mix[k] > 0 and spreads[2 + k] > 0:
                         own[t, i, 0] += mix[k] * own[t, i, 2 + k] / spreads[2 + k]
         spreads[0] = spread_of(own[:, :, 0])
-        for t in range(len(own) if spreads[0] > 0 else 0):
+        if not spreads[0] > 0:
+            return
+        for t in range(len(own)):
             for i in range(own.shape[1]):
                 self.advantages[t, i] += dose * spreads[1] * own[t, i, 0] / spreads[0]
 

@@ -54,9 +54,10 @@ class ContinuousGuide:
     def offer(self, outputs: Array, action: Array) -> int:
         policy: Any = self.policy
         copy(action, self.candidates[0])
-        for k in range(len(self.candidates)):
-            for j in range(len(action) if k > 0 else 0):
+        for k in range(1, len(self.candidates)):
+            for j in range(len(action)):
                 self.candidates[k, j] = outputs[j] + self.rng.standard_normal() / policy.inverse_std[j]
+        for k in range(len(self.candidates)):
             policy.for_task(self.candidates[k], self.candidates[k])
         return 0
 
