@@ -234,7 +234,7 @@ def test_the_printed_command_trains_what_was_kept(cli, prior):
 def test_names_stay_text_and_the_printed_call_runs(tmp_path):
     odd = "=1+1 $\\frac$ [bold]'/.."
     experts = {odd: verdicts.taxi_experts()["route"], "no advice": lambda state: 0}
-    found = bayes_shaping.compare("Taxi-v4", experts, episodes=200, runs=16, output=tmp_path)
+    found = bayes_shaping.compare("Taxi-v4", experts, episodes=600, runs=8, output=tmp_path)
     assert found.keep == [odd] and odd in str(found)
     for name in ("effects.csv", "runs.csv"):
         assert "'" + odd in [row[0] for row in csv.reader((tmp_path / name).open())]

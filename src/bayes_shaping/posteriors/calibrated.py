@@ -148,10 +148,13 @@ class Calibrating(Belief):
         copy(out[:n], self.report[SCALE])
 
     def report_weights(self) -> None:
-        """Keep the weights in use that are firmly trusted. If none is in use, report those last kept."""
+        """Keep the weights in use that are firmly trusted. If none in use is trusted, report those last kept.
+
+        Weights sum to 1 however small the potential is, so those of a faint and doubtful fit would mislead.
+        """
         weights, trust, in_use, firm = self.report[WEIGHT], self.report[TRUST], False, False
         for k in range(len(weights)):
-            in_use = in_use or weights[k] > 0
+            in_use = in_use or (weights[k] > 0 and trust[k] >= 0.5)
             firm = firm or (weights[k] > 0 and trust[k] >= FIRM_TRUST)
         if firm and self.now.informed:
             self.now.followed = True
@@ -161,8 +164,8 @@ class Calibrating(Belief):
             return
         if self.now.followed:
             copy(self.weights, weights)
-        elif self.regression.totals[EVERYWHERE, SAMPLES] == 0:
-            fill(weights, 1.0 / len(weights))
+        else:
+            fill(weights, 1.0 / len(weights) if self.regression.totals[EVERYWHERE, SAMPLES] == 0 else 0.0)
 
 
 @part

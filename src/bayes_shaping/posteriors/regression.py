@@ -40,6 +40,7 @@ class Regression:
     sums: Array  # [slot, XX and so on, expert]
     totals: Array  # [slot, YY and so on]
     products: Array  # [slot, expert, it or an earlier expert]
+    lasting: Array  # [slot, expert]: the mean over training of its correlation with the returns
     inside: Array
     origin: Array  # each expert's first value, taken off the others so that a large offset costs no precision
     # For the slot that was last weighed.
@@ -86,7 +87,10 @@ class Regression:
         totals[YY] += weight * squares
         totals[MASS] += weight * count
         totals[REWARD] += weight * reward
-        totals[SAMPLES] += min(count, SAMPLES_AN_EPISODE)
+        samples = min(count, SAMPLES_AN_EPISODE)
+        totals[SAMPLES] += samples
+        for k in range(len(x)):
+            self.lasting[slot, k] += (self.correlation(slot, k) - self.lasting[slot, k]) * samples / totals[SAMPLES]
 
     def successor(self, trajectory: Trajectory, t: int) -> int:
         """The next step in the slot, for measuring a step's change; at an edge, the one before."""
@@ -107,6 +111,7 @@ class Regression:
         for slot in range(len(self.totals)):
             self.forget(slot, 0.0)
             fill(self.totals[slot], 0.0)
+            fill(self.lasting[slot], 0.0)
 
     def correlation(self, slot: int, k: int) -> float:
         return _ratio(self.sums[slot, XY, k], self.sums[slot, XX, k], self.totals[slot, YY])
@@ -124,12 +129,17 @@ class Regression:
         return 0.01 + 0.99 * (persistence * persistence) * (persistence * persistence)
 
     def weigh(self, slot: int, weights: Array, trust: Array) -> bool:
-        """Fill each expert's weight and trust. Returns whether they predict returns well enough to be followed."""
+        """Fill each expert's weight and trust. Returns whether they predict returns well enough to be followed.
+
+        Recent episodes decide what is followed. Trust is from all of them: advice that is outgrown has still helped.
+        """
         samples, priors, odds = min(self.totals[slot, SAMPLES], MOST_SAMPLES), 0.0, 0.0
         for k in range(len(weights)):
             prior, correlation = self.smoothness(slot, k), self.correlation(slot, k)
             own_odds = prior * bayes_factor(correlation, samples)
-            priors, odds, trust[k] = priors + prior, odds + own_odds, own_odds / (1.0 + own_odds)
+            priors, odds = priors + prior, odds + own_odds
+            lasting_odds = prior * bayes_factor(self.lasting[slot, k], samples)
+            trust[k] = lasting_odds / (1.0 + lasting_odds)
             self.correlations[k] = correlation if own_odds > LEAST_ODDS else 0.0
         self.thin_the_crowd()
         for k in range(len(weights)):
@@ -224,6 +234,7 @@ def make_regression(slots: int, experts: int, window: int, least: float, memory:
         sums=sums,
         totals=np.zeros((slots, 4)),
         products=np.zeros((slots, experts, experts)),
+        lasting=np.zeros((slots, experts)),
         inside=np.ones(window, bool),
         origin=origin,
         correlations=correlations,

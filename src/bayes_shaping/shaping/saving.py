@@ -10,6 +10,7 @@ from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.state import members
+from bayes_shaping.posteriors.regression import XX, XY, YY
 from bayes_shaping.shaping.shaper import Shaper
 
 
@@ -55,15 +56,17 @@ def restore_posterior(shaper: Shaper, saved: SavedPosterior, path: Path) -> None
 
 
 def _from_version_1(content: dict[str, Any], state: dict[str, Array]) -> dict[str, Any]:
-    """Its regression had two more totals, and kept nothing of how the experts overlap."""
+    """Its regression had two more totals, and kept only recent evidence, with nothing of how the experts overlap."""
     if "regression.totals" not in state:
         return content
     added = {
         f"regression.{name}": 0 * state[f"regression.{name}"]
         for name in ("products", "correlations", "overlap", "slopes")
     }
-    with contextlib.suppress(ValueError, IndexError):  # such a file is then found to be damaged
+    with contextlib.suppress(TypeError, ValueError, IndexError):  # such a file is then found to be damaged
         added["regression.totals"] = np.array(content.get("regression.totals"))[:, :-2]
+        sums, squares = np.array(content.get("regression.sums"), float), added["regression.totals"][:, [YY]]
+        added["regression.lasting"] = sums[:, XY] / np.maximum(np.sqrt(sums[:, XX] * squares), 1e-300)
     return content | added
 
 
