@@ -46,14 +46,19 @@ outside: .venv/installed-outside
 	$(BIN)/python train.py -m experiment=outside logger=none hydra.sweep.dir=outputs/outside
 	cp outputs/outside/outside.md outputs/outside/outside.png docs/results
 
-.venv/installed: pyproject.toml constraints.txt
+# pip makes bytecode on one core, and compileall on all. It fails on packages' templates, which are not Python.
+define install
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -c constraints.txt -e .
-	touch $@
+	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e '$(1)'
+	$(BIN)/python -m compileall -qq -j0 -x '/(tests?|testing)/' .venv/lib || true
+	touch .venv/installed $@
+endef
 
-.venv/installed-%: .venv/installed
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$*]'
-	touch $@
+.venv/installed: pyproject.toml constraints.txt
+	$(call install,.)
+
+.venv/installed-%: pyproject.toml constraints.txt
+	$(call install,.[$*])
 
 $(LOWEST)/installed: pyproject.toml constraints-lowest.txt
 	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)

@@ -153,14 +153,6 @@ def test_advice_helps_before_the_first_success():
     assert first_success({"toward": near(19, 19), "away": near(0, 0)}) < first_success({"away": near(0, 0)}) / 2
 
 
-def test_outgrown_advice_keeps_its_weight():
-    experts = {"upright": lambda obs: -abs(obs[2]), "tilted": lambda obs: abs(obs[2])}
-    result = bayes_shaping.train("CartPole-v1", experts, "dqn", episodes=200, runs=3)
-    last = result.episodes.groupby("seed").last()
-    outgrown = last[(last.scale_upright == 0) & (last.scale_tilted == 0)]
-    assert len(outgrown) and (outgrown.weight_upright > 0.99).all()
-
-
 def make_belief(name, experts, **settings):
     task = Task("line", spaces.Discrete(2), spaces.Discrete(2), 0.9, 100)
     posterior = Posterior.named("posterior", {"name": name, **settings})
@@ -340,5 +332,6 @@ def test_advice_that_helped_and_was_outgrown_stays_ahead_of_its_negation():
     # Late in these runs the cart drifts off with the pole upright, so recent returns rise a little with the tilt.
     experts = {"upright": lambda seen: -abs(seen[2]), "tilted": lambda seen: 100 * abs(seen[2])}
     result = bayes_shaping.train("CartPole-v1", experts, "dqn", episodes=100, runs=4, threads=1)
+    assert (result.episodes.groupby("seed").last().scale_upright == 0).any()
     assert result.weights == {"upright": 1, "tilted": 0}
     assert result.trust["upright"] > 0.5 and result.trust["tilted"] < 0.2

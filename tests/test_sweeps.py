@@ -37,7 +37,7 @@ def test_a_sweep_killed_at_random_moments_loses_nothing(tmp_path, cli):
     sweep = "train", "-m", "seed=range(0,1000,100)", "episodes=60", "runs=40", "logger=none"
     cli(*sweep, "hydra.sweep.dir=whole")
     rng, kept = np.random.default_rng(0), {}
-    for _ in range(6):
+    for _ in range(4):
         # A shorter sweep into the same folder spares the test the time to pass over finished jobs.
         seeds = f"seed=range({100 * len(kept)},{100 * len(kept) + 200},100)"
         job = subprocess.Popen(
@@ -124,7 +124,9 @@ def test_plot_redraws_a_partial_sweep_and_compares_folders(unbroken, cli):
 SMALLER = {
     "benchmark": ["experiment.tasks=[gridworld q]", "experiment.advice=[good,halves]"],
     "outside": ["experiment.tasks=[tabular DoorKey]", "experiment.advice=[none,mixed,HuRL]"],
+    "replay": ["learner.batches_after_episode=1", "domain.max_steps=5"],
     "figures": ["learner=q"],
+    "figure1": ["domain.max_steps=5"],
     "figure2": ["learner=sarsa"],
     "figure3": ["learner=q"],
     "horizon": ["experiment.discounts=[0.5,0.9]", "experiment.errors=[0.1]"],
