@@ -41,10 +41,11 @@ calibration: .venv/installed-outside
 	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
 	$(BIN)/python benchmarks/trust.py > docs/results/trust.md
 
-# The outside tasks take about two hours. Run it again to go on after a stop.
+# The outside tasks take hours. Run it again to go on after a stop. ONLY="Maze,Reacher" keeps the other tasks' results.
 outside: .venv/installed-outside
-	$(BIN)/python train.py -m experiment=outside logger=none hydra.sweep.dir=outputs/outside
-	cp outputs/outside/outside.md outputs/outside/outside.png docs/results
+	$(BIN)/python train.py -m experiment=outside logger=none hydra.sweep.dir=outputs/outside \
+		$(if $(ONLY),'experiment.tasks=[$(ONLY)]' experiment.earlier=docs/results/outside.npz)
+	cp $(addprefix outputs/outside/outside.,md png npz) docs/results
 
 # pip makes bytecode on one core, and compileall on all. It fails on packages' templates, which are not Python.
 define install

@@ -148,10 +148,25 @@ def test_every_experiment_runs_and_draws(name, cli):
         *SMALLER.get(name, []),
     )
     written = {line.removeprefix("Wrote ") for line in output.splitlines() if line.startswith("Wrote")}
-    assert {Path(path).suffix for path in written} == {".png", ".pdf", ".md"}
+    assert {Path(path).suffix for path in written} - {".npz"} == {".png", ".pdf", ".md"}
     assert written == {
         line.removeprefix("Wrote ") for line in cli("plot", "out").splitlines() if line.startswith("Wrote")
     }
+
+
+def test_the_outside_tasks_run_in_parts_give_the_tables_of_one_run(cli):
+    words = "train", "-m", "experiment=outside", "experiment.tasks=[tabular DoorKey]", "runs=2", "episodes=10"
+    words += "compiled=false", "logger=none", "hydra.sweep.dir=out"
+    cli(*words, "experiment.advice=[none]")
+    earlier = Path("out/outside.npz").rename("earlier.npz")
+    cli(*words, "experiment.advice=[mixed]", f"experiment.earlier={earlier}")
+    tables, joined = Path("out/outside.md").read_text(), Path("out/outside.npz").rename("joined.npz")
+    cli(*words, "experiment.advice=[none,mixed]")
+    assert tables == Path("out/outside.md").read_text()
+    with np.load("out/outside.npz") as whole, np.load(joined) as parts:
+        np.testing.assert_equal(dict(parts), dict(whole))
+        assert {"tabular DoorKey/none/test", "tabular DoorKey/mixed/test"} < set(parts)
+    assert "lost.npz" in cli(*words, "experiment.earlier=lost.npz", fails=True)
 
 
 def test_several_experiments_each_keep_their_own_sweep(cli):

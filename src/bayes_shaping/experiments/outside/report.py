@@ -1,20 +1,19 @@
 """The tables and the picture of the outside tasks."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.experiments.base import Finding, group, markdown_table
+from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.experiments.intervals import across_tasks, ratio_of_means, with_interval, written
+from bayes_shaping.experiments.outside.curves import Curves, Suite
 from bayes_shaping.experiments.outside.rivals import RIVALS
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.results import plots
-from bayes_shaping.results.result import Result
 
 INTRODUCTION = """# Outside tasks
 
@@ -22,17 +21,15 @@ Default settings, on paired seeds. Regret is the mean distance of the test curve
 any condition, and a final score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals
 over runs. † marks a task that was first run after the defaults were frozen.
 """
-# A test episode that ends early with more than this has landed.
-LANDED = {STOCK: 100.0, NONE: -100.0, MIXED: -100.0, WRONG: -100.0}
 
 
 class Scores:
     """One task's test curves, by kind of advice."""
 
-    def __init__(self, task: str, findings: list[Finding]) -> None:
+    def __init__(self, task: str, measured: dict[str, Curves]) -> None:
         self.title = task + (" †" if ROWS[task].held_out else "")
-        self.results = {each.labels["advice"]: each.result for each in findings}
-        self.curves = {kind: result.curves() for kind, result in self.results.items() if kind != STOCK}
+        self.measured = measured
+        self.curves = {kind: curves["test"] for kind, curves in measured.items() if kind != STOCK}
         self.best = max(_final(curves).mean() for curves in self.curves.values())
         self.range = self.best - min(curves.mean(0).min() for curves in self.curves.values())
 
@@ -59,11 +56,8 @@ def _final(curves: Array) -> Array:
     return curves[:, -max(curves.shape[1] // 10, 1) :].mean(1)
 
 
-def write(findings: list[Finding], stem: Path) -> list[Path]:
-    found = group([each for each in findings if each.result.summary["complete"]], "task")
-    tasks = {
-        name: Scores(name, found[name]) for name in ROWS if any(f.label("advice") == NONE for f in found.get(name, []))
-    }
+def write(suite: Suite, stem: Path) -> list[Path]:
+    tasks = {name: Scores(name, suite[name]) for name in ROWS if NONE in suite.get(name, {})}
     if not tasks:
         return []
     text = INTRODUCTION + "".join(
@@ -99,10 +93,10 @@ def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[lis
         [row for row in rows if any(row[1:])],
     )
     rows = [
-        [each.title, kind, *(written(with_interval(np.mean, share), 2) for share in _landings(result, LANDED[kind]))]
+        [each.title, kind, *_landings(each.measured[kind]["landed"])]
         for each in tasks.values()
-        for kind, result in each.results.items()
-        if STOCK in each.results
+        for kind in (STOCK, NONE, MIXED, WRONG)
+        if "landed" in each.measured.get(kind, {})
     ]
     yield "The share of test episodes that land", ["Task", "Reward or advice", "All of training", "Last tenth"], rows
 
@@ -118,12 +112,8 @@ def _pooled(tasks: list[Scores], kind: str) -> str:
     return written(across_tasks([np.arange(regret.shape[1]) for regret in regrets], geometric_mean), 2) if tasks else ""
 
 
-def _landings(result: Result, least: float) -> tuple[Array, Array]:
-    steps, returns = result.columns["test_steps"], result.columns["test_return"]
-    ended = steps < result.summary["settings"]["domain"]["max_steps"]
-    landed = np.where(np.isnan(returns), np.nan, ended & (returns > least))
-    curves = replace(result, columns=result.columns | {"landed": landed}).curves("landed")
-    return curves.mean(1), _final(curves)
+def _landings(landed: Array) -> list[str]:
+    return [written(with_interval(np.mean, share), 2) for share in (landed.mean(1), _final(landed))]
 
 
 def _draw(tasks: list[Scores], stem: Path) -> list[Path]:
@@ -132,7 +122,8 @@ def _draw(tasks: list[Scores], stem: Path) -> list[Path]:
     style = {kind: {"color": colour} for kind, colour in colours.items()}
     for each, task in zip(axes, tasks, strict=True):
         curves = {kind: task.curves[kind] for kind in colours if kind in task.curves}
-        block, axis = max(curves[NONE].shape[1] // 40, 1), task.results[NONE].axis
+        block, steps = max(curves[NONE].shape[1] // 40, 1), float(task.measured[NONE]["steps"])
+        axis = ("step", steps) if steps else ("episode", 1)
         plots.draw_curves(each, curves, plots.SCORE_LABELS["test_return"], task.title, False, style, block, axis)
     shared_legend(figure, axes[0], [kind for kind in colours if kind in tasks[0].curves])
     plots.footnote(figure, "Greedy test episodes. Lines are means over runs; bands are ±1 standard error.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, with_experts
-from bayes_shaping.experiments.outside import report, rivals
+from bayes_shaping.experiments.outside import curves, report, rivals
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
 
 KINDS = (NONE, MIXED, WRONG, STOCK, *rivals.RIVALS)
@@ -16,17 +16,23 @@ class Outside(Experiment):
     tasks: list[str] | None
     advice: list[str] | None
     search: bool = False
+    earlier: str | None = None
 
     def conditions(self, directory: Path) -> list[Condition]:
         for chosen, known in ((self.tasks, ROWS), (self.advice, KINDS)):
             if unknown := set(chosen or []) - set(known):
                 raise InputError(f"The outside suite has no {min(unknown)!r}. Choose from: {', '.join(known)}.")
+        if self.earlier:
+            curves.gather([], Path(self.earlier))  # a bad file is refused before hours of training
         make = _searched if self.search else _measured
         return [each for task in self.tasks or ROWS for kind in self.advice or KINDS for each in make(task, kind)]
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
-        written = [] if self.search else report.write(findings, directory / self.name)
-        return written or super().report(findings, directory)
+        if self.search:
+            return super().report(findings, directory)
+        suite = curves.gather(findings, Path(self.earlier) if self.earlier else None)
+        written = report.write(suite, directory / self.name) or super().report(findings, directory)
+        return [*written, curves.keep(suite, directory / f"{self.name}.npz")]
 
 
 def _measured(task: str, kind: str) -> Iterator[Condition]:
