@@ -36,7 +36,7 @@ results: .venv/installed
 	cp outputs/results/*.md outputs/results/*.png docs/results
 	cp outputs/results-safe/*.md outputs/results-safe/*.png docs/results/safe
 
-# The checks of `calibrated` in docs/results. They take about an hour.
+# The checks of `calibrated` in docs/results. They take over an hour.
 calibration: .venv/installed-outside
 	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
 	$(BIN)/python benchmarks/trust.py > docs/results/trust.md
