@@ -21,7 +21,8 @@ from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core.errors import Caution
 from bayes_shaping.experiments.outside import grids
-from bayes_shaping.posteriors.agreement import TRUST, WEIGHT, make_agreement
+from bayes_shaping.learners.ppo import VALUE
+from bayes_shaping.posteriors.agreement import ON_THE_WAY, THERE, TRUST, WEIGHT, make_agreement
 from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.sb3 import Advice
@@ -41,13 +42,14 @@ def test_the_slopes_are_those_of_non_negative_least_squares(seed):
     assert slopes == pytest.approx(nnls(experts, target)[0], abs=0.01)
 
 
-def convinced(slopes, blocks=8, has_outcome=True):
+def convinced(slopes, blocks=8, has_outcome=True, slopes_there=None, belief=None):
     """By advantages that are this sum of two independent experts', with noise. A third expert copies the first."""
-    belief, rng = make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
+    belief, rng = belief or make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
     for _ in range(blocks):
-        experts = rng.normal(size=(1000, 2))[:, [0, 1, 0]]
-        rows = np.column_stack([np.ones(1000), experts[:, :2] @ slopes + rng.normal(size=1000), 5 + 1000 * experts])
-        belief.products[:] = rows.T @ rows
+        for place, each in ((ON_THE_WAY, slopes), (THERE, slopes_there or slopes)):
+            experts = rng.normal(size=(1000, 2))[:, [0, 1, 0]]
+            rows = np.column_stack([np.ones(1000), experts[:, :2] @ each + rng.normal(size=1000), 5 + 1000 * experts])
+            belief.products[place] = rows.T @ rows
         belief.close_block(has_outcome)
     return belief
 
@@ -66,15 +68,67 @@ def test_nothing_is_followed_without_evidence_for_it(slopes, options):
     assert not convinced(slopes, **options).is_followed()
 
 
-@pytest.mark.parametrize(("later", "order"), [(9.0, GO_BACK), (11.0, GO_ON)])
-def test_advice_under_which_returns_fall_is_undone_and_dropped(later, order):
-    belief = convinced([0, 1])
-    guard, orders = make_guard(belief, 8, 10, np.random.default_rng(0)), []
-    for mean in (10.0, later):
+@pytest.mark.parametrize(("there", "is_followed"), [(0.3, True), (0.9, False)])
+def test_advice_that_mostly_describes_success_is_not_trusted(there, is_followed):
+    belief = convinced([0, 0.2], blocks=20, slopes_there=[0, there])
+    assert belief.is_followed() == is_followed
+    assert belief.report[TRUST, 1] == pytest.approx(float(is_followed), abs=0.01)
+
+
+def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
+    with compiling(False):
+        job = make_job("CartPole-v1", {"e": sum}, SMALL | {"copies": 1, "rollout": 4}, steps=100)
+        run = RunMaker.of(job, job.open()).make(0)
+        tilt = run.tilts.parts[0]
+        run.learner.facts[:4, 0, VALUE], tilt.advantages[:, 0] = [0, 9, 1, 2], [1, 10, 100, 1000]
+        tilt.apply(0.0)
+    assert tilt.belief.products[[ON_THE_WAY, THERE], 0, 1].tolist() == [1101, 10]
+
+
+@pytest.mark.parametrize(("copies", "rollout"), [(1, 1024), (16, 64)])
+def test_outcomes_count_the_same_on_one_copy_as_on_many(copies, rollout):
+    with compiling(False):
+        job = make_job("CartPole-v1", {"e": sum}, SMALL | {"copies": copies, "rollout": rollout}, steps=100)
+        tilt = RunMaker.of(job, job.open()).make(0).tilts.parts[0]
+        tilt.steps[5::16, :, tilting.REWARD] = 1
+        assert tilt.count_outcomes() == 16
+
+
+def orders_after(guard, means):
+    """Each is the mean return of a batch, which takes 6% of the budget."""
+    orders = []
+    for number, mean in enumerate(means):
         for episode in range(8):
             guard.note_episode(mean + 0.1 * (episode % 2))
-        orders.append(guard.decide(0.1, True))
-    assert orders == [KEEP, order] and (belief.report[TRUST, 1] == 0) == (order == GO_BACK) == (not guard.mix.any())
+        orders.append(guard.decide(0.06 * number, True))
+    return orders
+
+
+@pytest.mark.parametrize(
+    ("means", "orders", "is_over", "is_trusted"),
+    [
+        ([10, 11, 12, 13], [KEEP, KEEP, KEEP, KEEP], False, True),
+        ([10, 9], [KEEP, GO_BACK], True, False),
+        ([10, 10, 10], [KEEP, GO_ON, GO_BACK], True, False),
+        ([10, 12, 12, 12], [KEEP, KEEP, GO_ON, GO_ON], True, True),
+        ([10, 12, 11], [KEEP, KEEP, GO_BACK], True, True),
+        ([10, 12, 9], [KEEP, KEEP, GO_BACK], True, False),
+    ],
+    ids=["rising", "falling", "flat", "levelling off", "past the peak", "back below the start"],
+)
+def test_advice_is_followed_only_while_returns_rise(means, orders, is_over, is_trusted):
+    guard = make_guard(convinced([0, 1]), 8, 10, np.random.default_rng(0))
+    assert orders_after(guard, means) == orders
+    assert guard.turn.is_over == is_over == (not guard.mix.any())
+    assert guard.belief.report[TRUST, 1] == pytest.approx(float(is_trusted))
+
+
+@pytest.mark.parametrize(("at_first", "joins"), [(0.0, False), (0.7, True)])
+def test_an_expert_that_agrees_only_once_the_turn_has_begun_stays_out(at_first, joins):
+    belief = convinced([at_first, 1])
+    orders_after(make_guard(belief, 8, 10, np.random.default_rng(0)), [10])
+    convinced([1, 1], blocks=30, belief=belief)
+    assert (belief.mix[0] > 0) == joins and belief.mix[1] > 0
 
 
 def test_advice_that_barely_agrees_is_followed_weakly():
@@ -95,10 +149,10 @@ def test_advice_is_tried_only_if_outcomes_are_slow_to_come(outcomes, is_tried):
 
 def test_a_batch_that_misses_a_rare_reward_is_no_fall():
     guard = make_guard(convinced([0, 1]), 32, 0, np.random.default_rng(0))
-    for successes, order in ((5, KEEP), (0, GO_ON)):
+    for spent, successes, order in ((0.1, 5, KEEP), (0.15, 0, GO_ON)):
         for episode in range(32):
             guard.note_episode(float(episode < successes))
-        assert guard.decide(0.1, True) == order
+        assert guard.decide(spent, True) == order and guard.returns.count == 0
 
 
 @pytest.mark.parametrize("backend", ["auto", "torch"])

@@ -1,6 +1,7 @@
 """`calibrated` under policy gradients: does the task favour the actions that an expert favours?
 
-The evidence is the correlation between the task's advantages and an expert's, in blocks of steps.
+The evidence is the correlation between the task's advantages and an expert's, in blocks of steps. It is taken on the
+way to the reward, because advice that only describes success agrees once the agent is there, and can keep it away.
 docs/calibrated.md gives the model.
 """
 
@@ -15,10 +16,12 @@ from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.posteriors.trials import normal_probability
 
 WEIGHT, TRUST = range(2)
-RECENT, EVER = range(2)  # what is followed depends on recent blocks, and trust on them all
+ON_THE_WAY, THERE = range(2)  # states that the task's critic values at most as the average one, and the others
+RECENT, EVER, EVER_THERE = range(3)  # what is followed depends on recent blocks, and trust on them all
 MEAN, SCATTER = range(2)
 SURE = 2.0  # standard errors
 FULL_FIT = 0.02  # the share of the advantages' variance that earns a tilt of full size
+HALF = 0.5  # of an expert's correlation there, or of the leading expert's, that it needs on the way
 FIRST_ERROR = 0.25  # of one block's correlation, before blocks can be compared
 
 
@@ -31,12 +34,13 @@ class Blocks(Variables):
 class Agreement(Belief):
     """Its potential is 0. `mix` says how the experts' advantages are to be summed."""
 
-    products: Array  # sums over the block in hand, of the outer product of (1, the task's advantage, the experts')
-    correlations: Array  # [RECENT or EVER, MEAN or SCATTER, expert]
+    products: Array  # [ON_THE_WAY or THERE]: the block's sum of outer products of (1, the advantage, the experts')
+    correlations: Array  # [RECENT and so on, MEAN or SCATTER, expert]
     overlap: Array
     convincing: Array  # the recent correlations that are surely above `least`, and 0 for the others
     mix: Array
-    refuted: Array  # 1 for each expert under which returns fell
+    refuted: Array  # 1 for each expert that was followed, and left the returns no higher
+    left_out: Array  # 1 for each that has no part in the turn of advice
     least: float
     memory: float
     blocks: Blocks
@@ -44,16 +48,18 @@ class Agreement(Belief):
     def changes(self) -> bool:
         return False
 
-    def note(self, step: Array) -> None:
+    def note(self, step: Array, place: int) -> None:
+        sums = self.products[place]
         for j in range(len(step)):
             for k in range(len(step)):
-                self.products[j, k] += step[j] * step[k]
+                sums[j, k] += step[j] * step[k]
 
     def steps_in_block(self) -> float:
-        return self.products[0, 0]
+        return self.products[ON_THE_WAY, 0, 0] + self.products[THERE, 0, 0]
 
-    def correlation(self, j: int, k: int) -> float:
-        sums, n = self.products, self.products[0, 0]
+    def correlation(self, place: int, j: int, k: int) -> float:
+        sums = self.products[place]
+        n = max(sums[0, 0], 1.0)
         first, second = sums[j, j] - sums[0, j] ** 2 / n, sums[k, k] - sums[0, k] ** 2 / n
         if not (first > 1e-9 * sums[j, j] and second > 1e-9 * sums[k, k]):
             return 0.0
@@ -65,33 +71,41 @@ class Agreement(Belief):
             blocks = self.blocks
             blocks.recent, blocks.ever = self.memory * blocks.recent + 1.0, blocks.ever + 1.0
             for k in range(len(self.mix)):
-                self.add(RECENT, k, self.memory, blocks.recent)
-                self.add(EVER, k, 1.0, blocks.ever)
+                self.add(RECENT, ON_THE_WAY, k, self.memory, blocks.recent)
+                self.add(EVER, ON_THE_WAY, k, 1.0, blocks.ever)
+                self.add(EVER_THERE, THERE, k, 1.0, blocks.ever)
                 for j in range(len(self.mix)):
-                    seen = 1.0 if j == k else self.correlation(2 + k, 2 + j)
+                    seen = 1.0 if j == k else self.correlation(ON_THE_WAY, 2 + k, 2 + j)
                     self.overlap[k, j] += (seen - self.overlap[k, j]) / blocks.recent
             self.weigh()
-        for row in self.products:
-            fill(row, 0.0)
+        for sums in self.products:
+            for row in sums:
+                fill(row, 0.0)
 
-    def add(self, span: int, k: int, keep: float, blocks: float) -> None:
-        sums, seen = self.correlations[span], self.correlation(1, 2 + k)
+    def add(self, span: int, place: int, k: int, keep: float, blocks: float) -> None:
+        sums, seen = self.correlations[span], self.correlation(place, 1, 2 + k)
         sums[MEAN, k] += (seen - sums[MEAN, k]) / blocks
         sums[SCATTER, k] = keep * keep * sums[SCATTER, k] + (seen - sums[MEAN, k]) ** 2
 
     def error(self, span: int, k: int, blocks: float) -> float:
         return math.sqrt(self.correlations[span, SCATTER, k] + FIRST_ERROR**2) / max(blocks, 1e-9)
 
+    def trust(self, k: int) -> float:
+        on_the_way, there = self.correlations[EVER, MEAN, k], self.correlations[EVER_THERE, MEAN, k]
+        error, error_there = self.error(EVER, k, self.blocks.ever), self.error(EVER_THERE, k, self.blocks.ever)
+        # The correlation at which following starts to pay is itself uncertain: 2 × least, give or take least.
+        pays = (on_the_way - 2 * self.least) / math.hypot(error, self.least)
+        leads_there = (on_the_way - HALF * there) / math.hypot(error, HALF * error_there)
+        return 0.0 if self.refuted[k] else normal_probability(min(pays, leads_there))
+
     def weigh(self) -> None:
         weights, least = self.report[WEIGHT], self.least
         for k in range(len(self.mix)):
-            recent, ever = self.correlations[RECENT, MEAN, k], self.correlations[EVER, MEAN, k]
+            recent = self.correlations[RECENT, MEAN, k]
             is_sure = recent - SURE * self.error(RECENT, k, self.blocks.recent) > least
-            # The correlation at which following starts to pay is itself uncertain: 2 × least, give or take least.
-            z = (ever - 2 * least) / math.hypot(self.error(EVER, k, self.blocks.ever), least)
-            self.report[TRUST, k] = 0.0 if self.refuted[k] else normal_probability(z)
+            self.report[TRUST, k] = self.trust(k)
             is_trusted = self.report[TRUST, k] >= 0.5
-            self.convincing[k] = recent if is_sure and is_trusted else 0.0
+            self.convincing[k] = recent if is_sure and is_trusted and not self.left_out[k] else 0.0
             if not is_trusted or self.blocks.ever == 1:
                 weights[k] = 0.0
         share_out(self.convincing, self.overlap, least, self.mix)
@@ -110,6 +124,14 @@ class Agreement(Belief):
     def is_followed(self) -> bool:
         return dot(self.mix, self.mix) > 0
 
+    def close_ranks(self) -> None:
+        """Leave out those far behind the leader. Under a tilt, an expert can agree by undoing the others' excesses."""
+        recent, best = self.correlations[RECENT, MEAN], 0.0
+        for each in self.convincing:
+            best = max(best, each)
+        for k in range(len(recent)):
+            self.left_out[k] = recent[k] < HALF * best
+
     def refute(self, followed: Array) -> None:
         """Of the experts that were followed by these amounts, drop the leading ones for good."""
         most = 0.0
@@ -122,16 +144,17 @@ class Agreement(Belief):
 
 
 def make_agreement(experts: int, least: float, memory: float) -> Agreement:
-    coefficients, convincing, mix, refuted = np.zeros((4, experts))
+    coefficients, convincing, mix, refuted, left_out = np.zeros((5, experts))
     return Agreement(
         coefficients=coefficients,
         report=np.outer([1 / experts, 0.5, 0], np.ones(experts)),
-        products=np.zeros((experts + 2, experts + 2)),
-        correlations=np.zeros((2, 2, experts)),
+        products=np.zeros((2, experts + 2, experts + 2)),
+        correlations=np.zeros((3, 2, experts)),
         overlap=np.eye(experts),
         convincing=convincing,
         mix=mix,
         refuted=refuted,
+        left_out=left_out,
         least=least,
         memory=memory,
         blocks=Blocks(),

@@ -34,7 +34,7 @@ class Tilter:
         states = make_rollout_states(task, inputs if task.image else inputs._replace(limit=INPUT_LIMIT), *shape, True)
         networks = Ppo.named("learner", {"name": "ppo", "device": str(model.device) if task.image else "cpu"})
         self.model, self.copies = model, copies
-        self.tilt: Any = make_tilt(shaper, networks, states, np.zeros(shape))
+        self.tilt: Any = make_tilt(shaper, networks, states, np.zeros(shape), np.zeros(shape))
         self.vectors = np.zeros((model.n_envs, task.coordinates.size))
         self.kept = copy.deepcopy(model.policy.state_dict())
         self.step, self.order, self.is_on, self.is_biased = 0, GO_ON, True, False
@@ -44,8 +44,8 @@ class Tilter:
         return bind(_observe, (self.tilt.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
 
     def begin_rollout(self, spent: float) -> None:
-        self.step, self.is_on = 0, fading(spent) > 0
-        self.is_biased = self.is_biased and self.is_on
+        self.step, self.is_on = 0, not self.tilt.is_over(spent)
+        self.is_biased = self.is_biased and fading(spent) > 0
         if self.is_on:
             self._observe()
 
@@ -65,7 +65,7 @@ class Tilter:
         if not self.is_on:
             return
         advantages = self.model.rollout_buffer.advantages
-        self.tilt.advantages[:] = advantages
+        self.tilt.advantages[:], self.tilt.task_values[:] = advantages, self.model.rollout_buffer.values
         self.order = int(self._calls[1]((spent,)))
         self.is_biased = self.is_biased or not np.array_equal(advantages, self.tilt.advantages)
         advantages[:] = self.tilt.advantages

@@ -21,7 +21,7 @@ class Tries(Variables):
     has_found: bool = False  # an outcome, in this try
     count: int = 0
     until: float = 0.0  # the end of this try, or of the rest after the last
-    outcomes: int = 0  # a copy counts once in a rollout
+    outcomes: int = 0
     lifted: int = 0  # rollouts with any
     episodes: int = 0
 

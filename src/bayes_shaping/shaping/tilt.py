@@ -11,11 +11,11 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw, spread_of
+from bayes_shaping.core.arrays import Array, copy, dot, draw, mean_of, spread_of
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
-from bayes_shaping.posteriors.agreement import Agreement
+from bayes_shaping.posteriors.agreement import ON_THE_WAY, THERE, Agreement
 from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.posteriors.calibrated import Tilting
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
@@ -25,6 +25,7 @@ from bayes_shaping.shaping.shaper import Shaper
 REWARD, ENDED, TERMINATED, CHANGES = range(4)
 RETURN, STEPS, LAST_REWARD = range(3)  # of an episode so far
 BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
+STRETCH = 64  # steps of one copy, in which outcomes count as one
 CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
 
 
@@ -43,6 +44,7 @@ class Seen(Variables):
 class Tilt:
     steps: Array  # [step, copy, REWARD and so on], which the learner's loop fills
     advantages: Array  # [step, copy]: the task's, which `apply` changes
+    task_values: Array  # [step, copy], by the task's critic
     states: RolloutStates
     critic: Network
     belief: Agreement
@@ -54,13 +56,13 @@ class Tilt:
     episodes: Array  # [copy, RETURN and so on]
     rng: np.random.Generator
     horizon: float  # the experts' discount, and their λ
-    weighs: bool  # otherwise all advice is followed, until returns fall under it
+    weighs: bool  # otherwise all advice is followed, while returns rise under it
     strength: float
     now: Seen
 
     def apply(self, spent: float) -> int:
         """Learn from a rollout, and tilt its advantages. Returns what the guard wants done with the policy."""
-        if fading(spent) == 0:
+        if self.is_over(spent):
             return GO_ON
         self.estimate_advantages()
         self.fit_critic()
@@ -77,6 +79,9 @@ class Tilt:
             fit = self.belief.fit() if self.weighs and not search.now.is_on else 1.0
             self.add(self.strength * fading(spent) * fit)
         return order
+
+    def is_over(self, spent: float) -> bool:
+        return fading(spent) == 0 or self.guard.turn.is_over
 
     def estimate_advantages(self) -> None:
         steps, values, own, gamma = self.steps, self.values, self.own, self.horizon
@@ -116,27 +121,28 @@ class Tilt:
             critic.run(FIT, batch)
 
     def count_outcomes(self) -> int:
-        """The copies whose rewards varied, or that ended with one. It also tells the guard of each episode."""
+        """The stretches whose rewards varied, or that ended with one. It also tells the guard of each episode."""
         count = 0
         for i in range(len(self.episodes)):
-            episode, has_outcome = self.episodes[i], False
-            for step in self.steps[:, i]:
+            episode, counted = self.episodes[i], -1
+            for t in range(len(self.steps)):
+                step = self.steps[t, i]
                 varies = episode[STEPS] > 0 and step[REWARD] != episode[LAST_REWARD]
-                has_outcome = has_outcome or varies or (step[TERMINATED] != 0 and step[REWARD] != 0)
+                if t // STRETCH > counted and (varies or (step[TERMINATED] != 0 and step[REWARD] != 0)):
+                    count, counted = count + 1, t // STRETCH
                 episode[RETURN], episode[STEPS] = episode[RETURN] + step[REWARD], episode[STEPS] + 1
                 episode[LAST_REWARD] = step[REWARD]
                 if step[ENDED] or episode[STEPS] == WINDOW:
                     self.guard.note_episode(episode[RETURN])
                     episode[RETURN] = episode[STEPS] = 0.0
-            count += has_outcome
         self.now.has_outcome = self.now.has_outcome or count > 0
         return count
 
     def give_evidence(self) -> None:
-        length, copies = self.advantages.shape
+        (length, copies), usual = self.advantages.shape, mean_of(self.task_values)
         for t in range(length):
             for i in range(copies):
-                self.belief.note(self.own[t, i])
+                self.belief.note(self.own[t, i], THERE if self.task_values[t, i] > usual else ON_THE_WAY)
             size, left = self.belief.steps_in_block(), (length - 1 - t) * copies
             if (left == 0 and size >= BLOCK) or min(size, left) >= 2 * BLOCK:
                 self.belief.close_block(self.now.has_outcome and self.guard.search.is_over())
@@ -167,7 +173,7 @@ def apply_tilt(pointer: Any, spent: float) -> float:
 
 
 def make_tilt(
-    shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array, advisers: int = 0
+    shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array, values: Array, advisers: int = 0
 ) -> Tilt | None:
     """For the advisers, and before them the potentials if their posterior tilts. None if that leaves nobody."""
     belief, settings, rng = shaper.belief, shaper.posterior, shaper.rng
@@ -184,6 +190,7 @@ def make_tilt(
     return Tilt(
         steps=np.zeros((length, copies, CHANGES + 2 * experts)),
         advantages=advantages,
+        task_values=values,
         states=states,
         critic=critic,
         belief=belief,

@@ -11,7 +11,7 @@ from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.actions import CANDIDATES
-from bayes_shaping.learners.ppo import ADVANTAGE, Ppo
+from bayes_shaping.learners.ppo import ADVANTAGE, VALUE, Ppo
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.shaping.tilt import CHANGES, apply_tilt, make_tilt
@@ -50,7 +50,8 @@ class RolloutRuns(RunMaker, learner=Ppo):
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = [shaper.add_stream(driver.view(i), calls_back=False) for i in range(driver.count)]
         guides, advisers = self._guides(driver, learner.policy, advising), len(self.advisers.names)
-        tilt = make_tilt(shaper, settings, learner.states, learner.facts[:-1, :, ADVANTAGE], advisers)
+        facts = learner.facts[:-1]
+        tilt = make_tilt(shaper, settings, learner.states, facts[:, :, ADVANTAGE], facts[:, :, VALUE], advisers)
         report, advice_report, tilted = shaper.belief.report, np.zeros((2, 0)), len(streams[0].changes) // 2
         if tilt and advisers:
             report, advice_report = (

@@ -115,14 +115,12 @@ ROWS = {
         "learner=ppo steps=300000",
         {"key": _grid("held"), "near": _grid("next_distance", -1)},
         {"no_key": _grid("held", -1), "right": _grid("x")},
-        held_out=True,
     ),
     "ball in cup": Row(
         {"id": "BallInCupCatch-v1", "vector": "envpool"},
         "learner=ppo steps=500000",
         {"high": _body("Cup.ball_height"), "over": _body("Cup.gap", -1)},
         {"still": _body("Cup.ball_speed", -1), "right": _body("Cup.x")},
-        held_out=True,
     ),
     "far hopper": Row(
         {"id": "Hopper-v5", "max_steps": 500, "wrappers": [f"{BODIES}:FarHopper"]},
