@@ -12,7 +12,6 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.intervals import ratio_of_means, with_interval, written
-from bayes_shaping.experiments.panels import shared_legend
 from bayes_shaping.experiments.study import Curves, Study, line, mean_of
 from bayes_shaping.experiments.suite import built_in, near
 from bayes_shaping.experiments.teachers import is_sensible
@@ -81,6 +80,7 @@ class Together(Study):
     """Every source alone, then all of them in one run, with their weights."""
 
     extra_panels: ClassVar = 2
+    extras_need_legends: ClassVar = False
     task: ClassVar[str]
 
     def sources(self, directory: Path) -> dict[str, Any]:
@@ -94,12 +94,8 @@ class Together(Study):
     def draw_extra(self, axes: list[plots.Axes], findings: list[Finding]) -> None:
         for finding in findings:
             if finding.label("line") == "together":
-                plots.draw_weights(axes[0], finding.result, "Weights, together")
-                plots.draw_weights(axes[1], finding.result, "Trust, together", kind="trust")
-        figure: Any = axes[0].figure
-        for each in filter(plots.Axes.get_legend, figure.axes):  # an expert has one colour in all the panels
-            each.get_legend().remove()
-        shared_legend(figure, figure.axes[0], [finding.label("line") for finding in findings])
+                plots.draw_weights(axes[0], finding.result, "Weights, together", legend=False)
+                plots.draw_weights(axes[1], finding.result, "Trust, together", kind="trust", legend=False)
 
 
 class Sources(Together):

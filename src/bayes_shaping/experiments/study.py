@@ -33,6 +33,7 @@ class Study(Experiment):
     log_scale: ClassVar[bool] = False
     block: ClassVar[int] = 1  # episodes averaged for each point
     extra_panels: ClassVar[int] = 0
+    extras_need_legends: ClassVar[bool] = True  # False if their lines are among those of the first panel
 
     def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
         rows = [
@@ -55,7 +56,8 @@ class Study(Experiment):
         figure, axes = grid(count, 2 if count == 4 else 3, self.title, width=5.4)
         style = plots.styles(dict.fromkeys(name for found in lines.values() for name in found))
         # Where the panels have the same lines, one legend beside them hides nothing.
-        shared = not self.extra_panels and all(list(found) == list(style) for found in lines.values())
+        own_legends = self.extra_panels and self.extras_need_legends
+        shared = not own_legends and all(list(found) == list(style) for found in lines.values())
         for each, (panel, found) in zip(axes, panels.items(), strict=False):
             column = self.column or found[0].result.summary["score"]
             plots.draw_curves(

@@ -113,7 +113,12 @@ def draw_curves(
 
 
 def draw_weights(
-    axes: Axes, result: Drawable, title: str = "", episodes: int | None = None, kind: str = "weight"
+    axes: Axes,
+    result: Drawable,
+    title: str = "",
+    episodes: int | None = None,
+    kind: str = "weight",
+    legend: bool = True,
 ) -> None:
     names = result.summary["experts"]
     heaviest = set(
@@ -132,6 +137,7 @@ def draw_weights(
         curves,
         label + (f" (top {MOST_EXPERTS} of {len(names)})" if len(names) > MOST_EXPERTS else ""),
         title,
+        legend,
         style=styles(names),
         axis=result.axis,
     )

@@ -17,8 +17,8 @@ MOST_BYTES = 10**8
 LANDED_BARE, LANDED_STOCK = -100.0, 100.0
 
 # `test` and, for the lander, `landed` are [run, point]. `steps` is those between points, or 0 if points are episodes.
-Curves = dict[str, Array]
-Suite = dict[str, dict[str, Curves]]  # by task, then by kind of advice
+Measured = dict[str, Array]
+Suite = dict[str, dict[str, Measured]]  # by task, then by kind of advice
 
 
 def gather(findings: list[Finding], earlier: Path | None) -> Suite:

@@ -9,7 +9,7 @@ from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.experiments.intervals import across_tasks, ratio_of_means, with_interval, written
-from bayes_shaping.experiments.outside.curves import Curves, Suite
+from bayes_shaping.experiments.outside.curves import Measured, Suite
 from bayes_shaping.experiments.outside.rivals import RIVALS
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
@@ -26,7 +26,7 @@ over runs. † marks a task that was first run after the defaults were frozen.
 class Scores:
     """One task's test curves, by kind of advice."""
 
-    def __init__(self, task: str, measured: dict[str, Curves]) -> None:
+    def __init__(self, task: str, measured: dict[str, Measured]) -> None:
         self.title = task + (" †" if ROWS[task].held_out else "")
         self.measured = measured
         self.curves = {kind: curves["test"] for kind, curves in measured.items() if kind != STOCK}
