@@ -94,13 +94,13 @@ def test_outcomes_count_the_same_on_one_copy_as_on_many(copies, rollout):
         assert tilt.count_outcomes() == 16
 
 
-def orders_after(guard, means):
+def orders_after(guard, means, start=0.0):
     """Each is the mean return of a batch, which takes 6% of the budget."""
     orders = []
     for number, mean in enumerate(means):
         for episode in range(8):
             guard.note_episode(mean + 0.1 * (episode % 2))
-        orders.append(guard.decide(0.06 * number, True))
+        orders.append(guard.decide(start + 0.06 * number, True))
     return orders
 
 
@@ -123,6 +123,14 @@ def test_advice_is_followed_only_while_returns_rise(means, orders, is_over, is_t
     assert guard.belief.report[TRUST, 1] == pytest.approx(float(is_trusted))
 
 
+@pytest.mark.parametrize(("later", "order"), [(10, KEEP), (12, GO_ON)])
+def test_where_episodes_are_slow_to_end_only_a_learner_that_is_stuck_gets_advice(later, order):
+    guard = make_guard(convinced([0, 1]), 8, 0, np.random.default_rng(0))
+    guard.decide(0.11, True)
+    assert orders_after(guard, [10, later], start=0.2) == [GO_ON, order]
+    assert guard.mix.any() == (order == KEEP) != guard.turn.is_over
+
+
 @pytest.mark.parametrize(("at_first", "joins"), [(0.0, False), (0.7, True)])
 def test_an_expert_that_agrees_only_once_the_turn_has_begun_stays_out(at_first, joins):
     belief = convinced([at_first, 1])
@@ -143,7 +151,9 @@ def test_advice_is_tried_only_if_outcomes_are_slow_to_come(outcomes, is_tried):
     rewards = np.eye(1, 100)
     for _ in range(outcomes):
         guard.search.note_outcomes(1, rewards, np.stack([rewards, -rewards, 0 * rewards], axis=-1))
-    guard.decide(0.06, False)
+    guard.decide(0.05, False)
+    assert not guard.mix.any()  # there are no returns yet to judge a try by
+    orders_after(guard, [0], start=0.06)
     assert guard.mix.tolist() == [is_tried, 0, 0]
 
 
@@ -184,7 +194,7 @@ def test_an_experts_advantage_is_its_discounted_change_and_the_tilt_ends_at_two_
         tilt.steps[2, 0, [tilting.ENDED, tilting.TERMINATED]] = 1
         tilt.apply(2 / 3)
         assert np.array_equal(tilt.advantages[:, 0], task)
-        tilt.guard.returns.known = True
+        tilt.guard.returns.known, tilt.guard.search.now.episodes = True, 8
         tilt.apply(0.5)  # the critic gives 0 for the states, which are all 0
     own = np.array([1 - 0.25, -1.0, 0.0, 2.0])
     assert tilt.advantages[:, 0] == pytest.approx(task + 0.5 * task.std() * own / own.std())

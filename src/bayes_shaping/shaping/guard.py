@@ -32,6 +32,9 @@ class Turn(Variables):
 
     is_on: bool = False
     is_over: bool = False
+    # Where batches are slow, harm would be seen too late. So only a learner that is stuck gets a turn.
+    is_slow: bool = False
+    is_stuck: bool = False
     first_level: float = 0.0
     rose_at: float = 0.0  # or began
     flat_batches: int = 0  # since
@@ -59,6 +62,7 @@ class Guard:
     def decide(self, spent: float, has_outcome: bool) -> int:
         """Fill `mix`, and say what to do with the policy."""
         tries, returns, turn = self.search.now, self.returns, self.turn
+        turn.is_slow = turn.is_slow or (spent > TIME_TO_RISE and tries.episodes < self.batch)
         if self.belief.is_followed():
             tries.is_on = False
         if tries.is_on:
@@ -69,11 +73,11 @@ class Guard:
             self.start_batch(spent)
             if turn.is_over:
                 return order
-        if not turn.is_on:
+        if returns.known and not turn.is_on:
             self.search.begin_try(spent, self.mix)
         if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
             return KEEP if tries.outcomes else GO_ON
-        if not (returns.known and self.belief.is_followed()):
+        if not (returns.known and self.belief.is_followed()) or (turn.is_slow and not turn.is_stuck):
             return GO_ON
         if not turn.is_on:
             self.begin_turn(spent)
@@ -92,6 +96,8 @@ class Guard:
     def judge_batch(self, spent: float) -> int:
         """The turn ends when returns fall or stop rising. What has not raised them is undone."""
         returns, turn, rise = self.returns, self.turn, self.rise()
+        if turn.is_slow and returns.known and not turn.is_on:
+            turn.is_stuck, turn.is_over = rise <= SURE, rise > SURE
         if not turn.is_on or rise > SURE:
             returns.known, returns.level = True, returns.average
             returns.level_error = math.sqrt(returns.scatter) / returns.count

@@ -101,7 +101,7 @@ ROWS = {
         "learner=ppo steps=250000",
         {"upright": _body("SwingUp.cosine"), "centre": _body("SwingUp.offset", -1)},
         {"right": _body("SwingUp.x"), "still": _body("SwingUp.spin", -1)},
-        seed=100,
+        seed=200,
     ),
     "far cheetah": Row(
         {"id": "HalfCheetah-v5", "max_steps": 300, "wrappers": [f"{BODIES}:FarCheetah"]},
