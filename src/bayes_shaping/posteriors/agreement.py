@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, dot, fill, normalise
+from bayes_shaping.core.arrays import Array, argmax, dot, fill, normalise
 from bayes_shaping.posteriors.base import Belief
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.posteriors.trials import normal_probability
@@ -126,17 +126,13 @@ class Agreement(Belief):
 
     def close_ranks(self) -> None:
         """Leave out those far behind the leader. Under a tilt, an expert can agree by undoing the others' excesses."""
-        recent, best = self.correlations[RECENT, MEAN], 0.0
-        for each in self.convincing:
-            best = max(best, each)
+        recent, best = self.correlations[RECENT, MEAN], self.convincing[argmax(self.convincing)]
         for k in range(len(recent)):
             self.left_out[k] = recent[k] < HALF * best
 
     def refute(self, followed: Array) -> None:
         """Of the experts that were followed by these amounts, drop the leading ones for good."""
-        most = 0.0
-        for amount in followed:
-            most = max(most, amount)
+        most = followed[argmax(followed)]
         for k in range(len(followed)):
             if followed[k] >= 0.5 * most:
                 self.refuted[k] = 1.0

@@ -89,8 +89,7 @@ class Guard:
 
     def begin_turn(self, spent: float) -> None:
         turn = self.turn
-        turn.is_on, turn.first_level = True, self.returns.level
-        turn.rose_at, turn.flat_batches, turn.kept = spent, 0, False
+        turn.is_on, turn.first_level, turn.rose_at = True, self.returns.level, spent
         self.belief.close_ranks()
 
     def judge_batch(self, spent: float) -> int:
