@@ -22,7 +22,7 @@ from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core.errors import Caution
 from bayes_shaping.experiments.outside import grids
 from bayes_shaping.learners.ppo import VALUE
-from bayes_shaping.posteriors.agreement import ON_THE_WAY, THERE, TRUST, WEIGHT, make_agreement
+from bayes_shaping.posteriors.agreement import ANYWHERE, ON_THE_WAY, TRUST, WEIGHT, make_agreement
 from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.sb3 import Advice
@@ -46,10 +46,10 @@ def convinced(slopes, blocks=8, has_outcome=True, slopes_there=None, belief=None
     """By advantages that are this sum of two independent experts', with noise. A third expert copies the first."""
     belief, rng = belief or make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
     for _ in range(blocks):
-        for place, each in ((ON_THE_WAY, slopes), (THERE, slopes_there or slopes)):
+        for places, each in (([ON_THE_WAY, ANYWHERE], slopes), (ANYWHERE, slopes_there or slopes)):
             experts = rng.normal(size=(1000, 2))[:, [0, 1, 0]]
             rows = np.column_stack([np.ones(1000), experts[:, :2] @ each + rng.normal(size=1000), 5 + 1000 * experts])
-            belief.products[place] = rows.T @ rows
+            belief.products[places] += rows.T @ rows
         belief.close_block(has_outcome)
     return belief
 
@@ -68,7 +68,7 @@ def test_nothing_is_followed_without_evidence_for_it(slopes, options):
     assert not convinced(slopes, **options).is_followed()
 
 
-@pytest.mark.parametrize(("there", "is_followed"), [(0.3, True), (0.9, False)])
+@pytest.mark.parametrize(("there", "is_followed"), [(0.25, True), (0.9, False)])
 def test_advice_that_mostly_describes_success_is_not_trusted(there, is_followed):
     belief = convinced([0, 0.2], blocks=20, slopes_there=[0, there])
     assert belief.is_followed() == is_followed
@@ -82,7 +82,7 @@ def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
         tilt = run.tilts.parts[0]
         run.learner.facts[:4, 0, VALUE], tilt.advantages[:, 0] = [0, 9, 1, 2], [1, 10, 100, 1000]
         tilt.apply(0.0)
-    assert tilt.belief.products[[ON_THE_WAY, THERE], 0, 1].tolist() == [1101, 10]
+    assert tilt.belief.products[[ON_THE_WAY, ANYWHERE], 0, 1].tolist() == [1101, 1111]
 
 
 @pytest.mark.parametrize(("copies", "rollout"), [(1, 1024), (16, 64)])
@@ -109,26 +109,72 @@ def orders_after(guard, means, start=0.0):
     [
         ([10, 11, 12, 13], [KEEP, KEEP, KEEP, KEEP], False, True),
         ([10, 9], [KEEP, GO_BACK], True, False),
-        ([10, 10, 10], [KEEP, GO_ON, GO_BACK], True, False),
+        ([10, 10, 10, 10, 10], [KEEP, GO_ON, GO_ON, GO_ON, GO_BACK], True, False),
+        ([10, 10, 10, 11], [KEEP, GO_ON, GO_ON, KEEP], False, True),
         ([10, 12, 12, 12], [KEEP, KEEP, GO_ON, GO_ON], True, True),
         ([10, 12, 11], [KEEP, KEEP, GO_BACK], True, True),
         ([10, 12, 9], [KEEP, KEEP, GO_BACK], True, False),
     ],
-    ids=["rising", "falling", "flat", "levelling off", "past the peak", "back below the start"],
+    ids=["rising", "falling", "flat", "slow to rise", "levelling off", "past the peak", "back below the start"],
 )
 def test_advice_is_followed_only_while_returns_rise(means, orders, is_over, is_trusted):
     guard = make_guard(convinced([0, 1]), 8, 10, np.random.default_rng(0))
     assert orders_after(guard, means) == orders
-    assert guard.turn.is_over == is_over == (not guard.mix.any())
+    assert guard.belief.terms.is_closed == is_over == (not guard.mix.any())
     assert guard.belief.report[TRUST, 1] == pytest.approx(float(is_trusted))
 
 
-@pytest.mark.parametrize(("later", "order"), [(10, KEEP), (12, GO_ON)])
-def test_where_episodes_are_slow_to_end_only_a_learner_that_is_stuck_gets_advice(later, order):
+@pytest.mark.parametrize(("means", "order"), [([10, 10, 10, 10], KEEP), ([10, 12, 12, 12], GO_ON)])
+def test_where_episodes_are_slow_to_end_only_a_learner_that_is_stuck_gets_advice(means, order):
     guard = make_guard(convinced([0, 1]), 8, 0, np.random.default_rng(0))
     guard.decide(0.11, True)
-    assert orders_after(guard, [10, later], start=0.2) == [GO_ON, order]
-    assert guard.mix.any() == (order == KEEP) != guard.turn.is_over
+    assert orders_after(guard, means, start=0.2) == [GO_ON, GO_ON, GO_ON, order]
+    assert guard.mix.any() == guard.belief.report[WEIGHT].any() == (order == KEEP)
+
+
+RISING, FLAT, LEVELLED_OFF = [10, 12], [10, 10, 10, 10], [10, 12, 12, 12]
+
+
+@pytest.mark.parametrize(
+    ("alone", "on_the_way", "there", "is_followed"),
+    [
+        ([10], 0.12, 0.12, True),
+        (RISING, 0.12, 0.12, False),
+        (RISING, 0.3, 0.3, True),
+        ([10], 0.0, 0.4, False),
+        (FLAT, 0.0, 0.4, True),
+        (FLAT, 0.08, -0.04, False),
+    ],
+)
+def test_the_more_a_learner_has_to_lose_the_more_evidence_it_needs(alone, on_the_way, there, is_followed):
+    guard = make_guard(convinced([0, 0], blocks=0), 8, 0, np.random.default_rng(0))
+    orders_after(guard, alone)
+    convinced([0, on_the_way], blocks=20, slopes_there=[0, there], belief=guard.belief)
+    assert (guard.decide(0.2, True) == KEEP) == guard.mix.any() == is_followed
+    assert (guard.belief.report[TRUST, 1] > 0.5) == is_followed
+
+
+@pytest.mark.parametrize(("alone", "is_closed"), [(LEVELLED_OFF, True), (FLAT, False)])
+def test_a_learner_that_rose_alone_takes_no_advice_later(alone, is_closed):
+    guard = make_guard(convinced([0, 0], blocks=16), 8, 0, np.random.default_rng(0))
+    orders_after(guard, alone)
+    convinced([0, 1], blocks=30, belief=guard.belief)
+    assert guard.belief.terms.is_closed == is_closed != guard.belief.is_followed()
+
+
+@pytest.mark.parametrize(("means", "is_trusted"), [(RISING, True), ([10, 10], False)])
+def test_advice_that_is_outgrown_keeps_the_trust_that_it_had_while_returns_rose(means, is_trusted):
+    belief = convinced([0, 0.3])
+    orders_after(make_guard(belief, 8, 0, np.random.default_rng(0)), means)
+    convinced([0, 0], blocks=150, belief=belief)
+    assert not belief.is_followed() and belief.report[WEIGHT, 1] == is_trusted
+    assert belief.report[TRUST, 1] == pytest.approx(float(is_trusted), abs=0.1)
+
+
+def test_batches_that_are_level_are_pooled():
+    guard = make_guard(convinced([0, 0]), 8, 0, np.random.default_rng(0))
+    orders_after(guard, [10, 10.03, 10])
+    assert (guard.returns.level, guard.returns.level_error) == pytest.approx((10.06, 0.05 / np.sqrt(24)))
 
 
 @pytest.mark.parametrize(("at_first", "joins"), [(0.0, False), (0.7, True)])
@@ -145,12 +191,13 @@ def test_advice_that_barely_agrees_is_followed_weakly():
     assert weak.fit() == pytest.approx(0.08 * (0.08 - 0.03) / 0.02, abs=0.07)
 
 
-@pytest.mark.parametrize(("outcomes", "is_tried"), [(2, True), (12, False)])
-def test_advice_is_tried_only_if_outcomes_are_slow_to_come(outcomes, is_tried):
+@pytest.mark.parametrize(("outcomes", "high_steps", "is_tried"), [(4, 1, True), (12, 1, False), (4, 40, False)])
+def test_advice_is_tried_only_if_outcomes_are_slow_to_come_and_it_stands_out_at_them(outcomes, high_steps, is_tried):
     guard = make_guard(convinced([0, 0], blocks=0), 8, 10, np.random.default_rng(0))
     rewards = np.eye(1, 100)
+    levels = 1.0 * (np.arange(100) < high_steps)[None]  # with 40, it is 1.2 deviations above its mean at the reward
     for _ in range(outcomes):
-        guard.search.note_outcomes(1, rewards, np.stack([rewards, -rewards, 0 * rewards], axis=-1))
+        guard.search.note_outcomes(1, rewards, np.stack([levels, -levels, 0 * levels], axis=-1))
     guard.decide(0.05, False)
     assert not guard.mix.any()  # there are no returns yet to judge a try by
     orders_after(guard, [0], start=0.06)
@@ -223,7 +270,7 @@ def test_wrong_advice_changes_nothing_and_right_advice_is_trusted():
     none, ignored, mixed = (train("CartPole-v1", each, "ppo", steps=20_000) for each in ({}, wrong, wrong | right))
     assert ignored.episodes.train_return.equals(none.episodes.train_return)
     assert not mixed.episodes.train_return.equals(none.episodes.train_return)
-    assert mixed.trust["tilt"] < 0.1 < 0.9 < mixed.trust["upright"] and mixed.weights == {"tilt": 0, "upright": 1}
+    assert mixed.trust["tilt"] < 0.1 < 0.8 < mixed.trust["upright"] and mixed.weights == {"tilt": 0, "upright": 1}
 
 
 def test_ppo_ends_at_the_optimal_actions_after_following_hostile_advice():
@@ -312,6 +359,18 @@ def test_the_callback_shapes_exactly_if_another_may_stop_training_and_goes_on_th
     on_the_line(resumed := Advice(experts, resume=tmp_path / "model"), 128)
     for advice in (first, resumed):
         assert (advice.result.episodes.shaped_return != advice.result.episodes.train_return).any()
+
+
+def test_a_resumed_callback_is_not_taken_for_slow_and_gets_no_second_turn(tmp_path):
+    experts, guards = {"e": lambda seen: seen[0]}, []
+    for name, is_closed in (("open", False), ("closed", True)):
+        on_the_line(first := Advice(experts, steps=2000), 512)
+        first._shaping.tilter.tilt.belief.terms.is_closed = is_closed
+        first.save(tmp_path / name)
+        on_the_line(resumed := Advice(experts, steps=2000, resume=tmp_path / name), 128)
+        guards.append(resumed._shaping.tilter.tilt.guard)
+    assert not guards[0].pace.is_slow
+    assert [bool(guard.belief.terms.is_closed) for guard in guards] == [False, True]
 
 
 def test_remembered_views_are_minigrids_own():

@@ -44,6 +44,8 @@ class Tilter:
         return bind(_observe, (self.tilt.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
 
     def begin_rollout(self, spent: float) -> None:
+        if self.tilt.now.rollouts == 0:  # training may be resumed, with part of its budget spent
+            self.tilt.guard.start_batch(spent)
         self.step, self.is_on = 0, not self.tilt.is_over(spent)
         self.is_biased = self.is_biased and fading(spent) > 0
         if self.is_on:

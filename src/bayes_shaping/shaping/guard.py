@@ -6,39 +6,45 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.core.arrays import Array, copy, fill
-from bayes_shaping.posteriors.agreement import SURE, Agreement
+from bayes_shaping.posteriors.agreement import PAYS, PAYS_IF_LEARNING, SURE, Agreement
 from bayes_shaping.shaping.search import PATIENCE, Search, Tries
 
 GO_ON, KEEP, GO_BACK = range(3)  # what is to be done with the policy: KEEP before this update, GO_BACK after it
 SURELY_LOWER = 3.0  # standard errors; with fewer, one of the many batches of rare rewards soon looks like a fall
 SHORTEST_BATCH, TIME_TO_RISE = 0.025, 0.1  # of the budget
+FLAT_IF_STUCK = 3  # batches after the first
+ENOUGH_BLOCKS = 16  # to tell advice that agrees strongly
 
 
 class Returns(Variables):
-    """Of the batch of episodes in hand."""
+    """Of the batch of episodes in hand. Times are shares of the budget."""
 
     count: float = 0.0
     average: float = 0.0
     scatter: float = 0.0
-    opened: float = 0.0  # the share of the budget that was spent by then
-    # What it is compared with: the last batch without advice, or the last that surely rose under it.
+    opened: float = 0.0
+    # What it is compared with: the last batch that surely rose, and until the turn those that were level with it.
     known: bool = False
     level: float = 0.0
     level_error: float = 0.0
+    flat_batches: int = 0  # since that one
+
+
+class Pace(Variables):
+    """How the learner does before the turn, which says how much it has to lose."""
+
+    is_slow: bool = False  # to end a batch, so that harm would be seen too late
+    is_stuck: bool = False
+    learning_since: float = math.inf
 
 
 class Turn(Variables):
     """One set of experts is followed for as long as the returns rise. A second turn would risk as much again."""
 
     is_on: bool = False
-    is_over: bool = False
-    # Where batches are slow, harm would be seen too late. So only a learner that is stuck gets a turn.
-    is_slow: bool = False
-    is_stuck: bool = False
     first_level: float = 0.0
-    rose_at: float = 0.0  # or began
-    flat_batches: int = 0  # since
-    kept: bool = False  # whether the policy has been kept since
+    deadline: float = 0.0  # for the next rise
+    kept: bool = False  # whether the policy has been kept since the last
 
 
 @part
@@ -48,6 +54,7 @@ class Guard:
     followed: Array  # the sum of the mixes, over the turn
     batch: int  # episodes
     returns: Returns
+    pace: Pace
     turn: Turn
     search: Search
 
@@ -61,56 +68,78 @@ class Guard:
 
     def decide(self, spent: float, has_outcome: bool) -> int:
         """Fill `mix`, and say what to do with the policy."""
-        tries, returns, turn = self.search.now, self.returns, self.turn
-        turn.is_slow = turn.is_slow or (spent > TIME_TO_RISE and tries.episodes < self.batch)
-        if self.belief.is_followed():
+        belief, tries, returns, turn = self.belief, self.search.now, self.returns, self.turn
+        if belief.is_followed():
             tries.is_on = False
         if tries.is_on:
             return self.go_on_trying(spent, has_outcome)
         fill(self.mix, 0.0)
         if returns.count >= self.batch and (spent - returns.opened >= SHORTEST_BATCH or not returns.known):
-            order = self.judge_batch(spent)
+            order = self.judge_turn(spent) if turn.is_on else self.judge_pace(spent)
             self.start_batch(spent)
-            if turn.is_over:
+            if belief.terms.is_closed:
                 return order
-        if returns.known and not turn.is_on:
+        elif not (returns.known or self.pace.is_slow) and spent - returns.opened > TIME_TO_RISE:
+            self.pace.is_slow = True
+            belief.leave_all_out(True)
+        if returns.known and not turn.is_on and belief.blocks.ever == 0:
             self.search.begin_try(spent, self.mix)
         if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
             return KEEP if tries.outcomes else GO_ON
-        if not (returns.known and self.belief.is_followed()) or (turn.is_slow and not turn.is_stuck):
+        if not (returns.known and belief.is_followed()):
             return GO_ON
         if not turn.is_on:
             self.begin_turn(spent)
-        copy(self.belief.mix, self.mix)
+        copy(belief.mix, self.mix)
         for k in range(len(self.mix)):
             self.followed[k] += self.mix[k]
         order, turn.kept = GO_ON if turn.kept else KEEP, True
         return order
 
+    def judge_pace(self, spent: float) -> int:
+        """A learner that rises alone takes only advice that agrees strongly, and soon. One that is stuck takes more."""
+        belief, returns, pace, rise = self.belief, self.returns, self.pace, self.rise()
+        if returns.known and rise > SURE:
+            pace.is_stuck, pace.learning_since = False, min(pace.learning_since, spent)
+        self.take_level(returns.flat_batches + 1 if returns.known and -SURELY_LOWER <= rise <= SURE else 0)
+        is_learning = pace.learning_since <= spent
+        pace.is_stuck = not is_learning and (pace.is_stuck or returns.flat_batches >= FLAT_IF_STUCK)
+        belief.terms.pays, belief.terms.must_lead_there = PAYS_IF_LEARNING if is_learning else PAYS, not pace.is_stuck
+        belief.terms.is_closed = spent - pace.learning_since >= TIME_TO_RISE and belief.blocks.ever >= ENOUGH_BLOCKS
+        belief.leave_all_out(belief.terms.is_closed or (pace.is_slow and not pace.is_stuck))
+        return GO_ON
+
     def begin_turn(self, spent: float) -> None:
-        turn = self.turn
-        turn.is_on, turn.first_level, turn.rose_at = True, self.returns.level, spent
+        turn, patience = self.turn, TIME_TO_RISE if self.pace.learning_since <= spent else 2 * TIME_TO_RISE
+        turn.is_on, turn.first_level, turn.deadline = True, self.returns.level, spent + patience
+        self.returns.flat_batches, self.belief.terms.pays = 0, PAYS
         self.belief.close_ranks()
 
-    def judge_batch(self, spent: float) -> int:
+    def judge_turn(self, spent: float) -> int:
         """The turn ends when returns fall or stop rising. What has not raised them is undone."""
         returns, turn, rise = self.returns, self.turn, self.rise()
-        if turn.is_slow and returns.known and not turn.is_on:
-            turn.is_stuck, turn.is_over = rise <= SURE, rise > SURE
-        if not turn.is_on or rise > SURE:
-            returns.known, returns.level = True, returns.average
-            returns.level_error = math.sqrt(returns.scatter) / returns.count
-            turn.rose_at, turn.flat_batches, turn.kept = spent, 0, False
+        if rise > SURE:
+            self.take_level(0)
+            self.belief.credit()
+            turn.deadline, turn.kept = spent + TIME_TO_RISE, False
             return GO_ON
-        turn.flat_batches += 1
-        fell, stalled = rise < -SURELY_LOWER, turn.flat_batches > 1 and spent - turn.rose_at >= TIME_TO_RISE
+        returns.flat_batches += 1
+        fell, stalled = rise < -SURELY_LOWER, returns.flat_batches > 1 and spent >= turn.deadline
         if not (fell or stalled):
             return GO_ON
-        turn.is_on, turn.is_over = False, True
+        self.belief.terms.is_closed = True
         if min(returns.level, returns.average) <= turn.first_level:
             self.belief.refute(self.followed)
             return GO_BACK
         return GO_BACK if fell else GO_ON
+
+    def take_level(self, flat_batches: int) -> None:
+        """Make the level the mean of this batch and of that many before it."""
+        returns, share = self.returns, 1 / (flat_batches + 1)
+        error = math.sqrt(returns.scatter) / returns.count
+        returns.known, returns.flat_batches = True, flat_batches
+        returns.level = (1 - share) * returns.level + share * returns.average
+        returns.level_error = math.hypot((1 - share) * returns.level_error, share * error)
 
     def rise(self) -> float:
         """How far this batch is above the level, in standard errors."""
@@ -142,4 +171,4 @@ class Guard:
 def make_guard(belief: Agreement, copies: int, trial_episodes: int, rng: np.random.Generator) -> Guard:
     mix, followed = np.zeros((2, len(belief.mix)))
     search = Search(np.zeros(len(mix)), rng, trial_episodes, Tries())
-    return Guard(belief, mix, followed, max(copies, 8), Returns(), Turn(), search)
+    return Guard(belief, mix, followed, max(copies, 8), Returns(), Pace(), Turn(), search)

@@ -12,6 +12,7 @@ from bayes_shaping.posteriors.trials import normal_probability
 PATIENCE = 0.05  # of the budget: the rest between tries, and the length of the first
 FEW_OUTCOMES = 16  # a critic that has seen fewer has learned them by heart, so its advantages are no evidence
 LONG_WAIT = 0.15  # of the budget; outcomes are rare if, at their rate so far, FEW_OUTCOMES would take longer
+HIGH_LIFT = 1.5  # deviations; advice that merely goes along with the place of the reward is often up to this high there
 
 
 class Tries(Variables):
@@ -63,7 +64,7 @@ class Search:
             if is_blind:
                 mix[k] = now.count == 0 or self.rng.random() < normal_probability(self.lifts[k])
             else:
-                mix[k] = is_rare and self.lifts[k] > max(now.lifted, SURE * math.sqrt(now.lifted))
+                mix[k] = is_rare and self.lifts[k] > max(HIGH_LIFT * now.lifted, SURE * math.sqrt(now.lifted))
         if dot(mix, mix) > 0:
             now.is_on, now.has_found, now.until = True, False, spent + PATIENCE * 2.0**now.count
             now.count += 1

@@ -15,7 +15,7 @@ from bayes_shaping.core.arrays import Array, copy, dot, draw, mean_of, spread_of
 from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
-from bayes_shaping.posteriors.agreement import ON_THE_WAY, THERE, Agreement
+from bayes_shaping.posteriors.agreement import Agreement
 from bayes_shaping.posteriors.base import WINDOW, Posterior
 from bayes_shaping.posteriors.calibrated import Tilting
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
@@ -81,7 +81,7 @@ class Tilt:
         return order
 
     def is_over(self, spent: float) -> bool:
-        return fading(spent) == 0 or self.guard.turn.is_over
+        return fading(spent) == 0 or self.belief.terms.is_closed
 
     def estimate_advantages(self) -> None:
         steps, values, own, gamma = self.steps, self.values, self.own, self.horizon
@@ -142,7 +142,7 @@ class Tilt:
         (length, copies), usual = self.advantages.shape, mean_of(self.task_values)
         for t in range(length):
             for i in range(copies):
-                self.belief.note(self.own[t, i], THERE if self.task_values[t, i] > usual else ON_THE_WAY)
+                self.belief.note(self.own[t, i], self.task_values[t, i] <= usual)
             size, left = self.belief.steps_in_block(), (length - 1 - t) * copies
             if (left == 0 and size >= BLOCK) or min(size, left) >= 2 * BLOCK:
                 self.belief.close_block(self.now.has_outcome and self.guard.search.is_over())

@@ -144,3 +144,29 @@ class Cup:
 
 class Hopper:
     height, tilt, thigh, speed = _column(0), _size(1), _column(2), _size(5)
+
+
+class Acrobot:
+    first_cosine, speed = _column(0), _size(4, 5)
+
+    @staticmethod
+    def tip_height(batch: Array) -> Array:
+        return -batch[:, 0] - (batch[:, 0] * batch[:, 2] - batch[:, 1] * batch[:, 3])
+
+
+class Finger:
+    @staticmethod
+    def spin(batch: Any) -> Array:
+        return -batch["velocity"][:, 2]
+
+    @staticmethod
+    def touch(batch: Any) -> Array:
+        return batch["touch"].sum(1)
+
+    @staticmethod
+    def speed(batch: Any) -> Array:
+        return np.linalg.norm(batch["velocity"][:, :2], axis=1)
+
+    @staticmethod
+    def bend(batch: Any) -> Array:
+        return batch["position"][:, 1]

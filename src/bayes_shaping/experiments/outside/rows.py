@@ -127,6 +127,19 @@ ROWS = {
         "learner=ppo steps=1000000",
         {"far": _FAR, "level": _body("Hopper.tilt", -1), "high": _body("Hopper.height")},
         {"slow": _body("Hopper.speed", -1), "thigh": _body("Hopper.thigh")},
+    ),
+    "Acrobot": Row(
+        {"id": "Acrobot-v1"},
+        "learner=dqn episodes=150",
+        {"high": _body("Acrobot.tip_height"), "fast": _body("Acrobot.speed")},
+        {"hang": _body("Acrobot.first_cosine", 10), "still": _body("Acrobot.speed", -1)},
+        held_out=True,
+    ),
+    "finger": Row(
+        {"id": "FingerSpin-v1", "vector": "envpool"},
+        "learner=ppo steps=500000",
+        {"spin": _body("Finger.spin"), "touch": _body("Finger.touch")},
+        {"still": _body("Finger.speed", -1), "bend": _body("Finger.bend")},
         held_out=True,
     ),
 }
