@@ -203,7 +203,7 @@ def copied_package(tmp_path):
         ROOT / "src" / "bayes_shaping", tmp_path / "src" / "bayes_shaping", ignore=shutil.ignore_patterns("__pycache__")
     )
     shutil.copytree(ROOT / "conf", tmp_path / "conf")
-    return {"PYTHONPATH": str(tmp_path / "src")}
+    return {"PYTHONPATH": str(tmp_path / "src"), "NUMBA_OPT": "0"}  # which compiles sooner
 
 
 def test_two_commands_share_a_cold_cache_and_editing_a_kernel_invalidates_it(tmp_path, copied_package, process):

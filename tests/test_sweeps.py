@@ -126,7 +126,7 @@ SMALLER = {
     "outside": ["experiment.tasks=[tabular DoorKey]", "experiment.advice=[none,mixed,HuRL]"],
     "replay": ["learner.batches_after_episode=1", "domain.max_steps=5"],
     "figures": ["learner=q"],
-    "figure1": ["domain.max_steps=5"],
+    "figure1": ["learner=q,sarsa", "domain.max_steps=5"],
     "figure2": ["learner=sarsa"],
     "figure3": ["learner=q"],
     "horizon": ["experiment.discounts=[0.5,0.9]", "experiment.errors=[0.1]"],
