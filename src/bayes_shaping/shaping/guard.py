@@ -75,14 +75,18 @@ class Guard:
             return self.go_on_trying(spent, has_outcome)
         fill(self.mix, 0.0)
         if returns.count >= self.batch and (spent - returns.opened >= SHORTEST_BATCH or not returns.known):
-            order = self.judge_turn(spent) if turn.is_on else self.judge_pace(spent)
+            order = GO_ON
+            if turn.is_on:
+                order = self.judge_turn(spent)
+            else:
+                self.judge_pace(spent)
             self.start_batch(spent)
             if belief.terms.is_closed:
                 return order
         elif not (returns.known or self.pace.is_slow) and spent - returns.opened > TIME_TO_RISE:
             self.pace.is_slow = True
             belief.leave_all_out(True)
-        if returns.known and not turn.is_on and belief.blocks.ever == 0:
+        if returns.known and not turn.is_on and belief.blocks.ever == 0:  # a resumed search has lost its count
             self.search.begin_try(spent, self.mix)
         if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
             return KEEP if tries.outcomes else GO_ON
@@ -96,18 +100,19 @@ class Guard:
         order, turn.kept = GO_ON if turn.kept else KEEP, True
         return order
 
-    def judge_pace(self, spent: float) -> int:
+    def judge_pace(self, spent: float) -> None:
         """A learner that rises alone takes only advice that agrees strongly, and soon. One that is stuck takes more."""
         belief, returns, pace, rise = self.belief, self.returns, self.pace, self.rise()
         if returns.known and rise > SURE:
-            pace.is_stuck, pace.learning_since = False, min(pace.learning_since, spent)
-        self.take_level(returns.flat_batches + 1 if returns.known and -SURELY_LOWER <= rise <= SURE else 0)
+            pace.learning_since = min(pace.learning_since, spent)
+        is_level = returns.known and -SURELY_LOWER <= rise <= SURE
+        self.take_level(returns.flat_batches + 1 if is_level else 0)
         is_learning = pace.learning_since <= spent
         pace.is_stuck = not is_learning and (pace.is_stuck or returns.flat_batches >= FLAT_IF_STUCK)
-        belief.terms.pays, belief.terms.must_lead_there = PAYS_IF_LEARNING if is_learning else PAYS, not pace.is_stuck
+        belief.terms.pays = PAYS_IF_LEARNING if is_learning else PAYS
+        belief.terms.must_lead_there = not pace.is_stuck
         belief.terms.is_closed = spent - pace.learning_since >= TIME_TO_RISE and belief.blocks.ever >= ENOUGH_BLOCKS
         belief.leave_all_out(belief.terms.is_closed or (pace.is_slow and not pace.is_stuck))
-        return GO_ON
 
     def begin_turn(self, spent: float) -> None:
         turn, patience = self.turn, TIME_TO_RISE if self.pace.learning_since <= spent else 2 * TIME_TO_RISE
