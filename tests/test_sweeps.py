@@ -12,6 +12,7 @@ from conftest import command_line
 import bayes_shaping
 from bayes_shaping.core.config import choices
 from bayes_shaping.experiments import fidelity
+from bayes_shaping.experiments.outside import report
 from bayes_shaping.results.result import Result
 
 SWEEP = ("train", "-m", "learner=q,sarsa", "expert=opt,good", "episodes=30", "runs=3", "logger=none")
@@ -152,6 +153,15 @@ def test_every_experiment_runs_and_draws(name, cli):
     assert written == {
         line.removeprefix("Wrote ") for line in cli("plot", "out").splitlines() if line.startswith("Wrote")
     }
+
+
+def test_each_resample_of_an_outside_task_has_its_own_best_score(tmp_path):
+    """Each advised run is at its own height for 3/4 of training, so any resample leaves 1/4 of the regret."""
+    advised = np.outer([1.0, 2.0, 30.0], np.arange(20) >= 5)
+    curves = {"none": 0 * advised, "mixed": advised}
+    suite = {"Maze": {kind: {"test": test, "steps": np.array(0)} for kind, test in curves.items()}}
+    table, *_ = report.write(suite, tmp_path / "outside")
+    assert "| Maze | 3 | 11 | 0.25 [0.25, 0.25] |" in table.read_text()
 
 
 def test_the_outside_tasks_run_in_parts_give_the_tables_of_one_run(cli):

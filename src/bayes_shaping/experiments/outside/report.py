@@ -1,5 +1,6 @@
 """The tables and the picture of the outside tasks."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import markdown_table
-from bayes_shaping.experiments.intervals import across_tasks, ratio_of_means, with_interval, written
+from bayes_shaping.experiments.intervals import across_tasks, with_interval, written
 from bayes_shaping.experiments.outside.curves import Measured, Suite
 from bayes_shaping.experiments.outside.rivals import RIVALS
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
@@ -19,7 +20,7 @@ INTRODUCTION = """# Outside tasks
 
 Default settings, on paired seeds. Regret is the mean distance of the test curve from the best final score of
 any condition, and a final score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals
-over runs. † marks a task that was first run after the defaults were frozen.
+over runs; each resample has its own best score. † marks a task that was first run after the defaults were frozen.
 """
 
 
@@ -30,20 +31,25 @@ class Scores:
         self.title = task + (" †" if ROWS[task].held_out else "")
         self.measured = measured
         self.curves = {kind: curves["test"] for kind, curves in measured.items() if kind != STOCK}
-        self.best = max(_final(curves).mean() for curves in self.curves.values())
-        self.range = self.best - min(curves.mean(0).min() for curves in self.curves.values())
+        best = max(_final(curves).mean() for curves in self.curves.values())
+        self.range = best - min(curves.mean(0).min() for curves in self.curves.values())
 
-    def regret(self, kind: str) -> Array:
-        return self.best - self.curves[kind].mean(1)
+    def regret(self, kind: str, runs: Array) -> Array:
+        """The mean over the last axis of `runs`, which are indices. The best score comes from the same runs."""
+        size = len(self.curves[kind])
+        finals = [_final(curves) for curves in self.curves.values()]
+        best = functools.reduce(np.maximum, [(f[runs] if len(f) == size else f).mean(-1) for f in finals])
+        return best - self.curves[kind].mean(1)[runs].mean(-1)
+
+    def runs(self, kind: str) -> Array:
+        return np.arange(len(self.curves[kind]))
 
     def has(self, *kinds: str) -> bool:
         """Whether all of them were run, and equally often."""
         return set(kinds) <= self.curves.keys() and len({len(self.curves[kind]) for kind in kinds}) == 1
 
-    def ratio(self, kind: str, other: str) -> str:
-        if not (self.has(kind, other) and self.regret(other).mean() > 0):
-            return ""
-        return written(with_interval(ratio_of_means, self.regret(kind), self.regret(other)), 2)
+    def has_ratio(self, kind: str, other: str) -> bool:
+        return self.has(kind, other) and float(self.regret(other, self.runs(other))) > 0
 
     def final_change(self, kind: str) -> str:
         if not (self.has(kind, NONE) and self.range > 0):
@@ -72,21 +78,21 @@ def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[lis
         [
             each.title,
             str(len(each.curves[NONE])),
-            f"{each.regret(NONE).mean():.3g}",
-            *(each.ratio(k, NONE) for k in kinds),
+            f"{each.regret(NONE, each.runs(NONE)):.3g}",
+            *(_ratio([each], k, NONE) for k in kinds),
         ]
         for each in tasks.values()
     ]
     for held_out, label in ((False, "**Geometric mean**"), (True, "**Geometric mean †**")):
         if chosen := [each for name, each in tasks.items() if ROWS[name].held_out == held_out]:
-            rows.append([label, "", "", *(_pooled(chosen, kind) for kind in kinds)])
+            rows.append([label, "", "", *(_ratio(chosen, kind, NONE) for kind in kinds)])
     yield "Regret, as a share of that with no advice", ["Task", "Runs", "Regret with none", *kinds], rows
     rows = [
         [each.title, f"{_final(each.curves[NONE]).mean():.3g}", *map(each.final_change, kinds)]
         for each in tasks.values()
     ]
     yield "Change in the final score, as a share of the curves' range", ["Task", "Final with none", *kinds], rows
-    rows = [[each.title, *(each.ratio(MIXED, rival) for rival in RIVALS)] for each in tasks.values()]
+    rows = [[each.title, *(_ratio([each], MIXED, rival) for rival in RIVALS)] for each in tasks.values()]
     yield (
         "Regret with mixed advice, as a share of each rival's",
         ["Task", *RIVALS],
@@ -101,15 +107,16 @@ def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[lis
     yield "The share of test episodes that land", ["Task", "Reward or advice", "All of training", "Last tenth"], rows
 
 
-def _pooled(tasks: list[Scores], kind: str) -> str:
-    tasks = [each for each in tasks if each.ratio(kind, NONE)]
-    regrets = [np.array([each.regret(kind), each.regret(NONE)]) for each in tasks]
+def _ratio(tasks: list[Scores], kind: str, other: str) -> str:
+    """Of the two regrets: for several tasks, its geometric mean."""
+    tasks = [each for each in tasks if each.has_ratio(kind, other)]
 
-    def geometric_mean(runs: list[Array]) -> Array:
-        means = [np.maximum(regret[:, chosen].mean(-1), 1e-9) for regret, chosen in zip(regrets, runs, strict=True)]
-        return np.exp(np.mean([np.log(ours / none) for ours, none in means], axis=0))
+    def geometric_mean(chosen: list[Array]) -> Array:
+        regrets = [[each.regret(k, runs) for k in (kind, other)] for each, runs in zip(tasks, chosen, strict=True)]
+        ours, theirs = np.log(np.maximum(regrets, 1e-9)).mean(0)
+        return np.exp(ours - theirs)
 
-    return written(across_tasks([np.arange(regret.shape[1]) for regret in regrets], geometric_mean), 2) if tasks else ""
+    return written(across_tasks([each.runs(kind) for each in tasks], geometric_mean), 2) if tasks else ""
 
 
 def _landings(landed: Array) -> list[str]:
