@@ -60,11 +60,17 @@ class Agreement(Belief):
         return False
 
     def note(self, step: Array, is_on_the_way: bool) -> None:
-        for place in range(ON_THE_WAY if is_on_the_way else ANYWHERE, ANYWHERE + 1):
-            for j in range(len(step)):
-                sums, factor = self.products[place, j], step[j]
-                for k in range(len(step)):
-                    sums[k] += factor * step[k]
+        for j in range(len(step)):
+            sums, factor = self.products[ANYWHERE, j], step[j]
+            for k in range(len(step)):
+                sums[k] += factor * step[k]
+        if is_on_the_way:  # only correlations with the advantage are read here, and they need no other products
+            sums_on_the_way = self.products[ON_THE_WAY]
+            for k in range(len(step)):
+                sums_on_the_way[0, k] += step[k]
+                sums_on_the_way[1, k] += step[1] * step[k]
+            for k in range(2, len(step)):
+                sums_on_the_way[k, k] += step[k] * step[k]
 
     def steps_in_block(self) -> float:
         return self.products[ANYWHERE, 0, 0]
