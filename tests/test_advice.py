@@ -1,7 +1,11 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import tasks
+from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -170,6 +174,103 @@ def test_a_minari_dataset(tmp_path, monkeypatch):
             read_steps("cards/mine-v0", Task("other", space, gym.spaces.Discrete(actions), 1.0, 1))
     with pytest.raises(InputError, match="no file or local Minari dataset"):
         read_steps("cards/other-v0", task_of("cartpole"))
+
+
+def task_with(actions, observations=None):
+    return Task("mine", observations or spaces.Box(-9, 9, (2,)), actions, 1.0, 9)
+
+
+PAIR = [spaces.Discrete(2), spaces.Discrete(3, start=1)]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "space, stored, meant",
+    [
+        (spaces.MultiDiscrete([3], start=[1]), np.array([[1], [2]]), [[1], [2]]),
+        (spaces.Discrete(3, start=-1), np.array([-1, 1]), [[-1], [1]]),
+        (spaces.Discrete(20_000, start=5), np.array([5, 7]), [[5], [7]]),
+        (spaces.Tuple(PAIR), (np.array([0, 1]), np.array([1, 3])), [[0, 1], [1, 3]]),
+        (
+            spaces.Dict([("z", PAIR[0]), ("a", PAIR[1])]),
+            {"a": np.array([1, 3]), "z": np.array([0, 1])},
+            [[0, 1], [1, 3]],
+        ),
+        (spaces.Tuple([PAIR[0], spaces.Box(0, 9)]), (np.array([0, 1]), np.array([[4.0], [5]])), [[0, 4], [1, 5]]),
+    ],
+)
+def test_minari_holds_actions_and_observations_as_the_task_has_them(space, stored, meant, tmp_path, monkeypatch):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    task = task_with(space, spaces.Dict([("z", PAIR[1]), ("a", spaces.Tuple(PAIR))]))
+    seen = {"a": (np.array([0, 1, 1]), np.array([3, 2, 1])), "z": np.array([1, 2, 3])}
+    ends = {"rewards": [0, 1], "terminations": [False, True], "truncations": [False, False]}
+    episode = EpisodeBuffer(0, observations=seen, actions=stored, **ends)
+    minari.create_dataset_from_buffers(
+        "mine/steps-v0", [episode], observation_space=task.observation_space, action_space=space
+    )
+    steps = read_steps("mine/steps-v0", task)
+    assert steps.observations.tolist() == [[1, 0, 3], [2, 1, 2]]
+    assert (task.listed_vectors[steps.actions] if task.lists_actions else steps.actions).tolist() == meant
+
+
+def test_arrays_hold_actions_as_the_task_takes_them_or_else_their_places():
+    seen, shifted = np.zeros((2, 2)), task_with(spaces.MultiDiscrete([3], start=[1]))
+    table = pd.DataFrame({"obs_0": [0, 0], "obs_1": [0, 0], "action": [0, 1]})
+    for source in [(seen, [[1], [2]]), (seen, [0, 1]), table]:
+        assert read_steps(source, shifted).actions.tolist() == [0, 1]
+    for steps in [[(0, 1), (1, 3)], ((0, 1), (1, 3)), [[0, 1], [1, 3]], [0, 5]]:
+        assert read_steps((seen, steps), task_with(spaces.Tuple(PAIR))).actions.tolist() == [0, 5]
+    with pytest.raises(InputError, match="step 1: 4 is not an action"):
+        read_steps((seen, [[1], [4]]), shifted)
+
+
+# Two episodes, of three steps and of two. The observation after an episode's last step is -1.
+SEEN, TAKEN = np.arange(10.0).reshape(5, 2), np.array([0, 1, 1, 0, 1])
+WITH_LASTS, PICKLED = np.insert(SEEN, [3, 5], -1, axis=0), np.array([{}] * 5)
+PADDED = np.insert(SEEN, [3, 5, 5], -1, axis=0).reshape(2, 4, 2)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"obs": WITH_LASTS, "acts": TAKEN, "indices": [3], "infos": PICKLED, "terminal": [True, False]},
+        {"obs": SEEN, "actions": TAKEN[:, None], "episode_starts": [1, 0, 0, 1, 0]},
+        {"observations": SEEN, "actions": TAKEN, "terminals": [0, 0, 0, 0, 1], "timeouts": [0, 0, 1, 0, 0]},
+        {"states": WITH_LASTS, "actions": TAKEN, "dones": [0, 0, 1, 0, 1], "infos": PICKLED},
+        {"obs": PADDED, "acs": np.append(TAKEN, 0).reshape(2, 3), "lengths": [3, 2]},
+    ],
+)
+def test_the_layouts_of_other_libraries(arrays, tmp_path):
+    np.savez_compressed(tmp_path / "d.npz", **arrays)
+    steps = read_steps(tmp_path / "d.npz", task_with(spaces.Discrete(2)))
+    assert np.array_equal(steps.observations, SEEN) and np.array_equal(steps.actions, TAKEN)
+    assert steps.episodes.tolist() == [0, 0, 0, 1, 1]
+
+
+def test_images_with_their_channels_first_are_turned_back():
+    images, task = np.arange(48).reshape(2, 4, 2, 3), task_with(PAIR[0], spaces.Box(0, 255, (4, 2, 3), np.uint8))
+    assert read_steps((np.moveaxis(images, -1, 1), [0, 1]), task).observations.ravel().tolist() == list(range(48))
+    with pytest.raises(InputError, match="do not fit"):
+        read_steps((np.swapaxes(images, 1, 2), [0, 1]), task)
+
+
+def test_only_a_damaged_file_is_called_damaged(tmp_path):
+    def reason():
+        with pytest.raises(InputError) as refusal:
+            read_steps(path, task_with(spaces.Discrete(2)))
+        return str(refusal.value)
+
+    np.savez(path := tmp_path / "d.npz", obs=PICKLED, acts=TAKEN)
+    assert "`obs` as pickled objects" in reason()
+    np.savez(path, x=SEEN, y=PICKLED)
+    assert "and not only x, y" in reason()
+    path.write_bytes(path.read_bytes()[:-30])
+    assert "is damaged" in reason()
+    path.write_bytes(pickle.dumps([SEEN]))
+    assert "is a pickle" in reason()
 
 
 def test_recorded_demonstrations_speed_up_a_new_agent(cli):

@@ -9,12 +9,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core import limits, storage
+from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.spaces import Coordinates, pieces
+from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.tables import plain_name, read_table, write_table
 from bayes_shaping.core.task import Moment, Task
+from bayes_shaping.experts.layouts import as_rows, episode_lengths, joined, main_names, read_npz
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Steps:
 
 def _first_action(task: Task) -> int:
     """A file holds a Discrete action as the task takes it, and any other that is listed as its place in the list."""
-    return int(task.action_space.start) if isinstance(task.action_space, gym.spaces.Discrete) else 0
+    space = task.action_space
+    return int(space.start) if isinstance(space, gym.spaces.Discrete) and task.lists_actions else 0
 
 
 def _columns(task: Task) -> list[str]:
@@ -96,35 +98,35 @@ def _read(source: Any, name: str, task: Task) -> tuple[Array, Any]:
             return _read_minari(name, task)
         if files[0].suffix.lower() != ".npz":
             return _read_csv(files[0], task)
-        source = storage.read_arrays(files[0], limits.DEMONSTRATION_BYTES)
+        source = read_npz(files[0])
     if hasattr(source, "columns"):
         given = {plain_name(str(column)): column for column in source.columns}
         if missing := [column for column in _columns(task)[1:] if column not in given]:
             raise InputError(f"{name} have no column {missing[0]}.")
-        table = source[[given[column] for column in _columns(task)[1:]]]
-        observations, actions = table.iloc[:, : task.coordinates.size], table.iloc[:, task.coordinates.size :]
-        source = {"observations": observations.to_numpy(), "actions": actions.to_numpy()}
+        table = source[[given[column] for column in _columns(task)[1:]]].to_numpy()
+        observations, actions = np.hsplit(table, [task.coordinates.size])
+        source = {"observations": observations, "actions": actions[:, 0] if task.lists_actions else actions}
     elif isinstance(source, tuple | list) and len(source) == 2:
         source = dict(zip(("observations", "actions"), source, strict=True))
-    if not (isinstance(source, Mapping) and {"observations", "actions"} <= source.keys()):
-        raise InputError(f"{name} must hold the arrays `observations` and `actions`.")
-    return _from_arrays(name, source["observations"], source["actions"], task), lambda i: f"step {i}"
+    return _from_arrays(name, source, task), lambda i: f"step {i}"
 
 
-def _from_arrays(name: str, observations: Any, actions: Any, task: Task, episode: int = 0) -> Array:
-    """There may be one observation more than there are actions."""
+def _from_arrays(name: str, arrays: Mapping[str, Any], task: Task, may_be_places: bool = True) -> Array:
+    """As a CSV file's table. There may be a last observation, with no action: of each episode, or of them all."""
+    observations, actions = (arrays[key] for key in main_names(arrays, name))
     try:
-        actions = np.array(actions, float).reshape(len(actions), -1)
-        arrays = [np.array(x, float).reshape(len(x), -1) for x in pieces(observations, iter(task.coordinates.keys))]
-        observations = np.hstack(arrays)
-    except (TypeError, ValueError, KeyError) as error:
+        observations, actions, lengths = joined(observations, actions, arrays, task.coordinates.size)
+        are_numbers = not isinstance(actions, Mapping) and all(map(np.isscalar, actions[:1]))
+        observations, actions = as_rows(observations, task.observation_space), as_rows(actions, task.action_space)
+        lengths = episode_lengths(arrays, len(actions)) if lengths is None else lengths
+    except (TypeError, ValueError, LookupError) as error:
         raise InputError(
             f"{name}: the observations and actions must be arrays of numbers, with a row for each step: {error}"
         ) from error
-    space = task.action_coordinates
-    if task.lists_actions and actions.shape[1] == space.size > 1:  # as the task takes them
-        legal: Any = _among(actions, space.low, space.high).all(axis=1)
-        actions = np.where(legal, task.place_of(np.where(legal[:, None], actions, space.low)), -1)[:, None]
+    if len(observations) == len(actions) + len(lengths):
+        observations = np.delete(observations, np.cumsum(lengths + 1) - 1, axis=0)
+    if task.lists_actions and actions.shape[1] == task.action_coordinates.size and not (are_numbers and may_be_places):
+        actions = _places(name, actions, task) + _first_action(task)
     if (
         len(observations) - len(actions) not in (0, 1)
         or 1 + observations.shape[1] + actions.shape[1] != len(_columns(task))
@@ -134,7 +136,15 @@ def _from_arrays(name: str, observations: Any, actions: Any, task: Task, episode
             f"{name}: observations of shape {observations.shape} and actions of shape {actions.shape} do not fit "
             f"{task.observation_space} and {task.action_space}."
         )
-    return np.column_stack([np.full(len(actions), episode), observations[: len(actions)], actions])
+    return np.column_stack([np.repeat(np.arange(len(lengths)), lengths), observations[: len(actions)], actions])
+
+
+def _places(name: str, actions: Array, task: Task) -> Array:
+    """Of actions that are given as the task takes them."""
+    space = task.action_coordinates
+    for step, axis in np.argwhere(~_among(actions, space.low, space.high))[:1]:
+        raise InputError(f"{name}, step {step}: {actions[step, axis]:g} is not an action of {task.action_space}.")
+    return task.place_of(actions)[:, None]
 
 
 def _are_actions(actions: Array, task: Task) -> Array:
@@ -178,12 +188,17 @@ def _read_minari(name: str, task: Task) -> tuple[Array, Any]:
         dataset = _minari().load_dataset(name, download=False)
         limits.check_size(name, 8 * dataset.total_steps * (coordinates.size + 2), "Use fewer episodes.")
         theirs = Coordinates.of(dataset.observation_space)
-        if theirs.size != coordinates.size or not np.allclose(theirs.ranges[:, :2], coordinates.ranges[:, :2]):
+        is_alike = theirs.size == coordinates.size and np.allclose(theirs.ranges[:, :2], coordinates.ranges[:, :2])
+        if not (is_alike or dataset.observation_space == task.observation_space):  # a Dict's order may differ
             raise InputError(f"{name} observes {dataset.observation_space}, and the task {task.observation_space}.")
         if dataset.action_space != task.action_space:
             raise InputError(f"{name} has the actions {dataset.action_space}, and the task {task.action_space}.")
         for episode in dataset.iterate_episodes():
-            rows.append(_from_arrays(name, episode.observations, episode.actions, task, episode.id))
+            arrays = {"observations": episode.observations, "actions": episode.actions}
+            if not isinstance(task.observation_space, gym.spaces.Dict | gym.spaces.Tuple):
+                arrays["observations"] = as_rows(episode.observations, dataset.observation_space)
+            rows.append(_from_arrays(f"{name}, episode {episode.id}", arrays, task, may_be_places=False))
+            rows[-1][:, 0] = episode.id
             places += [(episode.id, step) for step in range(len(rows[-1]))]
     except InputError:
         raise
