@@ -300,6 +300,36 @@ def test_each_job_is_its_own_run_and_holds_no_host_name(process, tmp_path):
         assert host.encode() not in files[0].read_bytes()
 
 
+@pytest.fixture
+def sweep_agent(monkeypatch):
+    """As `wandb agent` starts each run."""
+    for name, value in {"SWEEP_ID": "search", "RUN_ID": "trial", "PROJECT": "theirs", "ENTITY": "team"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    wandb.teardown()
+    yield
+    wandb.teardown()
+
+
+def test_a_sweeps_agent_chooses_the_run_even_for_a_job_that_was_logged_before(tmp_path, request):
+    with track(tmp_path) as tracker:
+        tracker.finish(job([3]))
+    request.getfixturevalue("sweep_agent")
+    with track(tmp_path) as tracker:
+        tracker.finish(job([3]))
+    (path,) = tmp_path.glob("wandb/offline-run-*/run-trial.wandb")
+    run = next(record.run for record in records(path) if record.HasField("run"))
+    assert (run.project, run.entity, run.sweep_id) == ("theirs", "team", "search")
+    assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 2  # another run is never removed
+
+
+def test_the_run_that_a_sweeps_function_opened_is_used_and_left_open(tmp_path, sweep_agent):
+    with wandb.init(dir=tmp_path, settings=wandb.Settings(**tracking._PRIVATE)) as run:
+        with track(tmp_path / "out") as tracker:
+            tracker.finish(job([3]))
+        run.log({"test_return": -1})
+    assert list(read_back(tmp_path).test_return) == [1, 2, 3, -1]
+
+
 def test_a_refused_dashboard_is_a_short_error(cli, monkeypatch):
     def refuse(workspace):
         raise WandbApiFailedError("permission denied\nat length")

@@ -82,6 +82,7 @@ class WandbTracker(Tracker):
         self.logger, self.directory, self.group = logger, directory, group
         self.marker = directory / "wandb" / "logged"
         self.run: Any = None
+        self.is_borrowed = False  # whether the user's code opened the run, and so will close it
         self.reached: dict[str, int] = {}  # the last episode that the run holds, on each step metric
         self.calls: list[float] = []  # when this job made them
         self.live = True
@@ -89,7 +90,7 @@ class WandbTracker(Tracker):
 
     @functools.cached_property
     def modes(self) -> list[Any]:
-        return [] if self.marker.exists() else self.logger.modes()
+        return [] if self.marker.exists() and not _agents_run_id() else self.logger.modes()
 
     def update(self, get_result: Callable[[], Result]) -> None:
         with contextlib.suppress(Exception), self.lock:  # `finish` sends what is missing, and tells of a failure
@@ -166,6 +167,8 @@ class WandbTracker(Tracker):
 
     def _close(self, mode: str) -> str:
         run, self.run = self.run, None
+        if self.is_borrowed:
+            return f"W&B: logged to the sweep's run {run.id}"
         if mode == "online":
             line = f"W&B: {run.url}"
         else:
@@ -176,24 +179,30 @@ class WandbTracker(Tracker):
     def _open(self, condition: dict[str, str], settings: dict[str, Any], mode: Any) -> None:
         import wandb
 
-        # The folder keeps the run's id, so a resumed job continues its run, whatever WANDB_RUN_ID says.
-        folder = self.marker.parent
+        # The folder keeps the run's id, so a resumed job continues its run. Only a sweep's agent overrules it.
+        folder, agents_id = self.marker.parent, _agents_run_id()
         folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / "id").exists():
-            storage.write_text(folder / "id", secrets.token_hex(6))
+        config = _without_dots({"condition": condition, **settings})
+        if agents_id and wandb.run and wandb.run.id == agents_id:
+            self.run, self.is_borrowed = wandb.run, True
+            self.run.config.setdefaults(config)
+            return
+        if agents_id or not (folder / "id").exists():
+            storage.write_text(folder / "id", agents_id or secrets.token_hex(6))
         run_id = (folder / "id").read_text()
-        for unfinished in folder.glob("offline-run-*"):
+        for unfinished in folder.glob(f"offline-run-*-{run_id}"):
             shutil.rmtree(unfinished, ignore_errors=True)  # `wandb sync` would upload it beside the whole one
+        given = os.environ if agents_id else dict[str, str]()
         try:
             self.run = wandb.init(
                 id=run_id,
                 resume="allow",
-                project=self.logger.project,
-                entity=self.logger.entity,
+                project=given.get("WANDB_PROJECT", self.logger.project),
+                entity=given.get("WANDB_ENTITY", self.logger.entity),
                 name=" ".join(condition.values())[:128],
                 group=self.group,
                 job_type=f"{condition['domain']} {condition['learner']}"[:64],
-                config=_without_dots({"condition": condition, **settings}),
+                config=config,
                 dir=self.directory.absolute(),  # W&B's own process stays where it was started
                 mode=mode,
                 reinit="create_new",
@@ -221,9 +230,14 @@ class WandbTracker(Tracker):
 
     def _abandon(self) -> None:
         run, self.run = self.run, None
-        if run is not None:
+        if run is not None and not self.is_borrowed:
             with contextlib.suppress(Exception):
                 run.finish(exit_code=1)
+
+
+def _agents_run_id() -> str | None:
+    """That of the run which a W&B sweep's agent has made for this job."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
 
 
 def wants_online(respect_settings: bool = True) -> bool:
