@@ -13,6 +13,7 @@ from bayes_shaping.core.spaces import row_of
 from bayes_shaping.core.user_code import load_function
 from bayes_shaping.experts.actions import ActionExpert, Advice, python_rater
 from bayes_shaping.experts.base import Expert, Potential, Problem
+from bayes_shaping.experts.foreign import check_object, is_q_network
 from bayes_shaping.experts.python import Batched
 
 
@@ -22,6 +23,7 @@ class Function(Expert):
 
     def build(self, problem: Problem) -> Potential:
         function = load_function(self.function)
+        check_object(function)
         torch = sys.modules.get("torch")  # a module can exist only if the user has imported torch
         if torch and isinstance(function, torch.nn.Module):
             return ModuleValue(function, problem.task.observation_space)
@@ -36,24 +38,18 @@ class ModuleValue(Batched):
 
     def __init__(self, module: Any, space: gym.Space[Any]) -> None:
         self.users_code: Any = copy.deepcopy(module).eval().requires_grad_(False)
-        # Stable-Baselines3's networks flatten for themselves, and images keep their shape.
-        self.as_it_is = hasattr(module, "features_extractor") or isinstance(space, gym.spaces.Box)
-        self.space = space
+        self.space, self.is_q_network = space, is_q_network(module)
 
     def __call__(self, batch: Any, **context: Any) -> Any:
         import torch
 
-        like = next(self.users_code.parameters(), torch.zeros(0))
-
-        def tensor(array: Any) -> Any:
-            return torch.as_tensor(array, dtype=like.dtype, device=like.device)
-
-        if not self.as_it_is:
-            batch = np.array([gym.spaces.flatten(self.space, row_of(batch, i)) for i in range(_length(batch))])
-        outputs = self.users_code(
-            {k: tensor(v) for k, v in batch.items()} if isinstance(batch, dict) else tensor(batch)
-        )
-        return outputs.reshape(_length(batch), -1).amax(1)
+        module, count = self.users_code, _length(batch)
+        if self.is_q_network:  # as its own `predict` prepares them
+            return module(module.obs_to_tensor(batch)[0]).amax(1)
+        if not isinstance(self.space, gym.spaces.Box):  # images keep their shape
+            batch = np.array([gym.spaces.flatten(self.space, row_of(batch, i)) for i in range(count)])
+        like = next(module.parameters(), torch.zeros(0))
+        return module(torch.as_tensor(batch, dtype=like.dtype, device=like.device)).reshape(count, -1).amax(1)
 
 
 def _length(batch: Any) -> int:
@@ -69,6 +65,7 @@ class Rating(ActionExpert):
 
     def build(self, problem: Problem) -> Advice:
         function = load_function(self.function)
+        check_object(function)
         return self.advise(
             lambda view, candidates, rng: python_rater(problem.name, function, problem.task, view, candidates),
             "blend",

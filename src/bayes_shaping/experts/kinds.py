@@ -1,6 +1,7 @@
 """Turns what users write for `expert` into experts."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.actions import Advice, AnyAction, Rater, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.foreign import check_agent_file, check_object
 from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.experts.saved import SavedAgent
 
@@ -44,11 +46,17 @@ def _read(name: Any, value: Any) -> Expert:
         raise InputError(f"The expert name {name!r:.120} must be one line of text, of at most 100 characters.")
     if isinstance(value, Expert):
         return value
+    with _about(name):
+        for each in value.values() if isinstance(value, Mapping) else [value]:
+            check_object(each)
     if not isinstance(value, Mapping):
         is_function = callable(value) or (isinstance(value, str) and ":" in value and not Path(value).exists())
         if not (is_function or isinstance(value, str | Path | SavedAgent)):
             raise InputError(f"Expert {name!r} must be a function, a torch module or a saved agent, not {value!r:.80}.")
         value = {"function" if is_function else "agent": value}
+    if isinstance(value.get("agent"), str | Path):
+        with _about(name):
+            check_agent_file(Path(value["agent"]))
     if "_target_" in value:
         return Expert.read(value, f"expert.{name}")
     for key, kind in KINDS.items():
@@ -73,10 +81,16 @@ def _as_initial(name: str, potential: Any, task: Task) -> Advice:
 def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:
     built = {}
     for name, expert in experts.items():
-        try:
+        with _about(name):
             built[name] = expert.build(replace(problem, name=name))
             if expert.initial:
                 built[name] = _as_initial(name, built[name], problem.task)
-        except InputError as error:
-            raise InputError(f"Expert {name!r} cannot be used: {error}") from error
     return built
+
+
+@contextlib.contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Expert {name!r} cannot be used: {error}") from error
