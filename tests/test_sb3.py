@@ -1,5 +1,6 @@
 import functools
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -17,14 +18,16 @@ from stable_baselines3 import A2C, DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, VecFrameStack, VecMonitor, VecNormalize
 
 import bayes_shaping
 from bayes_shaping import AskInside, ExpertError, InputError, ShapedReward
 from bayes_shaping.core.errors import Caution
 from bayes_shaping.core.task import Task
+from bayes_shaping.experts.function import ModuleValue
 from bayes_shaping.sb3 import Advice
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.shaping import Shaping
@@ -529,6 +532,185 @@ def test_a_job_obeys_masks_or_refuses():
     assert {step[1] for env in made for step in env.steps} == {-3, -2, -1, 0, 1, 2}
     with pytest.raises(InputError, match="MaskablePPO"):
         bayes_shaping.train(Walk, {}, sb3("PPO"), **options)
+
+
+class Ten(gym.Env):
+    """Ten steps that pay 1. It sees whole numbers, and the last is far from the others."""
+
+    observation_space = spaces.Box(0, 255, (2,), np.int32)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return self.seen(), {}
+
+    def seen(self):
+        return np.array([200 if self.t == 10 else 0, 5 * self.t], np.int32)
+
+    def step(self, action):
+        self.t += 1
+        return self.seen(), 1.0, False, self.t == 10, {}
+
+
+def returns_of(advice):
+    return set(advice.result.episodes.train_return)
+
+
+@pytest.mark.filterwarnings("ignore:Evaluation environment is not wrapped", "ignore:You have specified a mini-batch")
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+@pytest.mark.parametrize("shared", ["copy", "vector", "subprocess"])
+def test_an_evaluation_on_the_training_copies_joins_no_episodes(algorithm, shared):
+    options = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    env = Ten() if shared == "copy" else make_vec_env(Ten, 2, **options if shared == "subprocess" else {})
+    with pytest.warns(Caution, match="Something else reset"):
+        small(algorithm, env).learn(80, [advice := Advice(EXPERTS, FIXED), EvalCallback(env, eval_freq=27, verbose=0)])
+    env.close()
+    assert returns_of(advice) == {10}
+
+
+def test_an_evaluation_between_two_calls_joins_no_episodes():
+    model = small(A2C, env := Ten(), n_steps=27).learn(27, advice := Advice(EXPERTS, FIXED))
+    evaluate_policy(model, env, 1, warn=False)
+    with pytest.warns(Caution, match="Something else reset"):
+        model.learn(27, advice, reset_num_timesteps=False)
+    assert list(advice.result.episodes.train_return) == [10] * 3
+    twin = pickle.loads(pickle.dumps(env))
+    twin.reset()
+    assert (twin.t, env.t) == (0, 7)
+
+
+@pytest.mark.filterwarnings("ignore:The model has trained")
+@pytest.mark.parametrize("algorithm, options", [(A2C, {"n_steps": 1}), (DQN, {"train_freq": 1})])
+@pytest.mark.parametrize("before, rows", [(7, 2), (10, 3)])
+def test_an_episode_that_began_before_the_advice_is_left_out(algorithm, options, before, rows):
+    model = small(algorithm, Ten(), **options).learn(before)
+    model.learn(30, advice := Advice(EXPERTS, FIXED), reset_num_timesteps=False)
+    assert list(advice.result.episodes.train_return) == [10] * rows
+
+
+def test_under_vecnormalize_returns_and_last_states_are_the_tasks_own():
+    small(PPO, normalised(make_vec_env(Ten, 2))).learn(80, advice := Advice(EXPERTS, FIXED))
+    models = []
+    learner = sb3(spying(DQN, models.append), buffer_size=400, learning_starts=390) | {"normalise": True}
+    episodes = bayes_shaping.train(Ten, EXPERTS, learner, posterior=FIXED, steps=400, max_steps=10).episodes
+    assert returns_of(advice) == set(episodes.train_return) == set(episodes.test_return.dropna()) == {10}
+    buffer = models[0].replay_buffer
+    assert buffer.next_observations[buffer.timeouts == 1].tolist() == [[200, 50]] * 40
+
+
+def test_an_early_checkpoint_never_replaces_later_results(tmp_path):
+    def resume(steps):
+        path = tmp_path / f"rl_model_{steps}_steps"
+        advice = Advice(EXPERTS, FIXED, resume=path, output=tmp_path / "out", logger="none")
+        PPO.load(path, make_vec_env(Ten, 2), device="cpu").learn(80, advice, reset_num_timesteps=False)
+
+    def rows(name):
+        return len(bayes_shaping.load(tmp_path / name).episodes)
+
+    def interrupt(model):
+        if model.num_timesteps == 320:
+            raise KeyboardInterrupt
+
+    advice = Advice(EXPERTS, FIXED, output=tmp_path / "out", logger="none")
+    model = small(spying(PPO, interrupt), make_vec_env(Ten, 2)).learn(
+        240, [advice, CheckpointCallback(40, str(tmp_path))]
+    )
+    with pytest.raises(InputError, match="came after this checkpoint"):
+        resume(80)
+    assert rows("out") == 24
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(160, advice, reset_num_timesteps=False)
+    with pytest.warns(Caution, match="out-interrupted-1"):
+        resume(160)
+    assert (rows("out"), rows("out-interrupted-1")) == (24, 32)
+
+
+def test_a_model_named_like_advice_keeps_its_file(tmp_path):
+    path = tmp_path / "model.npz"
+    small(DQN).learn(2, advice := Advice(EXPERTS, FIXED)).save(path)
+    advice.save(path)
+    assert DQN.load(path).num_timesteps == 40 and (tmp_path / "model.npz.advice.npz").exists()
+
+
+def test_a_model_or_a_part_that_gives_no_value_is_refused_as_an_expert(tmp_path):
+    dqn, ppo, sac = small(DQN), small(PPO), small(SAC)
+    parts = [dqn, dqn.policy, dqn.predict, functools.partial(ppo.policy.predict, deterministic=True), ppo.policy]
+    parts += [ppo.policy.features_extractor, sac.actor, sac.critic, small(QRDQN).quantile_net]
+    for expert in [*parts, {"agent": ppo}, {"advice": dqn.predict}, {"function": dqn.policy, "batched": True}]:
+        with pytest.raises(InputError, match=r"'old' cannot be used: Stable-Baselines3's \S+ does not.*q_net"):
+            Advice({"old": expert})
+    ppo.save(tmp_path / "model")
+    torch.save({}, tmp_path / "weights.pt")
+    for name, reason in [("model.zip", "is a Stable-Baselines3 model"), ("weights.pt", "is not a saved agent")]:
+        with pytest.raises(InputError, match=reason):
+            bayes_shaping.train(Walk, {"old": {"agent": tmp_path / name}})
+
+
+def test_a_q_network_gets_images_as_its_own_predict_gives_them():
+    space = spaces.Box(0, 255, (40, 36, 3), np.uint8, seed=0)
+    model, images = small(DQN, Noisy(space, spaces.Discrete(2))), np.array([space.sample() for _ in range(3)])
+    expected = model.q_net(torch.tensor(np.moveaxis(images, -1, 1))).amax(1)
+    assert torch.allclose(ModuleValue(model.q_net, space)(images), expected)
+
+
+def test_a_policy_whose_weights_are_not_in_torch_is_refused():
+    model = small(PPO)
+    model.policy = torch.nn.Module()  # as in SBX
+    with pytest.raises(InputError, match=r"outside torch.*ShapedReward"):
+        model.learn(80, Advice(EXPERTS, FIXED))
+
+
+class Pooled(VecEnvWrapper):
+    """Like the adapter in EnvPool's examples, it wraps something that is no VecEnv."""
+
+    def reset(self):
+        return self.venv.reset()[0]
+
+    def step_async(self, actions):
+        self.actions = actions
+
+    def step_wait(self):
+        seen, rewards, terminated, truncated, _ = self.venv.step(self.actions)
+        infos = [{} for _ in seen]
+        for i in np.flatnonzero(terminated | truncated):
+            infos[i]["terminal_observation"] = seen[i].copy()
+            seen[i] = self.venv.reset(np.array([i]))[0]
+        return seen, rewards, terminated | truncated, infos
+
+
+@pytest.mark.filterwarnings("ignore:The `render_mode`", "ignore:.*precision lowered")
+def test_advice_on_an_adapter_of_envpool():
+    pool = pytest.importorskip("envpool").make_gymnasium("CartPole-v1", num_envs=2, num_threads=1)
+    model = small(PPO, VecMonitor(Pooled(pool)), seed=None).learn(400, advice := Advice(EXPERTS, FIXED))
+    assert list(advice.result.episodes.train_return) == [episode["r"] for episode in model.ep_info_buffer]
+
+
+@pytest.mark.parametrize("flags", [1, 3])
+def test_the_agent_of_maskable_ppo_acts_on_flags(flags):
+    task, mask = Noisy(Walk.observation_space, spaces.MultiBinary(flags)), np.array([0, 1, 1, 1, 1, 0][: 2 * flags])
+    task.action_masks = lambda: mask
+    model = small(MaskablePPO, task, batch_size=40).learn(40, advice := Advice(EXPERTS, FIXED))
+    agent = advice.result.agent
+    for seen in np.random.default_rng(0).normal(0, 3, (10, 2)):
+        for legal in (None, mask):
+            assert np.array_equal(
+                agent.act(seen, legal), model.predict(seen, deterministic=True, action_masks=legal)[0]
+            )
+
+
+def test_a_job_finds_the_policy_of_recurrent_ppo():
+    learner = sb3("RecurrentPPO", n_steps=20, batch_size=40, n_epochs=1, policy_kwargs={"lstm_hidden_size": 4})
+    result = bayes_shaping.train(Ten, EXPERTS, learner, posterior=FIXED, steps=80)
+    assert result.summary["gradient_steps"] == 2 and result.summary["final"]["test_return"] == 10
+
+
+@pytest.mark.parametrize(
+    "learner, reason",
+    [(sb3("DQN"), r"replay memory would take 7.5 GiB.*buffer_size=267\d+"), (sb3("PPO", n_steps=10**6), "n_steps=")],
+)
+def test_a_buffer_beyond_the_limit_is_refused(learner, reason):
+    with pytest.raises(InputError, match=reason):
+        bayes_shaping.train(lambda: Noisy(spaces.Box(0, 1, (1000,)), spaces.Discrete(2)), {}, learner)
 
 
 def test_importing_the_package_imports_no_learning_library():

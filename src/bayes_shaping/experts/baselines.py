@@ -144,7 +144,8 @@ class BaselinesModel:
         features = policy.extract_features(tensor)
         hidden = policy.mlp_extractor.forward_actor(features if policy.share_features_extractor else features[0])
         logits = policy.action_net(hidden)[0].numpy()
-        if isinstance(policy.action_space, spaces.MultiBinary):
+        # MaskablePPO has a logit for each value of a flag; the others have one for the flag.
+        if isinstance(policy.action_space, spaces.MultiBinary) and len(logits) == policy.action_space.n:
             logits = np.column_stack([np.zeros_like(logits), logits])
         return policy.predict_values(tensor), logits
 

@@ -139,7 +139,7 @@ class Advice(BaseCallback):
         self._describe(model, memory, remaining)
         with contextlib.ExitStack() as cleanup:
             if self.directory and self.tracking:
-                self._output = Output(self.directory, self._header, self.tracking, cleanup)
+                self._output = Output(self.directory, self._header, memory.ledger, self.tracking, cleanup)
             hooks = {name: self._guarded(name, hook) for name, hook in self._shaping.hooks().items()}
             cleanup.enter_context(replaced(model, **hooks, save=functools.partial(self._save_both, model.save, hooks)))
             self._cleanup, self._call = cleanup.pop_all(), model.start_time
@@ -153,9 +153,9 @@ class Advice(BaseCallback):
                 raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
             return self._memory
         task = Task(layers.name(), *spaces, gamma, WINDOW)
-        if follows_gradients(model) and not self._may_tilt():
+        if follows_gradients(type(model)) and not self._may_tilt():
             self.posterior = without_tilt(self.posterior)
-        shaper = make_shaper(task, self.experts, self.posterior, follows_gradients(model))
+        shaper = make_shaper(task, self.experts, self.posterior, follows_gradients(type(model)))
         ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
         memory = Memory(shaper, ledger, secrets.token_hex(6))
         if self.resume is not None:
@@ -183,7 +183,7 @@ class Advice(BaseCallback):
         )
         if not goes_on or (old.replay and old.replay.buffer is not model.replay_buffer):
             shaping = Shaping(model, memory.shaper, self.experts, memory.ledger)
-            shaping.copies.begin(model._last_obs)
+            shaping.join()
             self._shaping = shaping
         if self._shaping.replay:
             self._shaping.replay.catch_up(memory.replay)

@@ -1,5 +1,6 @@
 """Feeds the shaper with what each copy of the task gives, before any wrapper has changed it."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from bayes_shaping.core.boundary import read_reward
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.spaces import row_of
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.experts.python import ANSWERS
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.sb3.resets import CountedReset, count_resets
 from bayes_shaping.shaping.shaper import Feed, Shaper
 from bayes_shaping.shaping.tilt import CHANGES
 from bayes_shaping.shaping.wrappers import AskInside
@@ -26,7 +28,8 @@ class Copies(VecEnvWrapper):
     def __init__(
         self, env: VecEnv, shaper: Shaper, experts: Experts, on_episode: OnEpisode, on_step: Callable[[], None]
     ) -> None:
-        super().__init__(env)
+        with warnings.catch_warnings(action="ignore"):  # that an adapter has no render_mode
+            super().__init__(env)
         self.layers, self.shaper, self.on_episode, self.on_step = Layers(env), shaper, on_episode, on_step
         self.take_env = [expert.name for expert in shaper.potentials.python if "env" in expert.wants]
         base = self.layers.base
@@ -41,11 +44,23 @@ class Copies(VecEnvWrapper):
         self.terms = np.zeros((self.num_envs, len(shaper.belief.coefficients)))
         self.steps = np.zeros((self.num_envs, CHANGES + len(self.feeds[0].stream.changes)))  # for a tilt
         self.bootstraps_at_limits = True
+        self.last_states: dict[int, Any] = {}  # of the copies whose episodes the last step ended
+        # An episode is reported only if all of it, and nothing else, was seen.
+        self.is_whole = np.ones(self.num_envs, bool)
+        self.resets: list[CountedReset] = []
+        self.known_resets: list[int] = []
+
+    def watch_for_resets(self) -> None:
+        self.resets = count_resets(self.layers.base)
+        self.known_resets = self._resets_so_far()
+
+    def _resets_so_far(self) -> list[int]:
+        return [reset.calls for reset in self.resets]
 
     def begin(self, given_to_model: Any) -> None:
         """Start an episode in every copy. Stable-Baselines3 resets them before it calls any callback."""
         observations = self.layers.undo(given_to_model)
-        answers = self.layers.base.reset_infos[0].get(ANSWERS, {})
+        answers = self.layers.reset_info(0).get(ANSWERS, {})
         if not self.live and (missing := [name for name in self.take_env if name not in answers]):
             raise InputError(
                 f"Expert {missing[0]!r} takes env, so it must be asked where each copy lives. Make the copies with "
@@ -55,13 +70,24 @@ class Copies(VecEnvWrapper):
             self._begin(i, row_of(observations, i), batched)
 
     def _begin(self, i: int, observation: Any, batched: Any) -> None:
-        self.feeds[i].begin(observation, self.layers.base.reset_infos[i], batched)
+        self.feeds[i].begin(observation, self.layers.reset_info(i), batched)
         self.shaped_returns[i], self.lengths[i] = 0.0, 0
+        self.is_whole[i] = True
 
     def reset(self) -> Any:
         observations = self.venv.reset()
         self.begin(observations)
         return observations
+
+    def step_async(self, actions: Any) -> None:
+        # The model knows nothing of such a reset and plays on, so the shaping goes on too, and still telescopes.
+        if (resets := self._resets_so_far()) != self.known_resets:
+            self.is_whole &= np.equal(resets, self.known_resets)
+            caution(
+                "Something else reset the copies that the model trains on, so the episodes in play are left out of "
+                "the results. Give an evaluation an environment of its own."
+            )
+        self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
         source, wait = self.layers.source, self.layers.source.step_wait
@@ -70,9 +96,11 @@ class Copies(VecEnvWrapper):
 
     def _follow(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
         batched = self.shaper.ask_batched(observations, self.num_envs)
+        self.known_resets = self._resets_so_far()
+        self.last_states = {i: infos[i].get("terminal_observation") for i in dones.nonzero()[0]}
         for i, (feed, paid, done) in enumerate(zip(self.feeds, rewards.tolist(), dones.tolist(), strict=True)):
             reward, info = read_reward(paid), infos[i]
-            last = info.get("terminal_observation") if done else None
+            last = self.last_states.get(i)
             truncated = last is not None and info.get("TimeLimit.truncated", False)
             if done:
                 shaped = feed.step(last, reward, not truncated, truncated, info)
@@ -86,7 +114,7 @@ class Copies(VecEnvWrapper):
                 self.terms[i] = -feed.stream.signal.levels[1:]
             self.shaped_returns[i] += shaped
             self.lengths[i] += 1
-            if done:
+            if done and self.is_whole[i]:
                 self.on_episode(feed.total, self.shaped_returns[i], self.lengths[i])
         for i in dones.nonzero()[0]:
             self._begin(i, row_of(observations, i), batched[i])

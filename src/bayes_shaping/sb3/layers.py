@@ -21,7 +21,10 @@ class Layers:
         while isinstance(env, _KNOWN):
             self.wrappers.append(env)
             env = env.venv
-        self.source, self.base = env, env.unwrapped
+        self.source = env
+        while isinstance(env, VecEnvWrapper) and isinstance(env.venv, VecEnv):  # an adapter wraps something else
+            env = env.venv
+        self.base = env
         self.normalisers = [each for each in self.wrappers if isinstance(each, VecNormalize)]
         self.rearranges = any(isinstance(each, _REARRANGING) for each in self.wrappers)
 
@@ -37,7 +40,7 @@ class Layers:
             caution("Each copy normalises for itself, so the experts get normalised values. Use VecNormalize instead.")
 
     def _copies_have(self, name: str) -> bool:
-        with contextlib.suppress(NotImplementedError):
+        with contextlib.suppress(NotImplementedError, AttributeError):
             return self.base.has_attr(name)
         return False
 
@@ -47,6 +50,11 @@ class Layers:
             nested = self.base.env_method("__str__", indices=[0])[0]  # as in <Monitor<CartPoleEnv<CartPole-v1>>>
             return nested.rpartition("<")[2].rstrip(">").removesuffix(" instance")
         return type(self.base).__name__
+
+    def reset_info(self, copy: int) -> dict[str, Any]:
+        """An adapter need not keep any."""
+        infos = getattr(self.base, "reset_infos", None)
+        return infos[copy] if infos else {}
 
     def undo(self, observations: Any) -> Any:
         """The task's latest observations, from those that the model was given."""

@@ -2,6 +2,8 @@
 
 import copy
 import importlib
+import inspect
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,12 +13,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from bayes_shaping.core import limits
 from bayes_shaping.core.errors import InputError, brief
 from bayes_shaping.core.settings import Count
 from bayes_shaping.core.task import Task
 from bayes_shaping.core.user_code import load_function
+from bayes_shaping.experts.baselines import leaves
 from bayes_shaping.learners.base import Learner
-from bayes_shaping.sb3.shaping import check_algorithm
+from bayes_shaping.sb3.shaping import check_algorithm, follows_gradients
 
 _ALGORITHMS = ("stable_baselines3", "sb3_contrib")
 # The options whose values are classes, and where a bare name is looked for.
@@ -66,6 +70,27 @@ class Sb3(Learner):
         if np.any(getattr(task.action_space, "start", 0)) or np.any(getattr(task.observation_space, "start", 0)):
             raise InputError("Stable-Baselines3 needs Discrete spaces that start at 0.")
 
+    def check_buffer(self, task: Task, features: int) -> None:
+        """Each step holds its observations, its action, a few numbers, and the shaping of each feature."""
+        seen = sum(
+            math.prod(leaf.shape or ()) * (4 if self.normalise else np.dtype(leaf.dtype).itemsize)
+            for _, leaf in leaves(task.observation_space)
+        )
+        rest = 8 * (task.action_coordinates.size + features + 2)
+        if follows_gradients(self.kind()):
+            what, key, row = "The rollout", "n_steps", self.copies * (seen + rest)
+        else:
+            observations = 1 if self.kwargs.get("optimize_memory_usage") else 2
+            what, key, row = "The replay memory", "buffer_size", observations * seen + rest
+        if isinstance(rows := self._option(key), int | float) and rows < math.inf:
+            remedy = f"Set +learner.kwargs.{key}={limits.ARRAY_BYTES // row} or less."
+            limits.check_size(what, int(rows) * row // 8, remedy)
+
+    def _option(self, key: str) -> Any:
+        """As given, or else the algorithm's default."""
+        signatures = [inspect.signature(kind.__init__).parameters for kind in self.kind().__mro__]
+        return self.kwargs.get(key, next((each[key].default for each in signatures if key in each), None))
+
     def build(self, env: VecEnv, task: Task, seed: int) -> Any:
         algorithm, options = self.kind(), {"device": "cpu", **_with_classes(copy.deepcopy(self.kwargs))}
         if isinstance(options.get("train_freq"), list):
@@ -75,7 +100,7 @@ class Sb3(Learner):
             options["action_noise"] = NormalActionNoise(zeros, zeros + spread)
         if self.normalise:
             env = _normalised(env, self.discount(task))
-        policy: Any = self.policy or _usual_policy(task)
+        policy: Any = self.policy or _usual_policy(task, algorithm)
         policy = load_function(policy) if isinstance(policy, str) and ":" in policy else policy
         try:
             model = algorithm(policy, env, gamma=self.discount(task), seed=seed % 2**32, **options)
@@ -95,10 +120,10 @@ def _normalised(env: VecEnv, gamma: float) -> VecEnv:
     return env
 
 
-def _usual_policy(task: Task) -> str:
-    if isinstance(task.observation_space, spaces.Dict):
-        return "MultiInputPolicy"
-    return "CnnPolicy" if task.image else "MlpPolicy"
+def _usual_policy(task: Task, algorithm: Any) -> str:
+    network = "MultiInput" if isinstance(task.observation_space, spaces.Dict) else "Cnn" if task.image else "Mlp"
+    recurrent = f"{network}LstmPolicy"
+    return recurrent if recurrent in algorithm.policy_aliases else f"{network}Policy"
 
 
 def _found(name: Any, modules: tuple[str, ...], key: str) -> Any:

@@ -1,17 +1,21 @@
 """The folder and the W&B run of one call of `learn`."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results.collecting import collect
-from bayes_shaping.results.result import CURVES, EPISODES, SUMMARY, Result, fingerprint_of, locked
+from bayes_shaping.results.result import AGENTS, CURVES, EPISODES, SUMMARY, Result, fingerprint_of, load, locked
 from bayes_shaping.results.tracking import Logger, WandbTracker
-from bayes_shaping.training.checkpoints import Checkpoints, Pace, Record
+from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, Pace, Record
 from bayes_shaping.training.interruptions import every
+from bayes_shaping.training.ledger import SCORES, Ledger
 
 LIVE_SECONDS = 5  # between updates of W&B
 Snapshot = tuple[Record, float]  # and the seconds of training
@@ -21,19 +25,46 @@ def result_of(header: dict[str, Any], record: Record, seconds: float) -> Result:
     return Result(*collect(header, {record.seed: record}, seconds))
 
 
+def _make_room(directory: Path, fingerprint: str, ledger: Ledger) -> None:
+    """Only results that this training goes on from are ever replaced."""
+    has_summary = Checkpoints(directory).holds_work() or (directory / SUMMARY).exists()
+    if not (has_summary or (directory / EPISODES).exists()):
+        return
+    if not (has_summary and fingerprint_of(directory) == fingerprint):
+        raise InputError(
+            f"{directory} already holds results, which are never overwritten. Choose another folder, "
+            "or go on from that training with resume=."
+        )
+    held = load(directory)
+    returns, steps = held.columns["train_return"], held.summary["env_steps"]
+    ours = ledger.rows()[: len(returns), SCORES.index("train_return")]
+    if steps <= ledger.now.steps and np.array_equal(returns, ours):
+        return
+    if held.summary["complete"]:
+        raise InputError(
+            f"{directory} holds episodes that came after this checkpoint, and results are never overwritten. "
+            "Choose another folder, or resume from the end of that training."
+        )
+    # A training that was killed has nearly always run past its last checkpoint, and must be able to go on.
+    directory = directory.resolve()
+    names = (directory.with_name(f"{directory.name}-interrupted-{number}") for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    aside.mkdir()
+    for name in (SUMMARY, EPISODES, CURVES, AGENTS, FOLDER, "wandb"):
+        with contextlib.suppress(FileNotFoundError):
+            (directory / name).rename(aside / name)
+    caution(f"The interrupted training had run past this checkpoint. Its results are now in {aside}.")
+
+
 class Output:
     """It holds the folder's lock until `cleanup` is closed."""
 
-    def __init__(self, directory: Path, header: dict[str, Any], logger: Logger, cleanup: contextlib.ExitStack) -> None:
+    def __init__(
+        self, directory: Path, header: dict[str, Any], ledger: Ledger, logger: Logger, cleanup: contextlib.ExitStack
+    ) -> None:
         cleanup.enter_context(locked(directory))
+        _make_room(directory, header["summary"]["fingerprint"], ledger)
         self.directory, self.header, self.checkpoints, self.pace = directory, header, Checkpoints(directory), Pace()
-        has_summary = self.checkpoints.holds_work() or (directory / SUMMARY).exists()
-        is_ours = has_summary and fingerprint_of(directory) == header["summary"]["fingerprint"]
-        if not is_ours and (has_summary or (directory / EPISODES).exists()):
-            raise InputError(
-                f"{directory} already holds results, which are never overwritten. Choose another folder, "
-                "or go on from that training with resume=."
-            )
         self.checkpoints.begin(header)
         self.latest: Snapshot | None = None
         self.tracker = cleanup.enter_context(logger.track(directory, None))

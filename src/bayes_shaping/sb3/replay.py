@@ -59,13 +59,26 @@ class Replay:
             )
         for start in range(0, size, ROWS_AT_ONCE):
             rows = np.arange(start, min(start + ROWS_AT_ONCE, size))
-            if buffer.optimize_memory_usage:
-                reached = _taken(buffer.observations, (rows + 1) % buffer.buffer_size)
-            else:
-                reached = _taken(buffer.next_observations, rows)
             terminal = buffer.dones[rows] * (1 - buffer.timeouts[rows])
-            terms = self._terms(_taken(buffer.observations, rows), reached, terminal)
+            terms = self._terms(_taken(buffer.observations, rows), self._reached(rows), terminal)
             self.terms[rows] = terms.reshape(self.terms[rows].shape)
+
+    def _reached(self, rows: Array) -> Any:
+        buffer = self.buffer
+        if buffer.optimize_memory_usage:
+            return _taken(buffer.observations, (rows + 1) % buffer.buffer_size)
+        return _taken(buffer.next_observations, rows)
+
+    def goes_on_from(self, observations: Any) -> Array:
+        """For each copy, whether the newest step led to this observation and did not end its episode."""
+        buffer = self.buffer
+        newest = np.array([buffer.pos - 1])
+        reached = self._reached(newest)
+        goes_on = (buffer.dones[newest[0]] == 0) & (buffer.size() > 0)
+        for key, stored in reached.items() if isinstance(reached, dict) else [(None, reached)]:
+            seen = np.asarray(observations if key is None else observations[key], stored.dtype)
+            goes_on &= (stored.reshape(len(seen), -1) == seen.reshape(len(seen), -1)).all(axis=1)
+        return goes_on
 
     def _terms(self, left: Any, reached: Any, terminal: Array) -> Array:
         space = self.shaper.task.observation_space

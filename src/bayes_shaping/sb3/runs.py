@@ -130,14 +130,16 @@ class Sb3Runs(RunMaker, learner=Sb3):
         job, task = self.job, self.task
         settings: Any = job.learner
         obeys_masks = "action_masks" in inspect.signature(settings.kind().predict).parameters
+        posterior = job.posterior.for_policy_gradients() if follows_gradients(settings.kind()) else job.posterior
+        shaper = Shaper(self.potentials, posterior, job.protocol, generators(seed)[1])
+        shaper.keep_terms()
+        settings.check_buffer(task, len(shaper.belief.coefficients))
         *envs, tester = (Checked(env, task, obeys_masks) for env in self._envs(seed, settings.copies))
         model = settings.build(DummyVecEnv([lambda env=env: Monitor(env) for env in envs]), task, seed)  # type: ignore[misc]
         if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
             _prepare_hindsight(model, task, settings)
-        posterior = job.posterior.for_policy_gradients() if follows_gradients(model) else job.posterior
-        shaper = Shaper(self.potentials, posterior, job.protocol, generators(seed)[1])
-        shaper.keep_terms()
         shaping = Shaping(model, shaper, job.expert, self.new_ledger(0))
+        shaping.mends_last_states = settings.normalise
         session, visited = Session(shaping, tester, seed), shaping.visited
         session.seed_copies()
         kept = (visited.states, visited.features, visited.count)

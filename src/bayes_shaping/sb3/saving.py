@@ -10,6 +10,7 @@ from pydantic import Field
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
+from bayes_shaping.experts.foreign import is_baselines_model
 from bayes_shaping.shaping.saving import SavedPosterior, posterior_as_json, restore_posterior
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.training.ledger import Ledger
@@ -33,8 +34,8 @@ class SavedAdvice(SavedPosterior):
 
 
 def _beside(model_file: Path) -> Path:
-    """A name that ends in .npz is already the advice's own."""
-    if model_file.suffix == ".npz":
+    """A name that ends in .npz is already the advice's own, unless the model has taken it."""
+    if model_file.suffix == ".npz" and not is_baselines_model(model_file):
         return model_file
     return model_file.with_name(model_file.name.removesuffix(".zip") + ".advice.npz")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
@@ -25,8 +26,8 @@ NO_ADVISERS = np.zeros((2, 0))
 LONGEST_PRINTED_NAME = 30  # Stable-Baselines3 cuts longer ones short in its table, and fails if two then agree
 
 
-def follows_gradients(model: Any) -> bool:
-    return isinstance(model, OnPolicyAlgorithm)
+def follows_gradients(algorithm: type) -> bool:
+    return issubclass(algorithm, OnPolicyAlgorithm)
 
 
 def check_algorithm(algorithm: Any) -> None:
@@ -35,10 +36,20 @@ def check_algorithm(algorithm: Any) -> None:
         raise InputError(f"{name} learns from neither rollouts nor a replay buffer, so it has no rewards to shape.")
 
 
+def _check_policy(model: Any) -> None:
+    """SBX's policies are torch modules in name only: JAX holds their weights."""
+    if not (isinstance(model.policy, torch.nn.Module) and list(model.policy.parameters())):
+        raise InputError(
+            f"This {type(model).__name__} keeps its weights outside torch, so they can be neither put back nor saved. "
+            "Wrap the task in bayes_shaping.ShapedReward, or use Stable-Baselines3's own algorithm."
+        )
+
+
 class Shaping:
     """`hooks` replace methods of the model. The task's rewards pass unchanged to its monitors and callbacks."""
 
     def __init__(self, model: Any, shaper: Shaper, experts: Experts, ledger: Ledger) -> None:
+        _check_policy(model)
         self.model, self.shaper, self.ledger = model, shaper, ledger
         self.copies = Copies(model.env, shaper, experts, self._end_episode, self._end_step)
         self.visited = Visited(shaper)
@@ -48,7 +59,19 @@ class Shaping:
         self.spent: Callable[[], float] = ledger.spent  # the share of the budget
         if self.replay:
             self.copies.bootstraps_at_limits = self.replay.buffer.handle_timeout_termination
+        self.mends_last_states = False  # the callback leaves the buffer as it would be without advice
         self._rollout: list[list[float]] = []  # the shaping of its steps
+
+    def join(self) -> None:
+        """Follow a model from wherever its copies are. Of an episode in play, the beginning was not seen."""
+        model, copies = self.model, self.copies
+        copies.begin(model._last_obs)
+        copies.watch_for_resets()
+        if not self.replay:
+            copies.is_whole &= model._last_episode_starts.astype(bool)
+        elif model.num_timesteps:
+            stored = model._last_original_obs if model.get_vec_normalize_env() else model._last_obs
+            copies.is_whole &= ~self.replay.goes_on_from(stored)
 
     def hooks(self) -> dict[str, Callable[..., Any]]:
         """Each is given the method that it replaces."""
@@ -89,8 +112,13 @@ class Shaping:
 
     def _store(self, store: Callable[..., None], buffer: Any, *arguments: Any, **options: Any) -> None:
         assert self.replay
-        self.replay.terms[buffer.pos] = self.copies.terms
+        row = buffer.pos
+        self.replay.terms[row] = self.copies.terms
         store(buffer, *arguments, **options)
+        if self.mends_last_states and not buffer.optimize_memory_usage:
+            # `store` recovers them from normalised ones, which it has clipped, and cut to the task's own type.
+            for i, last in self.copies.last_states.items():
+                buffer.next_observations[row, i] = last
 
     def _train(self, train: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not self.replay:
