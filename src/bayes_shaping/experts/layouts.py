@@ -68,12 +68,12 @@ def main_names(arrays: Any, source: str) -> list[str]:
 def as_rows(batch: Any, space: Any) -> Array:
     """[step, coordinate]. A Tuple or a Dict may come part by part, step by step, or flattened."""
     if isinstance(space, spaces.Tuple | spaces.Dict) and not isinstance(batch, np.ndarray):
-        keys = list(space.keys() if isinstance(space, spaces.Dict) else range(len(space)))
+        parts: dict[Any, Any] = dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
         if not _comes_in_parts(batch, space):
             if not isinstance(batch[0], Mapping | tuple):
                 return as_rows(np.array(batch, float), space)
-            batch = {key: [step[key] for step in batch] for key in keys}
-        return np.hstack([as_rows(batch[key], space[key]) for key in keys])
+            batch = {key: [step[key] for step in batch] for key in parts}
+        return np.hstack([as_rows(batch[key], part) for key, part in parts.items()])
     array = np.array(batch, float)
     shape, wanted = (tuple(side for side in each if side != 1) for each in (array.shape[1:], space.shape or ()))
     if len(shape) > 1 and len(wanted) > 1 and shape != wanted:
@@ -94,7 +94,7 @@ def _comes_in_parts(batch: Any, space: Any) -> bool:
 
 def joined(observations: Any, actions: Any, marks: Mapping[str, Any], size: int) -> tuple[Any, Any, Array | None]:
     """Arrays of [episode, step, ...] as [step, ...], with the lengths of their episodes. Others pass as they are."""
-    shape = getattr(observations, "shape", ())
+    shape: tuple[int, ...] = getattr(observations, "shape", ())
     if len(shape) < 3 or shape[1] == 1 or math.prod(shape[2:]) != size:
         return observations, actions, None
     actions = np.asarray(actions)
