@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, JobStatus
 
-from bayes_shaping.training.trainer import cores
+from bayes_shaping.training.cores import cores
 
 BASIC, JOBLIB, LOCAL, SLURM = "BasicLauncher", "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
 BATCH = 64  # bounds the memory of the configs that Hydra keeps

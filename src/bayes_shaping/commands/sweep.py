@@ -17,6 +17,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
 from bayes_shaping.results import console
+from bayes_shaping.training.pool import shared_pool
 
 
 def run_sweep(sweeper: Any, arguments: list[str]) -> None:
@@ -59,7 +60,8 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
 
 def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
     print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
-    outcomes = launch(sweeper.launcher, [overrides for _, overrides in jobs], sweeper.max_batch_size)
+    with shared_pool():
+        outcomes = launch(sweeper.launcher, [overrides for _, overrides in jobs], sweeper.max_batch_size)
     lived = [outcome for outcome in outcomes if not isinstance(outcome, Died)]
     logged = [outcome.logged for outcome in lived if outcome.logged]
     if reused := sum(outcome.reused for outcome in lived):

@@ -1,19 +1,20 @@
-"""Reads a user's function without calling it: whether it is pure, and a digest of what it does."""
+"""Reads a user's function without calling it, to tell whether it is pure."""
 
 import builtins
 import dis
 import functools
-import hashlib
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from bayes_shaping.core.digests import DATA, digest
+from bayes_shaping.core.memory import instructions
 from bayes_shaping.core.user_code import is_users
 
-_DATA = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic)
+__all__ = ["digest", "is_pure"]
 _CONTAINERS = (tuple, frozenset, list, set, dict)
 _PURE_BUILTINS = (
     "abs all any bool dict divmod enumerate filter float frozenset int isinstance len list map max min pow range "
@@ -33,56 +34,30 @@ def is_pure(function: Any) -> bool:
     torch = sys.modules.get("torch")
     if torch and isinstance(function, torch.nn.Module):
         return all(type(layer).__module__.startswith("torch.nn") for layer in function.modules())
-    return all(map(_is_harmless, _reach(function, {}, contents=True)))
+    return all(map(_is_harmless, _reach(function, {})))
 
 
-def digest(value: Any) -> str:
-    """A hash of a function's code and the data that it reads. What a function may itself change is left out."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.nn.Module):
-        value = str(value), [tensor.detach().cpu().double().numpy() for tensor in value.state_dict().values()]
-    if hasattr(value, "to_numpy"):  # a DataFrame
-        value = str(list(value)), value.to_numpy().tolist()
-    atoms = map(_bytes_of, _reach(value, {}, contents=is_pure(value)))
-    return hashlib.sha256(b"\0".join(atoms)).hexdigest()
-
-
-def _reach(value: Any, seen: dict[int, Any], contents: bool) -> Iterator[Any]:
-    """`value` and all that it names. Without `contents`, lists, dictionaries and arrays stay closed."""
-    if id(value) in seen and not isinstance(value, _DATA):
+def _reach(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    """`value` and all that it names."""
+    if id(value) in seen:
         return
     seen[id(value)], inside = value, []
-    if isinstance(value, list | set | dict | np.ndarray) and not contents:
-        return
     if type(value) in _CONTAINERS:
-        ordered = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-        inside = list(value.items() if isinstance(value, dict) else ordered)
+        inside = list(value.items() if isinstance(value, dict) else value)
     elif isinstance(value, functools.partial):
         inside = [value.func, value.args, tuple(value.keywords.items())]
-    elif isinstance(value, MethodType):
-        inside = [value.__func__]
     elif isinstance(value, CodeType):
         inside = list(value.co_consts)
     elif isinstance(value, FunctionType) and is_users(value.__globals__.get("__file__")):
         inside = [value.__code__, value.__defaults__, value.__kwdefaults__, *_named_by(value)]
-    elif is_users(getattr(sys.modules.get(getattr(value, "__module__", "")), "__file__", None)):
-        kind = value if isinstance(value, type) else type(value)
-        inside = [member for member in vars(kind).values() if isinstance(member, FunctionType)]
     yield value
     for each in inside:
-        yield from _reach(each, seen, contents)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+        yield from _reach(each, seen)
 
 
 def _named_by(function: FunctionType) -> Iterator[Any]:
     """The globals and enclosed variables that it reads, and does not set."""
-    steps = list(_instructions(function.__code__))
+    steps = list(instructions(function.__code__))
     written = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
     attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
     scope = vars(builtins) | function.__globals__
@@ -110,16 +85,8 @@ def _is_harmless(value: Any) -> bool:
     if isinstance(value, FunctionType) and is_users(value.__globals__.get("__file__")):
         return True  # its code is judged next
     return (
-        isinstance(value, (*_DATA, np.ufunc, functools.partial))
+        isinstance(value, (*DATA, np.ufunc, functools.partial))
         or type(value) in _CONTAINERS
         or any(value is getattr(builtins, name) for name in _PURE_BUILTINS.split())
         or (getattr(value, "__module__", None) == "math")
     )
-
-
-def _bytes_of(value: Any) -> bytes:
-    if isinstance(value, CodeType):
-        return value.co_code + repr(value.co_names).encode()
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value.tobytes()
-    return (repr(value) if isinstance(value, _DATA) else getattr(value, "__name__", type(value).__name__)).encode()

@@ -18,11 +18,14 @@ from bayes_shaping.core.config import PACKAGE
 from bayes_shaping.core.errors import InputError
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), f"{PACKAGE}/")
+received: dict[str, Callable[..., Any]] = {}  # in a pool's process: the functions as the job's own process has them
 
 
 def load_function(reference: str | Callable[..., Any]) -> Callable[..., Any]:
     if not isinstance(reference, str):
         return reference
+    if reference in received:
+        return received[reference]
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise InputError(f"{reference!r} should look like hints.py:function or package.module:function.")
@@ -39,6 +42,17 @@ def load_function(reference: str | Callable[..., Any]) -> Callable[..., Any]:
 def is_users(file: str | None) -> bool:
     """Whether code from this file is the user's own, and not installed. A notebook's has no file."""
     return file is None or (file.endswith(".py") and not file.startswith(_INSTALLED))
+
+
+def is_users_module(module: Any) -> bool:
+    file = vars(module).get("__file__") if issubclass(type(module), ModuleType) else None
+    return isinstance(file, str) and is_users(file)
+
+
+def is_users_class(kind: Any) -> bool:
+    """One that was sent from another process may have no module here."""
+    module = sys.modules.get(kind.__module__)
+    return kind.__module__ == "__main__" or module is None or is_users_module(module)
 
 
 def source_files(reference: Any) -> list[Path]:

@@ -1,12 +1,14 @@
-"""Holds Ctrl-C and SIGTERM back until the work so far is safe, and runs chores beside the training."""
+"""Holds the signals that stop a job back until the work so far is safe, and runs chores beside the training."""
 
 import contextlib
+import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+TICK = 0.05  # seconds between looks at the runs
 GRACE = 0.5  # seconds for an episode to end by itself
 
 
@@ -21,9 +23,8 @@ class Interruptions:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._handlers[number] = signal.signal(number, self._note)
+            for number in filter(_stops_the_job, signal.valid_signals()):
+                self._handlers[number] = signal.signal(number, self.note)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
@@ -37,7 +38,7 @@ class Interruptions:
         if self.received is None:
             self.received, self.deadline = number, time.monotonic() + GRACE
 
-    def _note(self, number: int, frame: Any) -> None:
+    def note(self, number: int, frame: Any) -> None:
         if self.received is None:
             self.request(number)
         elif self.may_break:
@@ -50,7 +51,18 @@ class Interruptions:
     def break_in(self) -> None:
         """Only a signal wakes a task that sleeps, or waits for a simulator."""
         if self.may_break and self.received:
-            signal.pthread_kill(threading.main_thread().ident or 0, self.received)
+            if os.name == "posix":
+                os.kill(os.getpid(), self.received)  # `raise_signal` would wake only this thread
+            else:
+                signal.raise_signal(self.received)  # there, `os.kill` would end the process
+
+
+def _stops_the_job(number: int) -> bool:
+    handler = signal.getsignal(number)
+    # submitit requeues a job on Slurm's warning, and lets it go on after SIGTERM, which comes before the warning.
+    if str(getattr(handler, "__module__", "")).startswith("submitit"):
+        return getattr(handler, "__name__", "") != "bypass"
+    return number in (signal.SIGINT, signal.SIGTERM) and handler not in (signal.SIG_IGN, None)
 
 
 @contextlib.contextmanager

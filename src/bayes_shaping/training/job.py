@@ -1,5 +1,6 @@
 """A job: one set of settings, trained from several seeds."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -12,12 +13,13 @@ from pydantic import Field, SerializeAsAny
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core import limits
 from bayes_shaping.core.config import PACKAGE
+from bayes_shaping.core.digests import digest
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.purity import digest, is_pure
+from bayes_shaping.core.purity import is_pure
 from bayes_shaping.core.settings import Count, Settings
 from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import load_function
+from bayes_shaping.core.user_code import is_users_class, load_function
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.experts.actions import ActionExpert
 from bayes_shaping.experts.base import Expert
@@ -55,23 +57,43 @@ class Job(Settings):
         experts = [expert for expert in self.expert.values() if isinstance(expert, ActionExpert) or not on_actions]
         return any(wanted_context(load_function(each)) for expert in experts for each in expert.code())
 
-    def has_users_code(self) -> bool:
-        return self.settings() != self.settings(_content_of) or any(each.files() for each in self._groups())
+    def code(self) -> list[Any]:
+        return [each for group in self.groups() for each in group.code()]
 
-    def _groups(self) -> list[Settings]:
+    def has_users_code(self) -> bool:
+        makers = [*map(type, self.groups()), *self._registration()[:1]]
+        if any(not isinstance(each, type) or is_users_class(each) for each in makers):
+            return True
+        holds_objects = self.settings() != self.settings(lambda _: "")
+        return holds_objects or any(group.code() or group.files() for group in self.groups())
+
+    def groups(self) -> list[Settings]:
         return [self.domain, self.learner, self.posterior, *self.expert.values()]
+
+    def _registration(self) -> list[Any]:
+        """What the task's id stands for, which a program can change."""
+        name = getattr(self.domain, "id", None)
+        if not (isinstance(name, str) and (spec := gym.registry.get(name))):
+            return []
+        maker = spec.entry_point
+        with contextlib.suppress(Exception):  # opening the task will say what is wrong
+            maker = gym.envs.registration.load_env_creator(maker) if isinstance(maker, str) else maker
+        return [maker, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]
 
     def settings(self, describe: Callable[[Any], str] | None = None) -> dict[str, Any]:
         """Everything that the results depend on, as JSON. Python objects appear by name."""
         fallback = describe or _name_of
         return self.model_dump(mode="json", exclude={"threads", "compiled"}, fallback=fallback, warnings=False)
 
-    def fingerprint(self) -> str:
-        """A hash of the settings, of the user's code and files that they name, and of this package."""
-        hashed = hashlib.sha256(json.dumps(self.settings(_content_of)).encode() + _package_digest())
-        for path in (path for settings in self._groups() for path in settings.files()):
-            with path.open("rb") as file:
-                hashed.update(hashlib.file_digest(file, "sha256").digest())
+    def fingerprint(self, digest_of: Callable[[Settings], str] = digest) -> str:
+        """A hash of the settings, of the user's objects, code and files that they name, and of this package."""
+        hashed = hashlib.sha256(json.dumps(self.settings()).encode() + package_digest())
+        for group in self.groups():
+            hashed.update(digest_of(group).encode())
+            for path in group.files():
+                with path.open("rb") as file:
+                    hashed.update(hashlib.file_digest(file, "sha256").digest())
+        hashed.update(digest(self._registration()).encode())
         return hashed.hexdigest()[:12]
 
     def describe(self) -> dict[str, str]:
@@ -106,13 +128,7 @@ def _name_of(value: Any) -> str:
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-def _content_of(value: Any) -> str:
-    if isinstance(value, gym.Env):
-        return digest((str(value), value.unwrapped, getattr(value.unwrapped.spec, "kwargs", None)))
-    return digest(value)
-
-
 @functools.cache
-def _package_digest() -> bytes:
+def package_digest() -> bytes:
     files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.glob("data/**/*.json")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()

@@ -1,5 +1,6 @@
 """Trains a job's runs, on every core, and keeps what they have done so far."""
 
+import collections
 import contextlib
 import time
 from collections.abc import Callable, Iterator
@@ -11,13 +12,11 @@ from bayes_shaping.core.state import seeded
 from bayes_shaping.core.task import Task
 from bayes_shaping.training import rollout_runs  # noqa: F401, for the runs of PPO
 from bayes_shaping.training.checkpoints import Checkpoints, Pace, Record
-from bayes_shaping.training.interruptions import Interruptions, every
+from bayes_shaping.training.cores import cores, one_thread
+from bayes_shaping.training.interruptions import TICK, Interruptions, every
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.runs import RunMaker
-from bayes_shaping.training.workers import Workers, can_fork
-
-TICK = 0.05  # seconds between looks at the runs
-Loop = Callable[[Any], None]
+from bayes_shaping.training.workers import Workers
 
 
 class Trainer:
@@ -25,7 +24,7 @@ class Trainer:
 
     def __init__(self, job: Job, task: Task) -> None:
         self.job, self.task = job, task
-        with compiling(job.compiled):
+        with compiling(job.compiled), one_thread():
             self.maker = RunMaker.of(job, task)
         self.records: dict[int, Record] = {}
         self.running: dict[int, tuple[Any, Pace]] = {}
@@ -34,6 +33,7 @@ class Trainer:
         self._stopping, self._earlier_seconds, self._pace = False, 0.0, Pace()
         self._started: float | None = None
         self._workers: Workers | None = None
+        self._loop: Callable[[Any], None]
         self._opened: dict[int, tuple[Any, contextlib.ExitStack]] = {}  # the run that the loop was compiled for
 
     @property
@@ -44,7 +44,7 @@ class Trainer:
     def budget_spent(self) -> int:
         """By all the runs: in episodes, or in steps."""
         finished = sum(record.finished for record in list(self.records.values()))
-        elsewhere = self._workers.spent.sum() if self._workers else 0.0
+        elsewhere = sum(self._workers.spent.copy().values()) if self._workers else 0.0
         share = min(finished + self.spent_of_running() + elsewhere, self.job.runs)
         return round(share * (self.job.episodes or self.job.steps or 0))
 
@@ -60,22 +60,31 @@ class Trainer:
         job, finished = self.job, {seed for seed, record in self.records.items() if record.finished}
         seeds = [seed for seed in range(job.seed, job.seed + job.runs) if seed not in finished]
         with compiling(job.compiled), contextlib.ExitStack() as cleanup:
-            loop: Any = None
             if seeds:
-                first, closing = self._opened[seeds[0]] = self._open(seeds[0])
-                cleanup.enter_context(closing)
-                self.maker.record(seeds[0], first)  # which refuses agents that are too large
-                loop = self.maker.compile(first)
+                cleanup.enter_context(self.prepare(seeds[0], keep_open=True))
             with self.interruptions:
                 try:
                     with self._timed(), every(TICK, self._supervise):
-                        self._train_all(loop, seeds)
+                        self._train_all(collections.deque(seeds))
                 finally:
                     keep()
+
+    def prepare(self, seed: int, keep_open: bool) -> contextlib.ExitStack:
+        """Compile the loop for this seed's run. Returns what closes that run, if it is kept open to be trained."""
+        run, closing = self._open(seed)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(closing)
+            self.maker.record(seed, run)  # which refuses agents that are too large
+            self._loop = self.maker.compile(run)
+            if keep_open:
+                self._opened[seed] = run, closing
+                cleanup.pop_all()
+        return closing
 
     def _open(self, seed: int) -> tuple[Any, contextlib.ExitStack]:
         with contextlib.ExitStack() as cleanup:
             if self.maker.calls_python:
+                cleanup.enter_context(one_thread())
                 cleanup.enter_context(seeded(seed))
             run = self.maker.make(seed)
             cleanup.callback(self.maker.close, run)
@@ -89,23 +98,27 @@ class Trainer:
         finally:
             self._earlier_seconds, self._started = self.seconds, None
 
-    def _train_all(self, loop: Loop, seeds: list[int]) -> None:
-        pending, count = iter(seeds), min(self.job.threads or cores(), len(seeds)) if len(seeds) > 1 else 1
+    def _train_all(self, seeds: collections.deque[int]) -> None:
+        count = min(self.job.threads or cores(), len(seeds)) if len(seeds) > 1 else 1
+        first = [seeds.popleft()] if seeds and self.job.threads is None and self.maker.calls_python else []
 
         def work(in_main_thread: bool) -> None:
-            for seed in pending:
-                self.train_one(loop, seed, in_main_thread)
-                if self._stopping or self.interruptions.received:
+            while not self.is_stopping():
+                try:
+                    seed = first.pop() if first else seeds.popleft()
+                except IndexError:
                     return
+                self.train_one(seed, in_main_thread)
 
         if compiles() and not self.maker.calls_python:
             return self._on_threads(lambda: work(False), count)
-        # Users' code need not be thread-safe, and would hold the GIL anyway.
-        if count == 1 or not (compiles() and can_fork() and self.maker.may_fork()):
+        if count == 1 or not compiles():
             return work(True)
-        self._opened.pop(seeds[0])[1].close()  # a fork must not share its connections
-        self._workers = Workers(self, loop, count, TICK)
-        self._workers.train(seeds)
+        # Users' code need not be thread-safe, and would hold the GIL anyway.
+        # Unless `threads` asks for processes, this one begins, and the others join if the job lasts.
+        self._workers = Workers(self, seeds)
+        with self._workers.helping(count - len(first), at_once=not first):
+            work(True)
 
     def _on_threads(self, work: Callable[[], None], count: int) -> None:
         with ThreadPoolExecutor(count) as pool:
@@ -118,11 +131,11 @@ class Trainer:
             finally:
                 self._cancel()
 
-    def train_one(self, loop: Loop, seed: int, in_main_thread: bool) -> None:
+    def train_one(self, seed: int, in_main_thread: bool) -> None:
         run, cleanup = self._opened.pop(seed) if seed in self._opened else self._open(seed)
         with cleanup:
             try:
-                self._advance(loop, seed, run, in_main_thread)
+                self._advance(seed, run, in_main_thread)
             except BaseException:
                 self.interruptions.may_break = False
                 with contextlib.suppress(ValueError):  # a diverged agent is not kept, and the first error says why
@@ -132,7 +145,7 @@ class Trainer:
                 self.running.pop(seed, None)
             self._record(seed, run)
 
-    def _advance(self, loop: Loop, seed: int, run: Any, in_main_thread: bool) -> None:
+    def _advance(self, seed: int, run: Any, in_main_thread: bool) -> None:
         progress, pace, state = run.ledger.now, Pace(), self.maker.state_of(run)
         self.interruptions.may_break = in_main_thread
         if self.checkpoints and self.checkpoints.restore_state(seed, state):
@@ -140,7 +153,7 @@ class Trainer:
         self.running[seed] = run, pace
         while not (progress.finished or self._stopping):
             progress.pause, self.interruptions.may_break = False, in_main_thread
-            loop(run)
+            self._loop(run)
             self.interruptions.may_break = False
             if self.checkpoints and not (progress.finished or progress.cancelled):
                 with pace.turn():
@@ -164,8 +177,16 @@ class Trainer:
             with self._pace.turn():
                 self.checkpoints.keep_records(dict(self.records), self.seconds)
 
+    def stop(self) -> None:
+        """Each run pauses at its next chance of a checkpoint."""
+        self._stopping = True
+
+    def is_stopping(self) -> bool:
+        return self._stopping or self.interruptions.received is not None
+
     def supervise_runs(self) -> None:
-        self._stopping = self._stopping or self.interruptions.received is not None
+        if self.interruptions.received is not None:
+            self.stop()
         for run, pace in list(self.running.values()):
             if self._stopping or (self.checkpoints and pace.is_due()):
                 run.ledger.now.pause = True
@@ -177,9 +198,3 @@ class Trainer:
         self._stopping = True
         for run, _ in list(self.running.values()):
             run.ledger.now.cancelled = True
-
-
-def cores() -> int:
-    from joblib import cpu_count  # allows for affinity and container limits
-
-    return cpu_count()

@@ -18,6 +18,7 @@ from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results import console
 from bayes_shaping.results.statistics import mean_and_error
 from bayes_shaping.results.summary import Condition
+from bayes_shaping.training.pool import shared_pool
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,7 +74,7 @@ class Runner:
 
     def run(self, command_for: Callable[[Subset], str]) -> Comparison:
         """`command_for` words the command that trains with a subset."""
-        with console.status_bar(self._status):
+        with shared_pool(), console.status_bar(self._status):
             study = conduct(list(self.job.expert), self.job.seed, self.rounds, self._on_look)
         found = self._findings(study, command_for(study.keep))
         if self.directory:

@@ -9,8 +9,9 @@ from bayes_shaping.core.task import Task
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import claim, result_so_far
 from bayes_shaping.results.result import Result, load
+from bayes_shaping.training.cores import cores
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.trainer import Trainer, cores
+from bayes_shaping.training.trainer import Trainer
 
 
 class Worker:
