@@ -1,10 +1,11 @@
 import functools
+import itertools
 import json
 import pickle
 import signal
 import subprocess
 import sys
-import time
+import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -34,6 +35,7 @@ from bayes_shaping.sb3.shaping import Shaping
 from bayes_shaping.shaping.wrappers import make_shaper
 from bayes_shaping.training import checkpoints
 from bayes_shaping.training.ledger import make_ledger
+from bayes_shaping.training.trainer import Trainer
 
 GAMMA = 0.9
 EXPERTS = {"square": lambda obs: 30 * obs[0] ** 2 + 7, "line": {"function": lambda x: 9 * x[:, 0], "batched": True}}
@@ -465,25 +467,30 @@ def test_a_job_is_tested_resumed_and_unmoved_by_its_checkpoints(tmp_path, monkey
         def task():
             return gym.wrappers.TimeLimit(Reach(continuous=True), 5)
 
-        asked.clear()
-        stop[:] = [stop_at]
+        steps = itertools.count(1)
+
+        def step(env, action):  # the interruption comes from outside the job, whose fingerprint it must not change
+            if next(steps) == stop_at:
+                signal.raise_signal(signal.SIGINT)
+                assert noticed.wait(60)
+            return real_step(env, action)
+
+        monkeypatch.setattr(Monitor, "step", step)
         her = {"replay_buffer_class": "HerReplayBuffer", "buffer_size": 500, "learning_starts": 20, "batch_size": 8}
         learner, task = sb3("SAC", train_freq=4, **her), {"name": "gym", "id": task, "mask": False}
         return bayes_shaping.train(
-            task, {"near": expert}, learner, posterior="uniform", steps=240, test_every=5, output=output
+            task, {"near": near}, learner, posterior="uniform", steps=240, test_every=5, output=output
         )
 
-    def expert(obs):
-        asked.append(0)
-        if len(asked) == stop[0]:
-            signal.raise_signal(signal.SIGINT)
-            time.sleep(0.15)  # for the trainer to notice
-        return near(obs)
+    def stop(trainer):
+        real_stop(trainer)
+        noticed.set()
 
-    asked, stop = [], []
+    real_step, real_stop, noticed = Monitor.step, Trainer.stop, threading.Event()
+    monkeypatch.setattr(Trainer, "stop", stop)
     whole = run(None)
     with pytest.raises(KeyboardInterrupt):
-        run(tmp_path / "out", stop_at=300)
+        run(tmp_path / "out", stop_at=120)
     partial = bayes_shaping.load(tmp_path / "out")
     state = np.load(tmp_path / "out" / "checkpoint" / "state_0.npz", allow_pickle=False)
     assert all(state[name].dtype != object for name in state)
