@@ -4,6 +4,9 @@ import argparse
 import re
 import shlex
 from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
 
 from bayes_shaping.commands.overrides import compose_words
 from bayes_shaping.core.config import choices, defaults, section
@@ -52,12 +55,29 @@ def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domai
     return agent, domain, task
 
 
+def _require_names(saved: dict[str, Any], changed: dict[str, Any]) -> None:
+    """Of a Python object, an agent keeps only the bare name."""
+    name, wrappers = str(saved.get("id")), saved.get("wrappers")
+    if "id" not in changed and ":" not in name and saved.get("vector") != "envpool" and name not in gym.registry:
+        raise InputError(
+            f"The agent's task, {name}, was made in Python. Name a function that makes it, as in "
+            "domain.id=tasks.py:make, or a module that registers it, as in domain.id=tasks:MyTask-v0."
+        )
+    if "wrappers" not in changed and isinstance(wrappers, list) and any(":" not in str(each) for each in wrappers):
+        raise InputError(
+            f"The agent's wrappers, {', '.join(map(str, wrappers))}, were given in Python. Name them all in order, "
+            "as in 'domain.wrappers=[tasks.py:MyWrapper,gymnasium.wrappers:NormalizeObservation]'."
+        )
+
+
 def _domain_of(agent: SavedAgent, overrides: list[str]) -> Domain:
     saved = dict(agent.about["domain"])
     if saved.get("name") not in choices("domain"):
         raise InputError("The agent's domain is not one of those in conf/. Name its task with domain=.")
     given = section(compose_words([f"domain={saved['name']}", *overrides]), "domain") if overrides else {}
     changed = {key: given[key] for key in (word.lstrip("+").replace("=", ".").split(".")[1] for word in overrides)}
+    if saved["name"] == "gym":
+        _require_names(saved, changed)
     importing = {"id": [saved["id"]] if ":" in str(saved.get("id")) else [], "wrappers": saved.get("wrappers") or []}
     for key, names in importing.items():
         if key not in changed and not (isinstance(names, list) and all(_KNOWN.fullmatch(str(name)) for name in names)):
