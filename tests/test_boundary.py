@@ -303,3 +303,39 @@ def test_an_odd_task_gives_the_right_result_or_a_short_error(space, spoiled, odd
     assert np.isfinite(result.episodes).all(axis=None) and np.isfinite(result.agent.action_values(space.sample())).all()
     if spoiled in (None, 0, 4, "mask"):
         assert (result.episodes.train_return == min(length, 5)).all()
+
+
+class Dials(gym.Env):
+    """Three dials, with a mask in one of three layouts. An illegal setting raises."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.MultiDiscrete([5, 4, 6])
+
+    def __init__(self, layout):
+        each = [np.arange(size) % 2 == 1 for size in (5, 4, 6)]
+        self.legal = np.all(np.meshgrid(*each, indexing="ij"), axis=0)
+        if layout == "joint":
+            self.legal = np.indices((5, 4, 6)).sum(0) == 6  # no mask for each dimension could say this
+        self.mask = {"joint": self.legal.ravel(), "list": each, "swapped": each[::-1]}[layout]
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {"action_mask": self.mask}
+
+    def step(self, action):
+        assert self.legal[tuple(action)]
+        return 0, float(action[0]), True, False, {"action_mask": self.mask}
+
+
+@pytest.mark.parametrize("layout", ["joint", "list"])
+def test_ppo_obeys_either_layout_of_a_mask(layout):
+    agent, env = train(lambda: Dials(layout), learner={"name": "ppo", "copies": 2}, steps=200).agent, Dials(layout)
+    assert env.legal[tuple(agent.act(0, mask=env.mask))]
+
+
+def test_a_mask_in_no_layout_names_those_that_work():
+    with pytest.raises(InputError, match=r"each dimension in turn \(15 in all, for the sizes \[5, 4, 6\]"):
+        train(lambda: Dials("swapped"), learner="ppo", steps=1)
+
+
+def test_a_budget_in_steps_whose_rows_cannot_fit_is_refused():
+    with pytest.raises(InputError, match=r"results would take.*Lower runs or steps"):
+        train("gridworld", max_steps=1, steps=10**9)

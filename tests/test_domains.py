@@ -139,3 +139,15 @@ def test_the_game_is_learned_without_advice_and_sooner_with_a_simulated_teacher(
     assert alone[:, -100:].mean() > alone[:, :20].mean() + 200
     untaught, taught = (bayes_shaping.train("platformer", e, runs=150, episodes=20, seed=5000) for e in ([], "skilled"))
     assert taught.curves("train_return").mean() > untaught.curves("train_return").mean() + 150
+
+
+def test_watch_says_how_to_name_a_task_made_in_python(cli, tmp_path, monkeypatch):
+    def make():
+        return gym.make("CartPole-v1")
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    bayes_shaping.train(make, episodes=1).agent.save(tmp_path / "agent.npz")
+    watch = "watch", "agent.npz", "--gif=agent.gif", "--frames=2"
+    assert "domain.id=tasks.py:make" in cli(*watch, fails=True)
+    (tmp_path / "mine.py").write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')")
+    assert "Wrote" in cli(*watch, "domain.id=mine.py:make")

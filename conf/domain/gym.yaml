@@ -4,7 +4,7 @@ defaults:
 
 _target_: bayes_shaping.domains.gym.Gym
 name: gym
-id: null  # any Gymnasium id, or module:Id-v0
+id: null  # any Gymnasium id, module:Id-v0, or file.py:function
 kwargs: {}  # for gymnasium.make, as in +domain.kwargs.is_slippery=false
 gamma: 0.99
 max_steps: null  # null: the task's own limit or end

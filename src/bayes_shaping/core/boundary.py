@@ -82,23 +82,47 @@ def check_spaces(env: Any) -> None:
             raise InputError(f"The task's {name} is {brief(space)}. It must be one of gymnasium.spaces, such as Box.")
 
 
+def flat_mask(mask: Any) -> Any:
+    """One row of flags, also from a mask for each dimension. It is empty if the mask holds anything else."""
+    try:
+        flags = np.ravel(mask)
+    except ValueError:  # of different lengths
+        flags = np.concatenate([flat_mask(each) for each in mask])
+    is_flags = flags.dtype.kind in "biu" or (flags.dtype.kind == "f" and np.isin(flags, (0, 1)).all())
+    return flags if is_flags else np.zeros(0, bool)
+
+
 def read_mask(mask: Any, actions: gym.Space[Any], count: int) -> Any:
     """Which of a finite space's `count` actions are legal.
 
     A mask has an entry for each action or, as in sb3-contrib, for each value of each dimension in turn.
     """
-    try:
-        legal = np.concatenate(mask, axis=None) if type(mask) is tuple else np.ravel(mask)
-    except ValueError:
-        legal = np.zeros(0)
-    if legal.dtype.kind in "biu" or (legal.dtype.kind == "f" and np.isin(legal, (0, 1)).all()):
-        if isinstance(actions, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
-            values = np.ravel(getattr(actions, "nvec", np.full(actions.shape, 2)))
-            if len(legal) == values.sum():
-                return np.all(np.meshgrid(*np.split(legal, values.cumsum()[:-1]), indexing="ij"), axis=0).ravel()
-        if len(legal) == count:
-            return legal
-    raise InputError(f"The task's action mask is {brief(mask)}. It must hold a 0 or 1 for each action of {actions}.")
+    legal, layouts = flat_mask(mask), f"for each of the {count:,} actions"
+    if isinstance(actions, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
+        values = np.ravel(getattr(actions, "nvec", np.full(actions.shape, 2)))
+        if len(legal) == values.sum():
+            each = np.split(read_mask_by_dimension(mask, values.tolist()), values.cumsum()[:-1])
+            return np.all(np.meshgrid(*each, indexing="ij"), axis=0).ravel()
+        layouts += f", or {_by_dimension(values.tolist())}"
+    if len(legal) != count:
+        raise _misfit(mask, layouts)
+    return legal
+
+
+def read_mask_by_dimension(mask: Any, values: list[int]) -> Any:
+    legal = flat_mask(mask)
+    is_nested = isinstance(mask, tuple | list) and len(mask) == len(values)
+    if len(legal) != sum(values) or (is_nested and [np.size(each) for each in mask] != values):
+        raise _misfit(mask, _by_dimension(values))
+    return legal
+
+
+def _by_dimension(values: list[int]) -> str:
+    return f"for each value of each dimension in turn ({sum(values):,} in all, for the sizes {brief(values)})"
+
+
+def _misfit(mask: Any, layouts: str) -> InputError:
+    return InputError(f"The task's action mask is {brief(mask)}. It must hold a 0 or 1 {layouts}.")
 
 
 def ask(name: str, function: Callable[..., Any], *question: Any, **context: Any) -> float:

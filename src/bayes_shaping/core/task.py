@@ -15,6 +15,7 @@ import numpy as np
 from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, brief
+from bayes_shaping.core.normalisers import Statistics
 from bayes_shaping.core.spaces import Coordinates, has_fixed_size, image_shape
 from bayes_shaping.core.state import seeded
 
@@ -31,6 +32,7 @@ class Playable(typing.Protocol):
     def observation(self) -> Array: ...
     def reset(self) -> None: ...
     def step(self, action: Any) -> tuple[float, bool, bool]: ...
+    def score(self, reward: float) -> float: ...
     def bar(self, barred: Array) -> None: ...
     def close(self) -> None: ...
 
@@ -95,6 +97,7 @@ class Task:
     ) -> None:
         self.name, self.gamma, self.max_steps = name, gamma, max_steps
         self.observation_space, self.action_space = observation_space, action_space
+        self.statistics = Statistics({})  # that its wrappers keep
 
     def make_world(self, seed: int) -> Any:
         raise InputError("A wrapper cannot play its task by itself, as this expert or posterior needs.")
@@ -106,6 +109,10 @@ class Task:
 
     def view(self, world: Any) -> View:
         return Decoded(world.observation, self.coordinates)
+
+    def translator(self, then: Statistics) -> Callable[[Any], Any] | None:
+        """From its observations to those that it gave when its wrappers had other statistics."""
+        return None
 
     def picture(self, world: Any, progress: float) -> Array:
         """The world as an RGB image, part of the way through its step."""
@@ -175,9 +182,13 @@ class Task:
             raise InputError(
                 f"The actions {brief(self.action_space)} must all be real, or have at most {limits.ACTIONS:,} options."
             )
-        if space.size == 1 or self.action_count <= MOST_JOINT_ACTIONS:
+        if space.size == 1 or self.action_count <= MOST_JOINT_ACTIONS or self.masks_whole_actions():
             return Heads(True, [int(self.action_count)], int(self.action_count))
         return Heads(False, options.astype(int).tolist(), int(options.sum()))
+
+    def masks_whole_actions(self) -> bool:
+        """Whether its mask has a flag for each listed action, which a choice for each dimension could not obey."""
+        return False
 
     def no_barred_actions(self) -> Array:
         """An array for `World.bar` to fill. It is empty if the task can have no mask."""
@@ -223,7 +234,8 @@ class Task:
                 action = policy(world)
                 yield Moment(world, episode, step, score, action, False)
                 reward, terminated, truncated = world.step(action)
-                score, step = score + reward, step + 1
+                score += world.score(reward)
+                step += 1
             yield Moment(world, episode, step, score, None, terminated)
 
     def at_random(self) -> Callable[[Playable], Any]:

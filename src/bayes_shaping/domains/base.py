@@ -1,6 +1,6 @@
 """What the loop needs from a domain."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from bayes_shaping.compiler.parts import Fields
 from bayes_shaping.core.arrays import Array
@@ -21,6 +21,10 @@ class World(Fields):
         """Act, and return the reward, `terminated` and `truncated`. The loop keeps the time limit."""
         raise NotImplementedError
 
+    def score(self, reward: float) -> float:
+        """The last step's reward as the task paid it, before any wrapper normalised it."""
+        return reward
+
     def bar(self, barred: Array) -> None:
         """Mark the actions that the task's mask forbids in this state."""
 
@@ -40,6 +44,10 @@ class Domain(Settings):
 
     def title(self) -> str:
         return self.name
+
+    def for_agents(self, settings: dict[str, Any], task: Task) -> dict[str, Any]:
+        """Its settings, as a saved agent keeps them to open the task again."""
+        return settings
 
     def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
         """`visible` asks for a task whose `picture` works. `watched` says that an expert may look at it directly.

@@ -3,26 +3,28 @@
 import contextlib
 import copy
 import functools
+import inspect
 import itertools
+import zlib
 from collections.abc import Callable
 from typing import Any, Literal
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.toy_text import TaxiEnv
 
-from bayes_shaping.core import boundary
+from bayes_shaping.core import boundary, normalisers
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, brief, caution
+from bayes_shaping.core.normalisers import Statistics, layers
 from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.core.state import seeded
 from bayes_shaping.core.task import Task, Transitions, View
 from bayes_shaping.core.user_code import import_from_here, load_function
 from bayes_shaping.domains import finite
 from bayes_shaping.domains.base import Domain, World
-from bayes_shaping.domains.hosted import Host, Hosted
+from bayes_shaping.domains.hosted import RESET, Host, Hosted
 from bayes_shaping.domains.pooled import PooledEnv
-from bayes_shaping.domains.snapshots import copy_of, layers
+from bayes_shaping.domains.snapshots import copy_of
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
 LONGEST_CLOCK = 50_000
@@ -31,7 +33,7 @@ TEST_SEEDS = 2**31  # added to a run's seed, for its test episodes
 
 
 class Gym(Domain):
-    id: Any  # an id; from Python, also an environment or a function that makes one
+    id: Any  # an id, or file.py:function; from Python, also an environment or a function that makes one
     kwargs: dict[str, Any]
     mask: bool | None = None
     wrappers: list[str | Callable[..., Any]] = []  # noqa: RUF012
@@ -42,7 +44,13 @@ class Gym(Domain):
 
     def code(self) -> list[Any]:
         module = isinstance(self.id, str) and self.id.rpartition(":")[0]
-        return [f"{module}:", *self.wrappers] if module else list(self.wrappers)
+        if not module:
+            return list(self.wrappers)
+        return [self.id if module.endswith(".py") else f"{module}:", *self.wrappers]
+
+    def for_agents(self, settings: dict[str, Any], task: Task) -> dict[str, Any]:
+        """With the id's version, which tells it from the name of a function."""
+        return settings | {"id": task.name} if isinstance(self.id, str) and ":" not in self.id else settings
 
     def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
         if self.id is None:
@@ -50,11 +58,10 @@ class Gym(Domain):
         try:
             if self.vector == "envpool":
                 env: Any = self._pooled(render_mode)
+            elif self._names_a_function():
+                env = self._from_function(render_mode)
             elif isinstance(self.id, str):
-                if ":" in self.id:
-                    import_from_here(self.id.partition(":")[0])
-                options: Any = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
-                env = gym.make(self.id, max_episode_steps=self.max_steps, **options)
+                env = self._registered(render_mode)
             else:
                 env = self.id() if callable(self.id) else self.id
             for wrapper in self.wrappers:
@@ -73,11 +80,50 @@ class Gym(Domain):
         boundary.check_spaces(env)
         return env
 
+    def _names_a_function(self) -> bool:
+        if not (isinstance(self.id, str) and ":" in self.id):
+            return False
+        source, _, name = self.id.rpartition(":")
+        if source.endswith(".py"):
+            return True
+        module = import_from_here(source)  # which may register the id
+        return hasattr(module, name) and not any(spec.name == name for spec in gym.registry.values())
+
+    def is_registered(self) -> bool:
+        return isinstance(self.id, str) and not self._names_a_function()
+
+    def _from_function(self, render_mode: str | None) -> Any:
+        make, options = load_function(self.id), copy.deepcopy(self.kwargs)
+        if render_mode and "render_mode" in inspect.signature(make).parameters:
+            options["render_mode"] = render_mode
+        env = make(**options)
+        if render_mode and isinstance(env, gym.Env) and env.render_mode is None:
+            env.unwrapped.render_mode = render_mode
+        return env
+
+    def _registered(self, render_mode: str | None) -> gym.Env[Any, Any]:
+        """A shorter limit is kept by our loops, because a wrapper such as TimeAwareObservation reads the task's own."""
+        options: Any = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+        env = gym.make(self.id, **options)
+        if not self.max_steps:
+            return env
+        for layer in layers(env):
+            if isinstance(layer, gym.wrappers.TimeLimit):
+                layer._max_episode_steps = max(layer._max_episode_steps, self.max_steps)
+                return env
+        return gym.wrappers.TimeLimit(env, self.max_steps)
+
     def _pooled(self, render_mode: str | None) -> gym.Env[Any, Any]:
         if self.wrappers or not isinstance(self.id, str):
             raise InputError("domain.vector=envpool takes one of EnvPool's ids, and no wrappers.")
-        env = PooledEnv(self.id, self.max_steps, self.kwargs, render_mode)
-        return gym.wrappers.TimeLimit(env, env.max_steps)
+        env = PooledEnv(self.id, self.kwargs, render_mode)
+        if env.own_limit and not env.lifts_limit and (self.max_steps or 0) > env.own_limit:
+            caution(
+                f"{self.id} ends by itself after {env.own_limit:,} steps. To change the task, "
+                f"set +domain.kwargs.max_episode_steps={self.max_steps}."
+            )
+        limit = self.max_steps or env.own_limit
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
 
     def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
         return GymTask(self, visible, watched, live)
@@ -100,12 +146,16 @@ class GymTask(Task):
         self.steps_per_second = env.metadata.get("render_fps", 30)
         self.masked = not isinstance(env.unwrapped, TaxiEnv) if domain.mask is None else domain.mask
         # An expert that is not pure may be reading the user's own environment, which must then really be played.
-        self.watched, self.live = watched and not isinstance(domain.id, str), live
+        self.watched, self.live = watched and not domain.is_registered(), live
         self.is_tabled = finite.follows_its_table(env) and not visible
         self.is_tabled = self.is_tabled and self.transitions is not None
         self.calls_python = not self.is_tabled
-        self.masked = self.masked and self.calls_python and domain.vector != "envpool"
+        self.masked = self.masked and self.calls_python
+        if isinstance(env.unwrapped, PooledEnv):
+            self.masked = self.masked and env.unwrapped.has_mask
+        moments, numbers = normalisers.running_moments(env), normalisers.own_numbers(env)  # before any play
         self.is_single, self.repeats = self._try_twice()
+        self.statistics = Statistics(self._statistics_among(numbers) | moments, env)
         self.max_steps = self._time_limit()
         # What cannot be copied may hold a connection or a file, which forks would share.
         self.may_fork = not self.is_single or (not self.watched and copy_of(env) is not None)
@@ -141,13 +191,45 @@ class GymTask(Task):
         return is_single, repeats
 
     def _trial(self, env: Any, bare: bool = False) -> list[Any] | None:
-        """What a short stretch of random play shows."""
         task = Task(self.name, env.observation_space, env.action_space, 1.0, TRIAL_STEPS) if bare else self
         task.masked = self.masked
-        with seeded(0), contextlib.suppress(*[InputError] * bare):
-            moments = task.roll(task.at_random(), world=Host(env, task, 0, False).world())
-            return [(hash(m.world.observation.tobytes()), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
+        with contextlib.suppress(*[InputError] * bare):
+            return trial(task, env)
         return None
+
+    def _spare(self) -> Any:
+        """An environment to try things on."""
+        return (self.is_single and copy_of(self.env)) or self.env
+
+    def _statistics_among(self, numbers: dict[str, Array]) -> dict[str, Array]:
+        """What the user's own wrappers carry from one episode to the next."""
+        if not numbers:
+            return {}
+        host, seen = Host(self._spare(), self, 0, False), []
+        for steps in (1, TRIAL_STEPS // 10, 1):
+            host.seed = 0
+            with seeded(0):
+                list(itertools.islice(self.roll(self.at_random(), episodes=1, world=host.world()), steps))
+            seen.append(normalisers.own_numbers(host.env))
+        return normalisers.remembered(numbers, *seen)
+
+    def masks_whole_actions(self) -> bool:
+        if not (self.masked and self.lists_actions):
+            return False
+        host = _apart(self, self._spare(), 0, False)
+        with seeded(0):
+            host.advance(RESET)
+        mask = host.mask_method() if host.mask_method else host.info.get("action_mask")
+        return len(boundary.flat_mask(mask)) == len(self.actions)
+
+    def translator(self, then: Statistics) -> Callable[[Any], Any] | None:
+        return normalisers.translator(self.env, self.statistics, then)
+
+    def outline(self) -> Task:
+        """All that a copy in another process needs to know."""
+        task = Task(self.name, self.observation_space, self.action_space, self.gamma, self.max_steps)
+        task.masked, task.heads, task.statistics = self.masked, self.heads, self.statistics
+        return task
 
     def _time_limit(self) -> int:
         wanted = self.domain.max_steps
@@ -163,9 +245,8 @@ class GymTask(Task):
         if finite.follows_its_table(self.env):
             return ENDLESS_CAP
         # One action, again and again, is what an untrained agent does in its tests.
-        spare = (self.is_single and copy_of(self.env)) or self.env
         with seeded(0):
-            world = Host(spare, self, 0, False).world()
+            world = _apart(self, self._spare(), 0, False).world()
             first = (lambda world: int(self.legal_actions(world)[0])) if self.lists_actions else self.at_random()
             moments = self.roll(first, episodes=1, world=world)
             steps = max(moment.step for moment in moments)
@@ -188,8 +269,8 @@ class GymTask(Task):
         if self.is_tabled and self.transitions:
             return finite.make_finite(self.transitions, seed)
         if self.is_single or not self.repeats:
-            return Host(self.env, self, seed, owned=False).world()
-        return Host(self.domain.make_env(self.render_mode), self, seed, owned=True).world()
+            return _apart(self, self.env, seed, owned=False).world()
+        return _apart(self, self.domain.make_env(self.render_mode), seed, owned=True).world()
 
     def make_worlds(self, seed: int, more_follow: bool) -> tuple[World, World]:
         if self.is_tabled:
@@ -201,10 +282,17 @@ class GymTask(Task):
         for host in hosts:
             host.watch_for_changes()
         worlds = [host.world() for host in hosts]
+        if hosts[0].link and not test_env:
+            worlds.append(hosts[0].world_for_tests())
         return worlds[0], worlds[-1]
 
     def make_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
         """A run's environments for training, which may be fewer than `count`; and one for tests, or None."""
+        envs, test_env = self._make_envs(seed, count, more_follow)
+        self.statistics.begin(envs)
+        return envs, test_env
+
+    def _make_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
         if self.is_single:
             env = self._single_for_run(more_follow)
             if count > 1 and self._copies_faithfully(env):
@@ -217,8 +305,6 @@ class GymTask(Task):
             test_env = self.domain.make_env() if self.repeats or count > 1 else None
         with seeded(seed):
             envs = [self.domain.make_env(self.render_mode) for _ in range(count)]
-        if test_env:
-            _share_normalisers(envs[0], test_env)
         return envs, test_env
 
     def _copies_faithfully(self, env: Any) -> bool:
@@ -246,25 +332,14 @@ class GymTask(Task):
             self.env.close()
 
 
-def _share_normalisers(trainer: Any, tester: Any) -> None:
-    """Tests must see what the agent learned from, and teach the normalisers nothing."""
-    for source, target in zip(layers(trainer), layers(tester), strict=False):
-        if isinstance(target, gym.wrappers.NormalizeObservation | gym.wrappers.NormalizeReward):
-            target.update_running_mean = False
-            for name in vars(source).keys() & {"obs_rms", "return_rms"}:
-                setattr(target, name, _Following(source, name))
+def trial(task: Task, env: Any) -> list[Any]:
+    """What a short stretch of random play shows."""
+    with seeded(0):
+        moments = task.roll(task.at_random(), world=_apart(task, env, 0, False).world())
+        return [(zlib.crc32(m.world.observation.tobytes()), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
 
 
-class _Following:
-    """Another wrapper's running statistics, even after a checkpoint has replaced them."""
-
-    def __init__(self, wrapper: Any, name: str) -> None:
-        self.statistics = lambda: getattr(wrapper, name)
-
-    @property
-    def mean(self) -> Array:
-        return np.asarray(self.statistics().mean)
-
-    @property
-    def var(self) -> Array:
-        return np.asarray(self.statistics().var)
+def _apart(task: Task, env: Any, seed: int, owned: bool) -> Host:
+    host = Host(env, task, seed, owned)
+    host.link = task.statistics.link_apart(env)
+    return host

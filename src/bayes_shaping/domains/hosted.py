@@ -14,9 +14,11 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import World
+from bayes_shaping.domains.masks import Masks
 from bayes_shaping.domains.snapshots import Snapshots
 
 RESET = -1
+REWARD, TERMINATED, TRUNCATED, SCORE = range(4)  # an outcome
 
 
 @part
@@ -30,7 +32,10 @@ class Hosted(World):
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         self.advance.call(action)
-        return self.outcome[0], self.outcome[1] != 0, self.outcome[2] != 0
+        return self.outcome[REWARD], self.outcome[TERMINATED] != 0, self.outcome[TRUNCATED] != 0
+
+    def score(self, reward: float) -> float:
+        return self.outcome[SCORE]
 
     def bar(self, barred: Array) -> None:
         for action in range(len(barred)):
@@ -49,11 +54,12 @@ class Host:
         self.observation: Any = None
         self.drawn: Any = None
         self.info: dict[str, Any] = {}
-        self.vector, self.outcome = np.zeros(task.coordinates.size), np.zeros(3)
+        self.vector, self.outcome = np.zeros(task.coordinates.size), np.zeros(SCORE + 1)
         listed = task.heads.are_listed if by_heads else task.lists_actions
-        self.actions, self.choices = (task.actions, [len(task.actions)]) if listed else ([], task.heads.choices)
-        self.legal, self.had_mask = np.ones(sum(self.choices), bool), False
-        self.encode, self.masked = task.coordinates.encode, task.masked and bool(self.choices)
+        self.actions, self.masks = task.actions if listed else [], Masks(task, listed)
+        self.legal, self.had_mask = np.ones(sum(self.masks.choices), bool), False
+        self.encode, self.masked = task.coordinates.encode, task.masked and bool(self.masks.choices)
+        self.link = task.statistics.link(env)
         has_method = self.masked and env.has_wrapper_attr("action_masks")
         self.mask_method = env.get_wrapper_attr("action_masks") if has_method else None
         self.history: array[int] | None = None  # every action and RESET so far, for a checkpoint
@@ -62,17 +68,33 @@ class Host:
     def world(self) -> Hosted:
         return Hosted(self.vector, PythonCall(self.advance, self), self.outcome, self.legal)
 
+    def world_for_tests(self) -> Hosted:
+        """The same environment, where there is no other. Its tests teach the normalisers nothing."""
+
+        def advance(action: int) -> None:
+            assert self.link
+            self.link.learns = False
+            try:
+                self.advance(action)
+            finally:
+                self.link.learns = True
+
+        return Hosted(self.vector, PythonCall(advance, self), self.outcome, self.legal)
+
     def advance(self, action: int | Array) -> tuple[bool, bool]:
         """`action` is RESET, a place in the list, or coordinates. Returns `terminated` and `truncated`."""
         resets = type(action) is int and action == RESET
         try:
             if resets:
-                returned: Any = self.env.reset(seed=self.seed)
-            elif isinstance(action, np.ndarray):
-                returned = self.env.step(self.task.action_coordinates.decode(action))
+                returned = (
+                    self.link.around(self.env.reset, seed=self.seed) if self.link else self.env.reset(seed=self.seed)
+                )
             else:
-                taken = self.actions[action]
-                returned = self.env.step(taken if type(taken) is int else boundary.own_copy(taken))
+                if isinstance(action, np.ndarray):
+                    taken = self.task.action_coordinates.decode(action)
+                elif type(taken := self.actions[action]) is not int:
+                    taken = boundary.own_copy(taken)
+                returned = self.link.around(self.env.step, taken) if self.link else self.env.step(taken)
             mask = self.mask_method() if self.mask_method else None
         except InputError:
             raise
@@ -81,28 +103,20 @@ class Host:
         if resets:
             (self.observation, self.info), terminated, truncated = boundary.read_reset(returned), False, False
         else:
-            self.observation, self.outcome[0], terminated, truncated, self.info = boundary.read_step(returned)
-            self.outcome[1], self.outcome[2] = terminated, truncated
+            self.observation, reward, terminated, truncated, self.info = boundary.read_step(returned)
+            outcome = self.outcome
+            outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = reward, terminated, truncated
+            outcome[SCORE] = self.link.meter.paid if self.link and self.link.meter else reward
         self.encode(self.observation, self.vector)
         if mask is None and self.masked:
             mask = self.info.get("action_mask")
         if mask is not None or self.had_mask:
-            self.note_mask(mask, terminated or truncated)
+            self.had_mask = mask is not None
+            self.masks.fill(self.legal, mask, terminated or truncated)
         if self.history is not None:
             self.history.append(action)  # type: ignore[arg-type]
         self.seed = self.drawn = None
         return terminated, truncated
-
-    def note_mask(self, mask: Any, ended: bool) -> None:
-        space = self.task.action_space if self.actions else gym.spaces.Discrete(len(self.legal))
-        self.had_mask = mask is not None
-        self.legal[:] = boundary.read_mask(mask, space, len(self.legal)) if self.had_mask else True
-        options = [self.legal] if self.actions else np.split(self.legal, np.cumsum(self.choices)[:-1])
-        if all(map(np.count_nonzero, options)):
-            return
-        if not ended:
-            raise InputError("The task's action mask allows no action, in a state that does not end the episode.")
-        self.legal[:] = True
 
     def picture(self) -> Array:
         try:
@@ -139,4 +153,5 @@ class Host:
 
     def close(self) -> None:
         if self.owned:
+            self.owned = False
             self.env.close()

@@ -13,16 +13,13 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from bayes_shaping.core.normalisers import layers
+
 _REBUILT_BY_RESET = ("Box2D", "pygame")  # libraries whose objects cannot be pickled, and need not be
 _PLAIN_DATA: tuple[Any, ...] = (
     *(np.zeros(1), np.zeros((2, 2))[:, 0], np.float64(0), np.random.default_rng(0), np.random.RandomState(0)),
     *(collections.deque(), collections.Counter(), collections.OrderedDict(), range(0), 1j),
 )
-
-
-def layers(env: Any) -> list[Any]:
-    """Its wrappers, from the outside in, and then the task itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 def copy_of(env: Any) -> Any:

@@ -30,18 +30,16 @@ class Agent(Expert):
 
     def build(self, problem: Problem) -> Potential | Advice:
         agent = self.load(problem.task)
-        state_map = load_function(self.state_map or (lambda observation: observation))
+        mapping = self.state_map or problem.task.translator(agent.statistics)
+        state_map = load_function(mapping or (lambda observation: observation))
         if self.action_map is None:
-            return (
-                agent.model
-                if self.state_map is None and isinstance(agent.model, Formula)
-                else _Mapped(agent, state_map)
-            )
+            return agent.model if mapping is None and isinstance(agent.model, Formula) else _Mapped(agent, state_map)
         action_map = load_function(self.action_map)
 
         def q(observation: Any, action: Any) -> float:
             if agent.chooser.is_continuous:
-                return -float(np.sum((agent.act(state_map(observation)) - action_map(action)) ** 2))
+                own = agent.chooser.action(agent.action_values(state_map(observation)))
+                return -float(np.sum((own - action_map(action)) ** 2))
             return agent.action_values(state_map(observation))[action_map(action)]
 
         return Advice(

@@ -13,7 +13,9 @@ from pydantic import Field
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.core import limits, storage
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.boundary import flat_mask
+from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.core.normalisers import Frozen, Statistics
 from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Playable, Task
 from bayes_shaping.experts.base import Formula, formula_value
@@ -46,7 +48,14 @@ class SavedAgent:
 
         A learner of Q gives its place in the task's list of actions, which for `Discrete(n)` is the action itself.
         """
+        if self.statistics.initial and "_is_prepared" not in vars(self):
+            caution("This agent learned under a wrapper that keeps statistics. Play it on agent.prepare(env).")
         return self.chooser.action(self.action_values(observation, mask))
+
+    def prepare(self, env: Any) -> Any:
+        """A new copy of its task, with wrappers such as NormalizeObservation fixed as training left them."""
+        vars(self)["_is_prepared"] = True
+        return Frozen(env, self.statistics) if self.statistics.initial else env
 
     def choose(self, coordinates: Any, mask: Any = None) -> Any:
         """`act`, given the observation as one vector."""
@@ -55,16 +64,20 @@ class SavedAgent:
     def value(self, observation: Any, mask: Any = None) -> float:
         """Its estimate of V, in the task's own units: the potential that it was shaped with is added back."""
         value, q = self._evaluate(observation)
-        return value if mask is None or self.chooser.is_policy else value - q.max() + self.chooser.masked(q, mask).max()
+        return value if mask is None or self.chooser.is_policy else value - q.max() + self._masked(q, mask).max()
 
     def action_values(self, observation: Any, mask: Any = None) -> Array:
         """Q; or PPO's logits, or its means."""
-        return self.chooser.masked(self._evaluate(observation)[1], mask)
+        return self._masked(self._evaluate(observation)[1], mask)
+
+    def _masked(self, outputs: Array, mask: Any) -> Array:
+        return outputs if mask is None else self.chooser.masked(outputs, flat_mask(mask))
 
     def policy(self, task: Task, random: float, seed: int) -> Callable[[Playable], Any]:
         """Plays `task` greedily, but for a share of random actions."""
         if not (self.reads(task.coordinates) and self.takes_the_actions_of(task)):
             raise InputError(f"The agent was trained on other observations or actions than those of {task.name}.")
+        task.statistics.fix(self.statistics)
         rng = np.random.default_rng([seed, 1])
 
         def choose(world: Playable) -> Any:
@@ -92,6 +105,11 @@ class SavedAgent:
         self.coordinates.encode(observation, vector)
         with _evaluating:
             return self._compiled((vector,)), self.model.values.copy()
+
+    @functools.cached_property
+    def statistics(self) -> Statistics:
+        """Those behind its observations."""
+        return Statistics.of_agent(self.arrays)
 
     @functools.cached_property
     def chooser(self) -> Chooser:

@@ -1,31 +1,34 @@
 """Many copies of a task, stepped together. A copy whose episode ends starts the next within the same step."""
 
+import contextlib
 import functools
-import signal
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
+from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.boundary import LARGEST, read_reward, task_failed
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.spaces import row_of
 from bayes_shaping.core.state import seeded
 from bayes_shaping.core.task import Decoded, Task, View
-from bayes_shaping.domains.gym import GymTask
+from bayes_shaping.domains.gym import Gym, GymTask, trial
 from bayes_shaping.domains.hosted import RESET, Host
+from bayes_shaping.domains.masks import Masks
+from bayes_shaping.domains.pooled import masks_in
 from bayes_shaping.experts.panel import Potentials
 from bayes_shaping.experts.python import PythonExpert
+from bayes_shaping.training.subprocesses import CannotStart, Processes
 
 REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
-REWARD, TERMINATED, TRUNCATED, STEPS = range(4)
+REWARD, TERMINATED, TRUNCATED, SCORE, STEPS = range(5)  # a host's outcome, and the episode's length
+FEW_COORDINATES = 64  # a new process checks so many in plain Python, which saves it the compiler's start
 STEP = -1  # any other request is for a reset, after that many steps of an earlier sitting
 
 
@@ -68,6 +71,7 @@ def _move_world(pointer: Any, action: int, observation: Array, outcome: Array) -
         outcome[STEPS] = 0
     else:
         outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = world.step(action)
+        outcome[SCORE] = outcome[REWARD]
         outcome[STEPS] += 1
     copy(world.observation, observation)
     return 0.0
@@ -82,8 +86,9 @@ class Driver:
         self.actions = np.zeros((count, 1 if task.heads.are_listed else task.action_coordinates.size))
         self.observations = np.zeros((2, count, task.coordinates.size))
         self.answers = np.zeros((2, count, len(potentials.names) if potentials else 0))
-        self.outcomes = np.zeros((count, 4))
+        self.outcomes = np.zeros((count, STEPS + 1))
         self.legal = np.ones((count, sum(task.heads.choices) if task.masked else 0), bool)
+        self.statistics = np.zeros((count, len(task.statistics.values)))  # of each copy's wrappers
         self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
 
     def copies(self, worlds: Sequence[Any] = ()) -> Copies:
@@ -97,7 +102,12 @@ class Driver:
         return Decoded(self.current[i], self.task.coordinates)
 
     def handle(self, request: int) -> None:
-        self.step() if request == STEP else self.reset(request)
+        teaches = self.potentials is not None and self.statistics.size > 0  # a tester has no potentials
+        if self.statistics.size:
+            self.statistics[:] = self.task.statistics.values
+        self.step() if request == STEP else self.reset(int(request))
+        if teaches:
+            self.task.statistics.merge(self.statistics)
         if not self.experts:
             return
         if request == STEP:
@@ -151,6 +161,7 @@ class InProcess(Driver):
         ]
         for i, host in enumerate(self.hosts):
             host.outcome, host.legal = self.outcomes[i], self.legal[i]
+            host.link = task.statistics.link(host.env, self.statistics[i], learns=potentials is not None)
         self.lengths = [0] * self.count
 
     def view(self, i: int) -> View:
@@ -190,71 +201,62 @@ class InProcess(Driver):
 
 
 class InSubprocesses(Driver):
-    """Gymnasium's asynchronous vector. Each process holds an `InProcess` of one copy, and shows its arrays."""
+    """Each process holds an `InProcess` of one copy, and shows its arrays."""
 
-    def __init__(self, task: GymTask, potentials: Potentials | None, seeds: list[int]) -> None:
+    def __init__(self, task: GymTask, potentials: Potentials, seeds: list[int]) -> None:
         super().__init__(task, potentials, len(seeds))
-        self.take_those_asked_singly()  # each process asks them
-        makers = [functools.partial(_Packed, task, potentials, seed) for seed in seeds]
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking beside our threads
-            self.envs = AsyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.DISABLED)
+        task.statistics.begin([])
+        experts = SimpleNamespace(names=potentials.names, python=self.take_those_asked_singly())
+        compiled, outline = compiles() and task.coordinates.size > FEW_COORDINATES, task.outline()
+        service = functools.partial(_one_copy, task.domain, outline, experts, compiled)
+        with seeded(0), contextlib.closing(task.domain.make_env()) as env:
+            expected = trial(outline, env) if task.repeats else None
+        arguments = [(seed, None if i else expected) for i, seed in enumerate(seeds)]
+        self.processes = Processes(service, arguments, [each for each in task.domain.code() if isinstance(each, str)])
 
     def reset(self, steps_so_far: int) -> None:
-        self.unpack(lambda: self.envs.reset(options={"steps_so_far": steps_so_far}))
+        self.send(steps_so_far)
 
     def step(self) -> None:
-        self.unpack(lambda: self.envs.step(self.actions))
+        self.send(STEP)
 
-    def unpack(self, request: Any) -> None:
-        try:
-            packed, *_, infos = request()
-        except (EOFError, ConnectionError):
-            raise InputError("A copy of the task died in its own process.") from None
-        if "error" in infos:
-            raise infos["error"][infos["_error"].argmax()]
+    def send(self, request: int) -> None:
+        requests = [(request, np.append(actions, self.task.statistics.values).tobytes()) for actions in self.actions]
+        packed = np.frombuffer(b"".join(self.processes.ask(requests))).reshape(self.count, -1)
         shown = _shown(self)
-        for array, part_of_all in zip(
-            shown, np.split(packed, np.cumsum([a[0].size for a in shown])[:-1], 1), strict=True
-        ):
-            array[:] = part_of_all
+        ends = np.cumsum([array.shape[1] for array in shown])
+        for array, columns in zip(shown, np.split(packed, ends[:-1], axis=1), strict=True):
+            array[:] = columns
 
     def close(self) -> None:
-        self.envs.close(terminate=True)
+        self.processes.close()
 
 
 def _shown(driver: Driver) -> list[Array]:
-    return [*driver.observations, *driver.answers, driver.outcomes, driver.legal]
+    return [*driver.observations, *driver.answers, driver.outcomes, driver.legal, driver.statistics]
 
 
-class _Packed(gym.Env[Any, Any]):
-    def __init__(self, task: GymTask, potentials: Potentials | None, seed: int) -> None:
-        self.task, self.potentials, self.seed = task, potentials, seed
-        sizes = Driver(task, potentials, 1)
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (sum(a.size for a in _shown(sizes)),), np.float64)
-        self.action_space = gym.spaces.Box(-np.inf, np.inf, sizes.actions[0].shape, np.float64)
+@contextlib.contextmanager
+def _one_copy(
+    domain: Gym, task: Task, experts: Any, compiled: bool, seed: int, expected: Any
+) -> Iterator[Callable[[Any], bytes]]:
+    """In a process of its own."""
 
-    @functools.cached_property
-    def driver(self) -> InProcess:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the job decides when to stop
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        self.seeding = seeded(self.seed)
-        self.seeding.__enter__()  # for as long as the process lives
-        return InProcess(self.task, self.potentials, [self.task.domain.make_env()], [self.seed], owned=True)
+    def answer(message: tuple[int, bytes]) -> bytes:
+        numbers, size = np.frombuffer(message[1]), driver.actions.size
+        driver.actions[0], task.statistics.values[:] = numbers[:size], numbers[size:]
+        driver.handle(message[0])
+        return np.concatenate(_shown(driver), axis=None, dtype=float).tobytes()
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
-        return self.show(lambda: self.driver.reset(options["steps_so_far"]))
-
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        self.driver.actions[0] = action
-        packed, info = self.show(self.driver.step)
-        return packed, 0.0, False, False, info
-
-    def show(self, request: Any) -> tuple[Array, dict[str, Any]]:
-        try:
-            request()
-        except InputError as error:  # Gymnasium would log it at length
-            return np.zeros(self.observation_space.shape or ()), {"error": type(error)(str(error))}
-        return np.concatenate(_shown(self.driver), axis=None, dtype=float), {}
+    with compiling(compiled):
+        if expected:
+            with seeded(0), contextlib.closing(domain.make_env()) as env:
+                if trial(task, env) != expected:
+                    raise InputError("it plays differently there, so it relies on something that this process has set")
+        with seeded(seed):
+            driver = InProcess(task, experts, [domain.make_env()], [seed], owned=True)
+            with contextlib.closing(driver):
+                yield answer
 
 
 class InEnvPool(Driver):
@@ -263,6 +265,7 @@ class InEnvPool(Driver):
         self.env: Any = task.env.unwrapped
         self.seed, self.infos = seed, [dict[str, Any](), {}]
         self.pool: Any = None
+        self.masks = Masks(task, task.heads.are_listed)
         self.places = np.zeros((2, count), int)  # each copy's row in the batch of `infos`
 
     def reset(self, steps_so_far: int) -> None:
@@ -273,6 +276,13 @@ class InEnvPool(Driver):
         observations, self.infos[STARTED] = self.pool.reset(rows)
         self.observations[STARTED, rows] = self.task.coordinates.encode_batch(observations, len(rows))
         self.places[STARTED, rows] = np.arange(len(rows))
+        self.outcomes[rows, STEPS] = 0
+        self.note_masks(rows, observations, self.infos[STARTED])
+
+    def note_masks(self, rows: Array, observations: Any, infos: dict[str, Any], ended: Array | None = None) -> None:
+        if self.legal.size:
+            for place, mask in enumerate(masks_in(observations, infos)):
+                self.masks.fill(self.legal[rows[place]], mask, ended is not None and ended[place])
 
     def step(self) -> None:
         task, outcomes = self.task, self.outcomes
@@ -290,8 +300,13 @@ class InEnvPool(Driver):
         )
         if not np.abs(outcomes[:, REWARD]).max() < LARGEST:
             list(map(read_reward, outcomes[:, REWARD]))
-        if len(ended := np.flatnonzero(returned[2] | returned[3])):
-            self.start(ended.astype(np.int32))
+        outcomes[:, SCORE] = outcomes[:, REWARD]
+        outcomes[:, STEPS] += 1
+        outcomes[:, TRUNCATED] = returned[3] | (outcomes[:, STEPS] == task.max_steps)
+        ended = returned[2] | (outcomes[:, TRUNCATED] != 0)
+        self.note_masks(np.arange(self.count), observations, self.infos[REACHED], ended)
+        if len(rows := np.flatnonzero(ended)):
+            self.start(rows.astype(np.int32))
 
     def infos_of(self, slot: int, rows: Array) -> list[dict[str, Any]]:
         if not any("info" in expert.wants for expert in self.experts):
@@ -308,12 +323,23 @@ def make_drivers(
         driver, tester = Driver(task, potentials, count), Driver(task, None, 1)
         return driver, driver.copies(list(map(task.make_world, seeds))), tester.copies([task.make_world(test_seed)])
     if task.domain.vector == "envpool":
-        driver, tester = InEnvPool(task, potentials, seeds[0] // 2, count), InEnvPool(task, None, test_seed // 2, 1)
-    elif task.domain.vector == "async" and not task.is_single:
-        driver = InSubprocesses(task, potentials, seeds)
+        driver, tester = InEnvPool(task, potentials, seeds[0], count), InEnvPool(task, None, test_seed, 1)
+    elif task.domain.vector == "async" and (elsewhere := _in_subprocesses(task, potentials, seeds)):
+        driver = elsewhere
         tester = InProcess(task, None, [task.domain.make_env()], [test_seed], owned=True)
     else:
         envs, test_env = task.make_envs(seed, count, more_follow)
         driver = InProcess(task, potentials, envs, seeds, not task.is_single)
         tester = InProcess(task, None, [test_env or envs[0]], [test_seed], owned=bool(test_env) and not task.is_single)
     return driver, driver.copies(), tester.copies()
+
+
+def _in_subprocesses(task: GymTask, potentials: Potentials, seeds: list[int]) -> Driver | None:
+    reason = "only one can be made"
+    if not task.is_single:
+        try:
+            return InSubprocesses(task, potentials, seeds)
+        except CannotStart as error:
+            reason = str(error).rstrip(".")
+    caution(f"The copies of {task.name} train in one process, because they cannot be sent to others: {reason}.")
+    return None

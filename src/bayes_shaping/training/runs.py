@@ -1,5 +1,6 @@
 """Puts a job's parts together into runs, and takes each run's record."""
 
+import math
 import typing
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -51,13 +52,13 @@ class RunMaker:
         self.potentials = Potentials(task, job.expert, built, job.has_impure_experts())
         self.advisers = Advisers(task, job.learner, job.expert, advice)
         self.reported = len(job.posterior.reports) * len(built) + 2 * len(advice)
-        limits.check_size(
-            "The results", job.runs * (job.episodes or 1) * (7 + self.reported), "Lower runs or episodes."
-        )
+        fewest_episodes = job.episodes or math.ceil((job.steps or 1) / task.max_steps)
+        budget = "episodes" if job.episodes else "steps"
+        limits.check_size("The results", job.runs * fewest_episodes * (7 + self.reported), f"Lower runs or {budget}.")
         self.calls_python = bool(
             task.calls_python or self.potentials.python or job.learner.calls_python(task) or self.advisers.calls_python
         )
-        self.about_agents, self.space_of_agents = describe(task, job.settings()["domain"])
+        self.about_agents, self.space_of_agents = describe(task, job.domain.for_agents(job.settings()["domain"], task))
 
     def make(self, seed: int) -> Any:
         raise NotImplementedError
@@ -88,12 +89,15 @@ class RunMaker:
 
     def state_of(self, run: Any) -> tuple[Any, ...]:
         """All that a checkpoint must keep."""
-        return (run, PythonCall(print, GlobalRandomness())) if self.calls_python else (run,)
+        if not self.calls_python:
+            return (run,)
+        return run, PythonCall(print, GlobalRandomness()), PythonCall(print, self.task.statistics)
 
     def record(self, seed: int, run: Any) -> Record:
         progress, (agent, stream) = run.ledger.now, self.export(run)
         if not all(np.isfinite(array).all() for name, array in agent.items() if name != "potential"):
             raise InputError(DIVERGED)
+        agent = agent | self.task.statistics.for_agent()
         size = self.job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
         arrays = {"rows": run.ledger.rows(), "spans": spans(stream, self.job.posterior)}
