@@ -10,9 +10,12 @@ import bayes_shaping
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
 from bayes_shaping.core.normalisers import Statistics, running_moments
+from bayes_shaping.core.state import capture, restore
 from bayes_shaping.experts.base import Problem
+from bayes_shaping.training.copies import STARTED
+from bayes_shaping.training.trainer import Trainer
 
-TABLE = {"name": "q", "bins": 9}  # one for each state, so that none lies on an edge
+TABLE = {"name": "q", "bins": 9}  # no state may lie on the edge of a bin
 PPO = {"name": "ppo", "copies": 2, "rollout": 32, "batch": 32, "hidden": [16], "lr": 0.01, "lr_min": 0.01}
 
 
@@ -60,7 +63,7 @@ def earned(agent, env):
     [
         (normalised, TABLE),
         (normalised(), TABLE),
-        (lambda: Centred(Climb()), TABLE),
+        (lambda: Centred(Climb()), TABLE | {"bins": 13}),
         (normalised, PPO),
         (normalised(), PPO),
         (lambda: Centred(Climb()), PPO),
@@ -102,6 +105,19 @@ def test_copies_in_other_processes_share_them_too():
     )
     assert here.episodes.equals(there.episodes)
     assert all(np.array_equal(array, there.agent.arrays[name]) for name, array in here.agent.arrays.items())
+
+
+def test_a_checkpoint_of_ppo_keeps_them():
+    job = make_job(normalised, learner=PPO, steps=64)
+    maker = Trainer(job, job.open()).maker
+    run = maker.make(0)
+    maker.compile(run)(run)
+    state = {name: array.copy() for name, array in capture(maker.state_of(run)).items()}
+    resumed = maker.make(0)
+    restore(maker.state_of(resumed), state)
+    tester = resumed.tester.python.owner
+    tester.handle(0)
+    assert tester.observations[STARTED, 0] == pytest.approx(-1.48, abs=0.01)  # a new wrapper would show 0.01
 
 
 def test_moments_learned_side_by_side_add_up():
