@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from scipy import stats
 from test_tracking import read_back
 
 import bayes_shaping
-from bayes_shaping.analysis.comparison import design, intervals, rounds, wording
-from bayes_shaping.analysis.comparison.effects import Estimate, measure
+from bayes_shaping.analysis.comparison import design, intervals, rounds, running, wording
+from bayes_shaping.analysis.comparison.effects import Estimate, measure, worth_keeping
 from bayes_shaping.analysis.comparison.scores import Scores
 from bayes_shaping.analysis.comparison.study import FRESH, conduct
+from bayes_shaping.results import console
 from bayes_shaping.results.result import locked
 from bayes_shaping.training.trainer import Trainer
 
@@ -208,6 +210,39 @@ def test_the_minutes_bound_the_rounds_and_leave_time_to_confirm(monkeypatch):
     assert (again.experts, again.confirmation) == (study.experts, study.confirmation)
     hurried, _ = simulate(["a", "b"], slow, minutes=0.1)
     assert len(hurried.sample[design.NONE].mean) == 4 and hurried.confirmation is None
+
+
+def test_advice_that_does_nothing_is_not_kept_when_the_time_runs_out():
+    score = with_noise(lambda subset: len(subset) / 3, spread=0.001)
+    study, _ = simulate(list("abcdefghij"), lambda subset, seeds: score(subset - set("hij"), seeds), runs=4)
+    study.experts.update({name: study.experts[name].model_copy(update={"low": -1.0}) for name in "abcdefg"})
+    assert study.overall.verdict == "helps" and not any(each.verdict == "helps" for each in study.experts.values())
+    assert worth_keeping(study.sample, study.overall, study.experts) == set("abcdefg")
+
+
+def test_a_comparison_that_cannot_keep_to_its_minutes_says_so_in_its_first_job_and_logs_its_progress(monkeypatch):
+    said, logged = threading.Event(), threading.Event()
+    lines = []
+
+    def hear(event):
+        return lambda line, **_: (lines.append(line), "Starting" in line or event.set())
+
+    def waits(state):
+        assert said.wait(300) and logged.wait(300)
+        return 0
+
+    monkeypatch.setattr(running, "caution", hear(said))
+    monkeypatch.setattr(console, "print", hear(logged), raising=False)
+    monkeypatch.setattr(console, "LOG_SECONDS", 0.01)
+    found = bayes_shaping.compare("gridworld", {"a": waits}, episodes=2, minutes=1e-6, threads=1)
+    assert sum("cannot keep to minutes=1e-06" in line for line in lines) == 1 and found.seeds == 4
+    assert any("Seeds 1–4: 0 of 8 runs" in line for line in lines)
+
+
+def test_names_that_could_be_read_as_others_are_quoted(tmp_path):
+    bayes_shaping.compare("gridworld", dict.fromkeys(["a", "b", "a+b"], sum), episodes=2, runs=4, output=tmp_path)
+    labels = {row["experts"] for row in csv.DictReader((tmp_path / "runs.csv").open())}
+    assert len(labels) == 8 and {"a+b", '"a+b"', 'a+b+"a+b"'} < labels
 
 
 def test_advice_that_changes_nothing_stops_early():

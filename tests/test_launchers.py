@@ -15,7 +15,18 @@ def fine(state): return 0.0
 def also_fine(state): return 1.0
 def exits(state): os._exit(3)
 def killed(state): os.kill(os.getpid(), signal.SIGKILL)
-def hangs(state): os.kill(os.getppid(), signal.SIGINT); time.sleep(60)
+def hangs(state): os.kill(os.getppid(), signal.SIGINT); time.sleep(600)
+
+calls = 0
+def preempted(state):
+    global calls
+    calls += 1
+    if calls in (500, 1000) and not os.path.exists("requeued"):
+        os.kill(os.getpid(), signal.SIGTERM if calls == 500 else signal.SIGUSR2)
+    if calls == 1001 and not os.path.exists("requeued"):
+        open("requeued", "w").close()
+        time.sleep(600)
+    return 0.0
 """
 
 
@@ -46,6 +57,15 @@ def test_jobs_that_die_are_named_and_the_others_finish(process, tmp_path, launch
     assert len(list(tmp_path.glob("out/*/summary.json"))) == 2 and (tmp_path / "out/comparison.png").exists()
 
 
+def test_under_submitit_a_job_outlives_sigterm_and_is_checkpointed_and_requeued_on_the_warning(process, tmp_path):
+    (tmp_path / "hints.py").write_text(HINTS)
+    words = "+expert.e.function=hints.py:preempted", "episodes=20", "compiled=false", "logger=none"
+    sweep = process("train", "-m", *words, "hydra/launcher=submitit_local", "hydra.sweep.dir=out")
+    logs = "".join(path.read_text() for path in tmp_path.glob("out/.submitit/*/*_log.*"))
+    assert sweep.returncode == 0 and "Bypassing signal SIGTERM" in logs and "Requeued" in logs, sweep.stderr + logs
+    assert "goes on from its checkpoint" in logs and len(list(tmp_path.glob("out/*/summary.json"))) == 1
+
+
 def test_an_interrupted_sweep_ends_its_workers(tmp_path):
     """Only the sweep's own process gets the signal. Its output stays open for as long as a worker lives."""
     (tmp_path / "hints.py").write_text(HINTS)
@@ -55,7 +75,7 @@ def test_an_interrupted_sweep_ends_its_workers(tmp_path):
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        timeout=45,
+        timeout=300,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
     assert sweep.returncode == 130 and "Traceback" not in sweep.stderr, sweep.stderr

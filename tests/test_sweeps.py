@@ -1,13 +1,11 @@
-import os
 import resource
 import signal
 import subprocess
-import time
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import command_line
 
 import bayes_shaping
 from bayes_shaping.core.config import choices
@@ -33,33 +31,33 @@ def unbroken(cli):
     return tables("whole")
 
 
-def test_a_sweep_killed_at_random_moments_loses_nothing(tmp_path, cli):
-    """Each start resumes the last, and is killed soon after it next writes."""
-    sweep = "train", "-m", "seed=range(0,1000,100)", "episodes=60", "runs=40", "logger=none"
+DIES_AT_A_FILE = """
+import os, signal, sys
+from bayes_shaping.commands.main import main
+
+name, times = sys.argv.pop(), [0]
+
+def watch(event, arguments):
+    times[0] += event == "os.rename" and name in str(arguments[1])
+    if times[0] == 2 and event == "os.rename":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(watch)
+main()
+"""
+
+
+def test_a_sweep_killed_while_it_writes_loses_nothing(cli):
+    """Each start resumes the last, and is killed as the second file of some kind is about to get its name."""
+    sweep = "train", "-m", "seed=range(0,600,100)", "episodes=60", "runs=3", "logger=none"
     cli(*sweep, "hydra.sweep.dir=whole")
-    rng, kept = np.random.default_rng(0), {}
-    for _ in range(4):
-        # A shorter sweep into the same folder spares the test the time to pass over finished jobs.
-        seeds = f"seed=range({100 * len(kept)},{100 * len(kept) + 200},100)"
-        job = subprocess.Popen(
-            command_line(*sweep, seeds, "hydra.sweep.dir=broken"),
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONUNBUFFERED": "1"},
-        )
-        job.stdout.readline()
-        before = len(list(tmp_path.glob("broken/*/agents")))
-        while job.poll() is None and len(list(tmp_path.glob("broken/*/agents"))) == before and rng.random() > 0.001:
-            time.sleep(0.001)
-        time.sleep(rng.exponential(0.05))
-        job.kill()
-        job.communicate()
-        assert kept.items() <= finished("broken").items()
+    kept = {}
+    for name in ("episodes.csv", "01.npz", "summary.json"):
+        job = subprocess.run([sys.executable, "-c", DIES_AT_A_FILE, *sweep, "hydra.sweep.dir=broken", name])
+        assert job.returncode == -signal.SIGKILL and kept.items() < finished("broken").items()
         kept = finished("broken")
-        assert all(
-            bayes_shaping.load(f"broken/{name}").agents[int(tables("broken")[name].splitlines()[-1].split(b",")[0])]
-            for name in kept
-        )
-    assert 0 < len(kept) < 10
+        assert all(len(list(bayes_shaping.load(f"broken/{name}").agents.values())) == 3 for name in kept)
+    assert len(kept) == 3
     cli(*sweep, "hydra.sweep.dir=broken")
     assert tables("broken") == tables("whole") and kept.items() <= finished("broken").items()
 

@@ -15,7 +15,7 @@ from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import claim, result_so_far
+from bayes_shaping.results.folder import UNCHECKED, claim, result_so_far
 from bayes_shaping.results.result import Result
 from bayes_shaping.training.job import Job, read_job
 from bayes_shaping.training.trainer import Trainer
@@ -92,6 +92,8 @@ def train(
         folder = None if output is None else cleanup.enter_context(claim(Path(output), job))
         if folder and folder.is_finished:
             if folder.is_resumed:
+                if job.has_users_code():
+                    caution(f"The job in {output} was already finished. {UNCHECKED}")
                 return folder.finished_result()
             raise InputError(f"{output} already holds results, which are never overwritten. Choose another folder.")
         trainer = Trainer(job, cleanup.enter_context(contextlib.closing(job.open())))

@@ -34,6 +34,7 @@ def compare(
     Args:
         runs: The most runs of each subset of the experts.
         minutes: No round of runs begins that is expected to end after this, except the first. None for no limit.
+            If a round will overrun, a warning says so as soon as its pace is known.
         tolerance: An effect is not pursued once it is known to be under this share of the learning curves' range.
         output: A folder for the results. Without one, nothing is written. The same call on the same folder
             goes on from where it stopped, also with a larger budget.

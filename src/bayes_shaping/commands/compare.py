@@ -25,7 +25,6 @@ from bayes_shaping.commands.reporting import EXPECTED, explain, short_warnings
 from bayes_shaping.commands.train import COMMAND, prepare, run_hydra
 from bayes_shaping.core.config import section
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.results.folder import UNCHECKED
 from bayes_shaping.results.result import SUMMARY, job_folders, read_summary
 from bayes_shaping.results.tracking import Logger
 from bayes_shaping.training.job import Job
@@ -51,14 +50,12 @@ def run_comparison(sweeper: Any, arguments: list[str]) -> None:
     else:
         worker = Launched(job, directory, sweeper, arguments)
     again = f"repeat the command with hydra.run.dir={shlex.quote(shown(directory))}"
-    with Runner(worker, budget, narrate=True) as runner:
-        if runner.rounds.log:
-            print(f"The comparison in {shown(directory)} reuses its runs. {UNCHECKED}", file=sys.stderr)
+    with Runner(worker, budget) as runner:
         try:
             found = runner.run(lambda keep: _train_command(sweeper, arguments, job, keep))
         except BaseException:
             if job_folders(directory):
-                print(f"The runs so far are kept. To go on, {again}", file=sys.stderr)
+                print(f"The runs that were saved are kept. To go on, {again}", file=sys.stderr)
             raise
         print(f"{found}\n\nResults: {shown(directory)} ({files.PICTURE}, {files.EFFECTS}, {files.RUNS}, {JOBS})")
         if found.stopped != "settled":
@@ -87,6 +84,9 @@ class Launched(Worker):
 
     def runs_done(self) -> float:
         return sum(len(batch.seeds) for batch in self._launched if (self.root / batch.folder() / SUMMARY).exists())
+
+    def seconds_trained(self) -> None:
+        return None
 
     def _is_finished(self, batch: Batch) -> bool:
         folder = self.root / batch.folder()

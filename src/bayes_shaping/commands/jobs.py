@@ -50,7 +50,7 @@ def run_job(config: DictConfig, command: str) -> Outcome:
             with short_warnings():
                 result, outcome = _run(config, command, directory, group, threads_for_each_job(hydra.launcher))
         except Exception as error:  # the other jobs go on
-            if not isinstance(error, EXPECTED):
+            if not (isinstance(error, EXPECTED) or type(error).__module__.startswith("submitit")):
                 traceback.print_exc()
             print(f"{directory.name}: failed: {explain(error)}", flush=True)
             return Outcome(error=explain(error))
@@ -94,7 +94,7 @@ def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: s
                 result = folder.train(trainer, command)
     except BaseException as error:
         if trainer.records:
-            print(f"The episodes and agents so far are in {shown(folder.directory)}.", file=sys.stderr)
+            print(_what_is_kept(folder), file=sys.stderr)
         if trainer.records and keep_bar and isinstance(error, KeyboardInterrupt):
             print(
                 f"To go on, repeat the command with hydra.run.dir={shlex.quote(shown(folder.directory))}",
@@ -104,6 +104,15 @@ def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: s
     for note in result.summary["notes"]:
         caution(note)
     return result
+
+
+def _what_is_kept(folder: Folder) -> str:
+    if folder.kept_in == folder.directory:
+        return f"The episodes and agents so far are in {shown(folder.directory)}."
+    if folder.kept_in:
+        return f"The episodes and agents so far are only in the checkpoint of {shown(folder.directory)}."
+    earlier = f" {shown(folder.directory)} holds an earlier checkpoint." if folder.checkpoints.holds_work() else ""
+    return f"The episodes and agents so far were not saved.{earlier}"
 
 
 def announce(result: Result, directory: Path, logged: str | None) -> None:

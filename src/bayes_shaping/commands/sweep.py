@@ -17,6 +17,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
 from bayes_shaping.results import console
+from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.training.pool import shared_pool
 
 
@@ -24,6 +25,7 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     config, loader = sweeper.config, sweeper.hydra_context.config_loader
     settings = section(config, "experiment") if "experiment" in config else {"name": "comparison"}
     directory = Path(config.hydra.sweep.dir)
+    refuse_other_kinds(directory, "sweep")
     conditions = Experiment.read(settings, "experiment").conditions(directory)
     parser = OverridesParser.create(config_loader=loader)
     own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from bayes_shaping.results.statistics import mean_and_error
 from bayes_shaping.training.interruptions import every
 
 MOST_ROWS = 20
+LOG_SECONDS = 10  # between lines of progress, at first
 Item = TypeVar("Item")
 
 
@@ -62,7 +65,8 @@ def has_terminal() -> bool:
 def status_bar(status: Callable[[], tuple[str, int, int, str]]) -> Iterator[None]:
     """For work whose size is not known beforehand. `status` gives a title, the done and total counts, and a remark."""
     if not has_terminal():
-        yield
+        with _logging(status):
+            yield
         return
     title, remark = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[remark]}"))
     columns = title, BarColumn(20), MofNCompleteColumn(), remark, TimeElapsedColumn()
@@ -75,6 +79,20 @@ def status_bar(status: Callable[[], tuple[str, int, int, str]]) -> Iterator[None
 
         with every(0.1, show):
             yield
+
+
+def _logging(status: Callable[[], tuple[str, int, int, str]]) -> contextlib.AbstractContextManager[None]:
+    """A file gets lines in place of a bar, and fewer as the hours pass."""
+    started, last = time.monotonic(), 0.0
+
+    def log() -> None:
+        nonlocal last
+        if (elapsed := time.monotonic() - started) >= 1.05 * last:
+            last = elapsed
+            title, done, total, remark = status()
+            print(f"[{duration(elapsed)}] {title}: {done} of {total} {remark}", file=sys.stderr, flush=True)
+
+    return every(LOG_SECONDS, log)
 
 
 def duration(seconds: float) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results.collecting import collect, header_of
+from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import CURVES, EPISODES, SUMMARY, Result, load, locked, read_summary
 from bayes_shaping.training.checkpoints import Checkpoints
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.trainer import Trainer
 
-UNCHECKED = "Its settings and code are unchanged. Data that your code reads or holds was not checked."
+UNCHECKED = "Its settings and code are unchanged. Data that your code loads or changes was not checked."
 
 
 def result_so_far(trainer: Trainer, header: dict[str, Any]) -> Result:
@@ -22,8 +23,11 @@ def result_so_far(trainer: Trainer, header: dict[str, Any]) -> Result:
 class Folder:
     """A locked folder that holds nothing but this job."""
 
-    def __init__(self, directory: Path, job: Job) -> None:
-        self.directory, self.fingerprint, self.checkpoints = directory, job.fingerprint(), Checkpoints(directory)
+    def __init__(self, directory: Path, fingerprint: str) -> None:
+        refuse_other_kinds(directory, "job")
+        self.directory = directory
+        self.fingerprint = fingerprint
+        self.checkpoints = Checkpoints(directory)
         has_work = self.checkpoints.holds_work() or (directory / EPISODES).exists()
         header = self.checkpoints.header() if has_work else None
         summary = read_summary(directory) if (directory / SUMMARY).exists() else None
@@ -35,6 +39,7 @@ class Folder:
             )
         self.is_finished, self.is_resumed = bool(summary and summary["complete"]), header is not None
         self.header: dict[str, Any] = {}
+        self.kept_in: Path | None = None  # once training has ended: where all of it was written, if anywhere
         self.draws = True  # whether training ends with curves.png
 
     def finished_result(self) -> Result:
@@ -48,7 +53,7 @@ class Folder:
         """However it ends, the episodes and agents so far are written."""
         self.header, results = header_of(trainer, command, self.fingerprint), []
         trainer.resume_from(self.checkpoints)
-        if trainer.records and trainer.job.has_users_code():
+        if self.checkpoints.holds_work() and trainer.job.has_users_code():
             caution(f"The job in {self.directory} goes on from its checkpoint. {UNCHECKED}")
         self.checkpoints.begin(self.header)
         try:
@@ -66,12 +71,13 @@ class Folder:
         complete = result.summary["complete"]
         try:
             if not complete:
-                self.checkpoints.keep_records(trainer.records, trainer.seconds)
+                self._keep_checkpoint(trainer)
             (self.directory / CURVES).unlink(missing_ok=True)
             result.write(self.directory)
+            self.kept_in = self.directory
         except BaseException:
             with contextlib.suppress(OSError):
-                self.checkpoints.keep_records(trainer.records, trainer.seconds)
+                self._keep_checkpoint(trainer)
             raise
         if complete:
             self.checkpoints.remove()
@@ -79,8 +85,12 @@ class Folder:
             result.plot(self.directory / CURVES)
         return result
 
+    def _keep_checkpoint(self, trainer: Trainer) -> None:
+        self.checkpoints.keep_records(trainer.records, trainer.seconds)
+        self.kept_in = self.checkpoints.folder
+
 
 @contextlib.contextmanager
-def claim(directory: Path, job: Job) -> Iterator[Folder]:
+def claim(directory: Path, job: Job, fingerprint: str | None = None) -> Iterator[Folder]:
     with locked(directory):
-        yield Folder(directory, job)
+        yield Folder(directory, fingerprint or job.fingerprint())

@@ -27,7 +27,7 @@ class Workers:
         self.trainer, self.seeds = trainer, seeds
         self.spent: dict[int, float] = {}  # of the budget of each run that is training elsewhere
         self._busy: set[int] = set()  # the places in the pool that are working for this job
-        self._awaited: set[int] = set()  # those for which a first seed is kept
+        self._awaited: set[int] = set()  # those that the others wait for, so that all begin together
         self._errors: list[BaseException] = []
         self._changed = threading.Condition()
         self._over = threading.Event()
@@ -104,14 +104,16 @@ class Workers:
             with self._changed:
                 self._awaited.discard(place)
                 self._busy.discard(place)
-                self._changed.notify()
+                self._changed.notify_all()
 
     def _take(self, place: int) -> int | None:
         with self._changed, contextlib.suppress(IndexError):
-            self._awaited.discard(place)
-            if self._is_wanted() and len(self.seeds) > len(self._awaited):
+            if self._is_wanted():
                 seed = self.seeds.popleft()
                 self._busy.add(place)
+                self._awaited.discard(place)
+                while self._awaited and not self.trainer.is_stopping():
+                    self._changed.wait(TICK / 10)
                 return seed
         return None
 

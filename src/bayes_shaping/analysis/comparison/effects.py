@@ -40,6 +40,10 @@ class Effect(Estimate, frozen=True):
     def is_settled(self) -> bool:
         return self.verdict != "unclear" or self.negligible
 
+    @property
+    def is_idle(self) -> bool:
+        return self.identical or (self.negligible and self.verdict == "unclear")
+
 
 def measure(sample: Sample, compared: list[Pair], tolerance: float = 0.0) -> Effect:
     """`tolerance` is a share of how far the mean curves range."""
@@ -67,9 +71,10 @@ def measure_all(sample: Sample, names: list[str], tolerance: float) -> tuple[Eff
 
 def worth_keeping(sample: Sample, overall: Effect, experts: dict[str, Effect]) -> Subset:
     """The experts that help, or the part of them that did best. The choice is still to be tested on fresh seeds."""
+    idle = {name for name, effect in experts.items() if effect.is_idle}
     kept = frozenset(name for name, effect in experts.items() if effect.verdict == "helps")
     if not kept and overall.verdict == "helps":  # the credit is not yet shared out
-        kept = frozenset(name for name, effect in experts.items() if effect.verdict != "harms")
+        kept = frozenset(name for name, effect in experts.items() if effect.verdict != "harms") - idle
     if kept not in sample:
         return kept
 
@@ -78,7 +83,7 @@ def worth_keeping(sample: Sample, overall: Effect, experts: dict[str, Effect]) -
 
     # Experts that help on average may do better apart. Advice that was not shown to help needs a clear lead.
     kept, best = max((subset for subset in sample if subset <= kept), key=merit), max(sample, key=merit)
-    return best if _estimate(sample[best].mean, sample[kept].mean).verdict == "helps" else kept
+    return best - idle if _estimate(sample[best].mean, sample[kept].mean).verdict == "helps" else kept
 
 
 def _estimate(advised: Array, unadvised: Array) -> Estimate:

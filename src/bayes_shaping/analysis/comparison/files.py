@@ -3,6 +3,8 @@
 import contextlib
 import csv
 import io
+import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from bayes_shaping.analysis.comparison.study import FRESH, Study
 from bayes_shaping.analysis.comparison.wording import labelled_effects
 from bayes_shaping.core import storage
 from bayes_shaping.core.errors import InputError
+from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import job_folders, locked
 from bayes_shaping.training.job import Job
 
@@ -36,6 +39,7 @@ def claim_for_comparison(directory: Path, job: Job) -> Iterator[Log]:
     """Lock the folder, and give the rounds that it holds. The budget is no part of the settings, and may grow."""
     fingerprint = job.model_copy(update={"runs": 1}).fingerprint()
     with locked(directory):
+        refuse_other_kinds(directory, "comparison")
         log = Log(format_version=Log.version, fingerprint=fingerprint, rounds=[])
         if job_folders(directory) or (directory / FINDINGS).exists():
             earlier = Log.read(directory / ROUNDS) if (directory / ROUNDS).exists() else None
@@ -58,13 +62,24 @@ def write_findings(directory: Path, found: Findings) -> None:
 
 def write_tables(directory: Path, found: Findings, study: Study, seed: int) -> None:
     _write_csv(directory / EFFECTS, EFFECT_COLUMNS, effect_rows(found))
+    labels = _labels(list(found.experts))
     rows = [
-        ["+".join(name for name in found.experts if name in subset), first + i, mean, final]
+        ["+".join(label for name, label in labels.items() if name in subset), first + i, mean, final]
         for sample, first in ((study.sample, seed), (study.fresh, seed + FRESH))
         for subset, scores in sample.items()
         for i, (mean, final) in enumerate(zip(scores.mean.tolist(), scores.final.tolist(), strict=True))
     ]
     _write_csv(directory / RUNS, ("experts", "seed", "mean_test_return", "final_test_return"), rows)
+
+
+def _labels(names: list[str]) -> dict[str, str]:
+    """Names are joined by `+`, so one that could be read as several others is put in quotes."""
+    uses = Counter(piece for name in names for piece in set(name.split("+")))
+
+    def is_ambiguous(name: str) -> bool:
+        return '"' in name or ("+" in name and any(uses[piece] > 1 for piece in name.split("+")))
+
+    return {name: json.dumps(name, ensure_ascii=False) if is_ambiguous(name) else name for name in names}
 
 
 def effect_rows(found: Findings) -> list[list[Any]]:
@@ -81,5 +96,5 @@ def _write_csv(path: Path, header: Iterable[str], rows: list[list[Any]]) -> None
 
 
 def _inert(name: str) -> str:
-    """A spreadsheet would take these for formulas."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+    """A spreadsheet would take these for formulas. The mark itself is marked too, so that it can be taken off."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@", "'")) else name

@@ -1,5 +1,6 @@
 """Trains subsets in rounds of more and more seeds, within a budget."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 from typing import Annotated
@@ -63,25 +64,23 @@ class Rounds:
         running = 0.0 if (noted := self._noted) is None else time.monotonic() - noted
         return sum(each.seconds for each in self.log) + running
 
-    def seconds_left(self, runs_done: float | None = None) -> float | None:
-        """If no verdict ends it sooner. `runs_done` are of the current round, by default all. None until one is."""
-        current, pace = self.current, self._pace
-        if pace is None and runs_done:  # in the first round
-            pace = self.seconds() / runs_done
+    def seconds_left(self, runs_done: float, pace: float | None) -> tuple[float, float] | None:
+        """In the current round, and in all if no verdict ends it sooner. `pace` is in seconds a run."""
+        current, pace = self.current, pace or self._pace
         if current is None or pace is None:
             return None
-        runs_done = current.seeds * current.subsets if runs_done is None else runs_done
         in_round = pace * (current.seeds * current.subsets - runs_done)
         in_all = pace * ((self.budget.runs - current.start) * current.subsets - runs_done + self.runs_to_follow)
-        return max(in_round, min(in_all, self._allowed() - self.seconds()))
+        return in_round, max(in_round, min(in_all, self.allowed() - self.seconds()))
 
     def _note_time(self) -> None:
         assert self.current and self._noted is not None
         before, self._noted = self._noted, time.monotonic()
         self.current.seconds += self._noted - before
-        self.keep()
+        with contextlib.suppress(OSError):  # the jobs will meet a full disk too, and say so
+            self.keep()
 
-    def _allowed(self) -> float:
+    def allowed(self) -> float:
         return 60 * (self.budget.minutes or float("inf"))
 
     def _plan(self, stage: str, done: int, subsets: int) -> Round | None:
@@ -89,7 +88,7 @@ class Rounds:
         sizes = [look - done for look in looks(self.budget.runs) if look > done]
         enough = next((size for size in sizes if size >= self.width), sizes[-1])
         if self._pace is not None:  # the first round always runs: without it there is nothing to say
-            runs = (self._allowed() - self.seconds()) / self._pace - self.runs_to_follow
+            runs = (self.allowed() - self.seconds()) / self._pace - self.runs_to_follow
             sizes = [size for size in sizes if size * subsets <= runs]
         if not sizes:
             return None

@@ -1,7 +1,6 @@
 """Runs a comparison from start to end: for the command line and Python alike."""
 
 import contextlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,14 +15,18 @@ from bayes_shaping.analysis.comparison.wording import report
 from bayes_shaping.analysis.comparison.worker import Worker
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results import console
+from bayes_shaping.results.folder import UNCHECKED
 from bayes_shaping.results.statistics import mean_and_error
 from bayes_shaping.results.summary import Condition
+from bayes_shaping.training.interruptions import TICK, every
 from bayes_shaping.training.pool import shared_pool
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CURVES = 5  # of experts alone
+SECONDS_TO_JUDGE = 5  # of training, before a round's own pace is believed
+LATE = 1.1  # times the budget
 
 
 class Comparison(Findings):
@@ -50,9 +53,8 @@ class Comparison(Findings):
 class Runner:
     """Inside `with`, it owns the worker's folder, if that has one."""
 
-    def __init__(self, worker: Worker, budget: Budget, narrate: bool = False) -> None:
-        """To `narrate` is to print a line after each look, where there is no terminal for a bar."""
-        self.worker, self.job, self.directory, self.narrate = worker, worker.job, worker.directory, narrate
+    def __init__(self, worker: Worker, budget: Budget) -> None:
+        self.worker, self.job, self.directory = worker, worker.job, worker.directory
         if not self.job.expert:
             raise InputError("There is no advice to compare. Give at least one expert.")
         self.rounds = Rounds(budget, self._train, worker.width, [], lambda: None)
@@ -60,6 +62,8 @@ class Runner:
         self.notes: list[str] = []
         self.has_trained = False
         self._runs_done = 0  # in this round
+        self._is_late = False
+        self._verdicts = ""
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Runner":
@@ -74,7 +78,9 @@ class Runner:
 
     def run(self, command_for: Callable[[Subset], str]) -> Comparison:
         """`command_for` words the command that trains with a subset."""
-        with shared_pool(), console.status_bar(self._status):
+        if self.rounds.log and self.job.has_users_code():
+            caution(f"The comparison in {self.directory} reuses its runs. {UNCHECKED}")
+        with shared_pool(), console.status_bar(self._status), every(TICK, self._watch_the_clock):
             study = conduct(list(self.job.expert), self.job.seed, self.rounds, self._on_look)
         found = self._findings(study, command_for(study.keep))
         if self.directory:
@@ -98,25 +104,44 @@ class Runner:
         return scores
 
     def _on_look(self, study: Study) -> None:
+        self._verdicts = f", {study.unsettled()} of {len(study.experts) + 1} verdicts open"
         if not self.has_trained:  # the folder already holds a later look
             return
         if self.directory:
             files.write_findings(self.directory, self._findings(study, ""))
-        unsettled, seconds = study.unsettled(), self.rounds.seconds_left()
-        if self.narrate and unsettled and seconds and not console.has_terminal():
-            left = console.duration(seconds)
-            verdicts = f"{unsettled} of {len(study.experts) + 1} verdicts open"
-            print(f"{seeds_in(study.sample)} seeds: {verdicts}, at most about {left} left", file=sys.stderr, flush=True)
+
+    def _runs_in_round(self) -> float:
+        current = self.rounds.current
+        return min(self._runs_done + self.worker.runs_done(), current.seeds * current.subsets) if current else 0
+
+    def _seconds_left(self) -> tuple[float, float] | None:
+        done, seconds = self._runs_in_round(), self.worker.seconds_trained()
+        if seconds is None:
+            seconds = self.rounds.current.seconds if self.rounds.current else 0.0
+        return self.rounds.seconds_left(done, seconds / done if done and seconds >= SECONDS_TO_JUDGE else None)
+
+    def _watch_the_clock(self) -> None:
+        current = self.rounds.current
+        if self._is_late or not current or current.finished:
+            return
+        left = self._seconds_left()
+        needed = self.rounds.seconds() + (left[0] if left else 0.0)
+        if needed > LATE * self.rounds.allowed():
+            self._is_late = True
+            size = f"needs about {console.duration(needed)}" if left else "needs longer"
+            caution(
+                f"The comparison cannot keep to minutes={self.rounds.budget.minutes:g}. It {size} to end this round "
+                f"of {current.seeds * current.subsets} runs, and goes on. Fewer experts or shorter runs take less."
+            )
 
     def _status(self) -> tuple[str, int, int, str]:
         if not (current := self.rounds.current):
             return "Starting", 0, 1, ""
-        total = current.seeds * current.subsets
-        done = min(self._runs_done + self.worker.runs_done(), total)
-        left = self.rounds.seconds_left(done)
         stage = "Seeds" if current.stage == MEASURING else "Fresh seeds"
         title = f"{stage} {current.start + 1}–{current.start + current.seeds}"
-        return title, int(done), total, "runs" if left is None else f"runs, at most about {console.duration(left)} left"
+        left = self._seconds_left()
+        remark = f"runs{self._verdicts}" + (f", at most about {console.duration(left[1])} left" if left else "")
+        return title, int(self._runs_in_round()), current.seeds * current.subsets, remark
 
     def _findings(self, study: Study, command: str) -> Comparison:
         names = list(self.job.expert)

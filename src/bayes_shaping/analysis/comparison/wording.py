@@ -7,6 +7,7 @@ from bayes_shaping.analysis.comparison.findings import Curve, Findings
 from bayes_shaping.results.console import MOST_ROWS, duration, table_text
 
 ALL, NO_ADVICE = "all the advice", "no advice"
+AGAINST_NONE, AGAINST_ALL = "kept, against none", "kept, against all"
 HEADER = ("advice", "verdict", "mean test return", "final score", "steps saved")
 ENDINGS = {
     "settled": "Every verdict was settled",
@@ -19,12 +20,16 @@ ENDINGS = {
 def labelled_effects(found: Findings, most: int | None = None) -> list[tuple[str, Effect]]:
     """All the advice, each expert, and the confirmation. Of too many experts, those with the largest effects."""
     shown = set(sorted(found.experts, key=lambda name: -abs(found.experts[name].effect))[:most])
-    rows = [(ALL, found.overall), *((name, effect) for name, effect in found.experts.items() if name in shown)]
+    rows = [(ALL, found.overall), *((_label(name), effect) for name, effect in found.experts.items() if name in shown)]
     if (fresh := found.confirmation) and fresh.against_none:
-        rows.append(("kept, against none", fresh.against_none))
+        rows.append((AGAINST_NONE, fresh.against_none))
     if fresh and fresh.against_all:
-        rows.append(("kept, against all", fresh.against_all))
+        rows.append((AGAINST_ALL, fresh.against_all))
     return rows
+
+
+def _label(name: str) -> str:
+    return f'"{name}"' if name.strip('"') in (ALL, AGAINST_NONE, AGAINST_ALL) else name
 
 
 def curve_label(found: Findings, curve: Curve) -> str:
@@ -96,7 +101,8 @@ def _choice(found: Findings) -> str:
     choice = f"Keep {_listed(found.keep)}." if found.keep else "Keep none of it."
     if not (fresh := found.confirmation):
         if not found.keep and found.overall.verdict != "harms":
-            return "No advice was shown to help, so there is none to keep."
+            what = "single expert" if found.overall.verdict == "helps" else "advice"
+            return f"No {what} was shown to help, so there is none to keep."
         return f"{choice} This is not confirmed: there was no time for fresh seeds."
     rival = NO_ADVICE if found.keep else ALL
     outcome = {
