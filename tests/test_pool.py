@@ -74,9 +74,11 @@ def test_an_expert_that_has_used_openmp_trains():
 
 def test_torch_has_one_thread_in_every_run_and_gets_its_own_back():
     seen, before = set(), torch.get_num_threads()
+    experts = {"e": lambda _: seen.add(n := torch.get_num_threads()) or n}
+    learner = {"name": "sb3", "copies": 1, "kwargs": {"n_steps": 64, "n_epochs": 1}}
     torch.set_num_threads(2)
     try:
-        assert same_on_two_cores("CartPole-v1", {"e": lambda _: seen.add(n := torch.get_num_threads()) or n})
+        assert same_on_two_cores("Pendulum-v1", experts, learner, episodes=4, max_steps=32)
         assert seen == {1} and torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)

@@ -75,7 +75,7 @@ class Job(Settings):
         name = getattr(self.domain, "id", None)
         if not (isinstance(name, str) and (spec := gym.registry.get(name))):
             return []
-        maker = spec.entry_point
+        maker: Any = spec.entry_point
         with contextlib.suppress(Exception):  # opening the task will say what is wrong
             maker = gym.envs.registration.load_env_creator(maker) if isinstance(maker, str) else maker
         return [maker, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]

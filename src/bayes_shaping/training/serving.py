@@ -44,10 +44,11 @@ class _Server:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
         self.show_warning, warnings.showwarning = warnings.showwarning, self._on_warning  # type: ignore[assignment]
         threading.Thread(target=self._listen, daemon=True).start()
+        actions: dict[str, Any] = {"open": self._open, "train": self._train, "close": self._close}
         while True:
             word, value = self.orders.get()
             try:
-                {"open": self._open, "train": self._train, "close": self._close}[word](value)
+                actions[word](value)
                 answer: tuple[str, Any] = "done", None
             except BaseException as error:
                 answer = "failed", (_portable(error), traceback.format_exc())
@@ -69,7 +70,7 @@ class _Server:
 
     def _open(self, pickled: bytes) -> None:
         self._close(None)
-        kind, parcel, checkpoints = pickle.loads(pickled)
+        (kind, _), parcel, checkpoints = pickle.loads(pickled)
 
         def start(job: Any) -> Any:
             trainer = kind(job, self.cleanup.enter_context(contextlib.closing(job.open())))

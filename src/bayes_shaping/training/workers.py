@@ -71,7 +71,8 @@ class Workers:
             caution(_alone(f"there is only one {trainer.task.name}"))
         elif trainer.maker.may_fork():
             try:
-                return pickle.dumps((type(trainer), Parcel(trainer.job, trainer.task), trainer.checkpoints))
+                kinds = type(trainer), type(trainer.maker)  # importing a maker's module registers it
+                return pickle.dumps((kinds, Parcel(trainer.job, trainer.task), trainer.checkpoints))
             except Exception as error:
                 caution(_alone(error))
         return None
@@ -154,7 +155,8 @@ _DIED = "The process of one of the runs died. It crashed, or was killed, perhaps
 
 
 def _alone(why: object) -> str:
-    return f"The runs train one after another, because the job cannot be sent to other processes: {why!s:.200}"
+    why = str(why) or repr(why)
+    return f"The runs train one after another, because the job cannot be sent to other processes: {why:.200}"
 
 
 def _with_traceback(pickled: bytes, trace: str) -> BaseException:
