@@ -4,7 +4,7 @@ from measure import print_table, seconds
 
 import bayes_shaping
 
-JOBS = {"short": 5_000, "long": 1_000_000}  # the steps of each run
+JOBS = {"short": 5_000, "long": 500_000}  # the steps of each run
 
 
 def timed(steps, runs, threads):
