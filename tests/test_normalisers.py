@@ -144,6 +144,14 @@ def test_as_an_expert_an_agent_sees_what_it_saw_in_training():
     assert advised == pytest.approx(list(map(agent.value, seen))) and np.ptp(advised) > 0.5
 
 
+@pytest.mark.parametrize("learner", ["q", "dqn", PPO, {"name": "sb3", "copies": 2, "kwargs": {"n_steps": 32}}])
+def test_scores_are_in_the_tasks_own_reward_and_the_learner_gets_the_normalised_one(learner):
+    table = train(lambda: NormalizeReward(gym.make("CartPole-v1")), learner=learner, steps=200).episodes
+    tested = table.dropna(subset="test_return")
+    assert (table.train_return == table.train_steps).all() and (table.shaped_return != table.train_return).all()
+    assert len(tested) and (tested.test_return == tested.test_steps).all()
+
+
 def test_wrappers_inside_a_normaliser_of_rewards_are_the_task_and_those_outside_are_not():
     def make():
         doubled = gym.wrappers.TransformReward(Climb(), lambda reward: 2 * reward)

@@ -8,8 +8,9 @@ import numpy as np
 from bayes_shaping.core.boundary import own_copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task
-from bayes_shaping.domains.hosted import RESET, Host
+from bayes_shaping.domains.hosted import RESET, SCORE, Host
 
+OWN_RETURN = "own_return"  # the key of `info` for the episode's return so far, before any wrapper normalised it
 DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale the rewards or experts down."
 
 
@@ -17,9 +18,11 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
         super().__init__(env)
         self.host, self.obeys_masks, self.length = Host(env, task, None, owned=False), obeys_masks, 0
+        self.score = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.host.seed, self.length = seed, 0
+        self.score = 0.0
         self.host.advance(RESET)
         if self.host.had_mask and not self.obeys_masks:
             raise InputError(
@@ -34,7 +37,9 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
             raise InputError(DIVERGED)
         terminated, truncated = host.advance(action)
         truncated = truncated or self.length == host.task.max_steps
-        return own_copy(host.observation), float(host.outcome[0]), terminated, truncated, dict(host.info)
+        self.score += float(host.outcome[SCORE])
+        info = {**host.info, OWN_RETURN: self.score} if host.link else dict(host.info)
+        return own_copy(host.observation), float(host.outcome[0]), terminated, truncated, info
 
     def action_masks(self) -> Any:
         """As sb3-contrib takes it: a flag for each value of each dimension in turn."""
@@ -42,4 +47,9 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
         if not self.host.actions or space.size == 1:
             return legal
         joint, axes = legal.reshape((space.high - space.low + 1).astype(int)), set(range(space.size))
-        return np.concatenate([joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)])
+        each = [joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)]
+        if joint.sum() < np.prod([flags.sum() for flags in each]):
+            raise InputError(
+                "MaskablePPO masks each dimension alone, and this mask ties them together. Use learner=ppo."
+            )
+        return np.concatenate(each)

@@ -12,6 +12,7 @@ from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.core.spaces import row_of
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.experts.python import ANSWERS
+from bayes_shaping.sb3.checked import OWN_RETURN
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.resets import CountedReset, count_resets
@@ -115,7 +116,7 @@ class Copies(VecEnvWrapper):
             self.shaped_returns[i] += shaped
             self.lengths[i] += 1
             if done and self.is_whole[i]:
-                self.on_episode(feed.total, self.shaped_returns[i], self.lengths[i])
+                self.on_episode(info.get(OWN_RETURN, feed.total), self.shaped_returns[i], self.lengths[i])
         for i in dones.nonzero()[0]:
             self._begin(i, row_of(observations, i), batched[i])
         self.on_step()

@@ -89,14 +89,14 @@ class Session(BaseCallback):
 
     def _test(self) -> None:
         observation, self.test_seed = self.tester.reset(seed=self.test_seed)[0], None
-        total, steps, ended, memory, normaliser = 0.0, 0, False, None, self.model.get_vec_normalize_env()
+        steps, ended, memory, normaliser = 0, False, None, self.model.get_vec_normalize_env()
         while not (ended or self.ledger.now.cancelled):
             masks = {"action_masks": self.tester.action_masks()} if self.tester.obeys_masks else {}
             seen = normaliser.normalize_obs(observation) if normaliser else observation
             action, memory = self.model.predict(seen, memory, deterministic=True, **masks)
-            observation, reward, terminated, truncated, _ = self.tester.step(action)
-            total, steps, ended = total + reward, steps + 1, terminated or truncated
-        self.ledger.add_test(total, steps)
+            observation, _, terminated, truncated, _ = self.tester.step(action)
+            steps, ended = steps + 1, terminated or truncated
+        self.ledger.add_test(self.tester.score, steps)
 
     def gradient_steps(self) -> int:
         return self.shaping.gradient_steps()

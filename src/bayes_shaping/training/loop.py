@@ -73,7 +73,7 @@ def play(run: Run, world: World, training: bool) -> tuple[float, float, int, boo
         if training and steered:
             steerer.act(world.observation, action)
         reward, terminated, truncated = world.step(action)
-        total, steps = total + reward, steps + 1
+        total, steps = total + world.score(reward), steps + 1
         run.ledger.now.score = total
         ended = terminated or truncated or steps == run.ledger.max_steps or run.ledger.now.cancelled
         enter(run, world, training, terminated)

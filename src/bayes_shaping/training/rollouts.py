@@ -11,7 +11,7 @@ from bayes_shaping.learners.ppo import BOOTSTRAP, ENDED, LOG_CHANCE, POTENTIAL, 
 from bayes_shaping.learners.ppo import REWARD as SHAPED
 from bayes_shaping.shaping import tilt
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
-from bayes_shaping.training.copies import REACHED, REWARD, STARTED, TERMINATED, Copies
+from bayes_shaping.training.copies import REACHED, REWARD, SCORE, STARTED, TERMINATED, Copies
 from bayes_shaping.training.guides import ACT, FINISH, PAY, START
 from bayes_shaping.training.ledger import Ledger
 
@@ -142,7 +142,9 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
         row = run.tilt_steps[t, i]
         row[tilt.REWARD], row[tilt.ENDED], row[tilt.TERMINATED] = reward, ended, terminated
         call(run.streams[i], (CHANGES_NOW, 0.0, reached, row[tilt.CHANGES :]))
-    totals[0], totals[1], totals[2] = totals[0] + reward, totals[1] + facts[SHAPED], totals[2] + 1
+    totals[0] += copies.outcomes[i, SCORE]
+    totals[1] += facts[SHAPED]
+    totals[2] += 1
     guide(run, t, i, FINISH if ended else PAY, reward)
     if not ended:
         copy(reached, run.current[i])
@@ -170,5 +172,5 @@ def test(run: Rollouts) -> None:
         learner.policy.sample(learner.actor.outputs[0], offsets, learner.rng, True, action)
         learner.policy.for_task(action, tester.actions[0])
         tester.step()
-        total, steps, ended, slot = total + tester.outcomes[0, REWARD], steps + 1, tester.has_ended(0), REACHED
+        total, steps, ended, slot = total + tester.outcomes[0, SCORE], steps + 1, tester.has_ended(0), REACHED
     run.ledger.add_test(total, steps)
