@@ -169,6 +169,14 @@ class Gaussian(Policy):
         return {"action_centre": self.low, "action_scale": self.scale, "log_std": self.log_std}
 
 
+def _range_to_explore(low: Array, high: Array) -> tuple[Array, Array]:
+    """The bounds, where both are finite. Otherwise −1 to 1, or the nearest range as wide within the one bound."""
+    bounded = np.maximum(np.abs(low), np.abs(high)) < ENORMOUS
+    start = np.minimum(np.maximum(-1.0, low), high - 2.0)
+    is_open = ~bounded & (high - low > 2.0)
+    return np.where(is_open, start, low), np.where(is_open, start + 2.0, high)
+
+
 def make_policy(task: Task, clip: float, entropy: float) -> Policy:
     space, choices = task.action_coordinates, task.heads.choices
     if choices:
@@ -182,8 +190,7 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
             np.zeros(sum(choices)),
             np.zeros(sum(choices)),
         )
-    bounded = np.maximum(-space.low, space.high) < ENORMOUS
-    low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
+    low, high = _range_to_explore(space.low, space.high)
     bounds, n = np.array([space.low, space.high]), space.size
     return Gaussian(
         (low + high) / 2,

@@ -15,10 +15,10 @@ from bayes_shaping.experts.saved import SavedAgent
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training.checkpoints import Record
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.ledger import SCORES
+from bayes_shaping.training.ledger import SCORES, TEST_COLUMNS
 from bayes_shaping.training.trainer import Trainer
 
-WHOLE = ("seed", "episode", "train_steps", "test_steps")
+WHOLE = ("seed", "episode", "step", "train_steps", "test_steps")
 
 
 def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str, Any]:
@@ -59,7 +59,8 @@ def header_for(
 
 def collect(
     header: dict[str, Any], records: Mapping[int, Record], seconds: float
-) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent]]:
+) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent], dict[str, Array]]:
+    """The fields of a `Result`."""
     runs = [record for _, record in sorted(records.items())]
     lengths = [len(run.rows) for run in runs]
     table = np.concatenate([run.rows.T for run in runs], axis=1)
@@ -67,9 +68,12 @@ def collect(
         "seed": np.repeat([run.seed for run in runs], lengths),
         "episode": np.concatenate([np.arange(1, length + 1) for length in lengths]),
         **dict(zip(SCORES, table, strict=False)),
-        **_beliefs(header, table[len(SCORES) :]),
     }
-    columns = with_whole_numbers(columns)
+    reported = len(SCORES) + len(header["reports"]) * len(header["potentials"]) + 2 * len(header["advisers"])
+    if len(table) > reported:  # an unfinished job of format 2 has no such column
+        columns["step"] = table[-1]
+    columns = with_whole_numbers(columns | _beliefs(header, table[len(SCORES) : reported]))
+    tests = _tests(runs)
     finished = [run.finished for run in runs]
     lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
     spans = np.mean([run.arrays["spans"] for run in runs], axis=0)
@@ -79,6 +83,7 @@ def collect(
         "runs": len(runs),
         "unfinished": [run.seed for run in runs if not run.finished],
         "rows": sum(lengths),
+        "tests": len(tests["seed"]),
         "env_steps": sum(run.env_steps for run in runs),
         "gradient_steps": sum(run.gradient_steps for run in runs),
         "train_seconds": seconds,
@@ -90,18 +95,28 @@ def collect(
     }
     if runs[0].regions:
         summary["regions"] = [run.regions for run in runs]
-    return columns, summary, {run.seed: SavedAgent({**header["agent"], "seed": run.seed}, run.agent) for run in runs}
+    agents = {run.seed: SavedAgent({**header["agent"], "seed": run.seed}, run.agent) for run in runs}
+    return columns, summary, agents, tests
+
+
+def _tests(runs: list[Record]) -> dict[str, Array]:
+    logs = [run.arrays.get("tests", np.zeros((0, len(TEST_COLUMNS)))) for run in runs]
+    seeds = np.repeat([run.seed for run in runs], [len(log) for log in logs])
+    return with_whole_numbers({"seed": seeds, **dict(zip(TEST_COLUMNS, np.concatenate(logs).T, strict=True))})
 
 
 def with_whole_numbers(columns: dict[str, Array]) -> dict[str, Array]:
     """A column with empty cells stays real."""
-    return columns | {name: columns[name].astype(np.int64) for name in WHOLE if not np.isnan(columns[name]).any()}
+    whole = [name for name in WHOLE if name in columns and not np.isnan(columns[name]).any()]
+    return columns | {name: columns[name].astype(np.int64) for name in whole}
 
 
 def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]) -> list[str]:
     notes, cap = [], header["cap"]
     if cap and (cut := np.sum([columns["train_steps"] == cap, columns["test_steps"] == cap])):
         notes.append(f"The task has no time limit, so {cut:,} episodes were cut at {cap:,} steps. max_steps sets this.")
+    if np.isnan(columns["train_return"]).any():
+        notes.append("The budget ran out before a training episode ended. Raise steps, or lower learner.copies.")
     if any(run.finished and not run.gradient_steps and "q" not in run.agent for run in runs):
         notes.append("The network was never trained: there were too few steps. Raise episodes, or lower learner.batch.")
     return notes

@@ -29,7 +29,8 @@ def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
     tested: Any = ~np.isnan(tests).all(axis=0)
     points = _shown(np.where(tested, 0.0, np.nan), ends, after)
     metrics = {axis: np.round(unit * points).astype(int)}
-    for name in list(result.columns)[2 : 2 + MOST_METRICS]:
+    names = [name for name in result.columns if name not in ("seed", "episode", "step")]
+    for name in names[:MOST_METRICS]:
         metrics[name], error = mean_and_error(result.curves(name)[:, points - 1])
         if name.startswith("test_"):
             metrics[name], error = np.where(tested[points - 1], [metrics[name], error], np.nan)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +18,14 @@ from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import WHOLE, collect, with_whole_numbers
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training import checkpoints
+from bayes_shaping.training.ledger import TEST_COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 EPISODES, SUMMARY, CURVES, AGENTS = "episodes.csv", "summary.json", "curves.png", "agents"
+TESTS = "tests.csv"
 STRETCHES = 200  # the points of a curve against steps
 
 
@@ -32,6 +34,7 @@ class Result:
     columns: dict[str, Array]  # those of episodes.csv
     summary: dict[str, Any]
     agents: Mapping[int, SavedAgent]  # by seed
+    test_columns: dict[str, Array] = field(default_factory=dict)  # those of tests.csv
 
     @functools.cached_property
     def episodes(self) -> "pd.DataFrame":
@@ -39,6 +42,13 @@ class Result:
         import pandas as pd
 
         return pd.DataFrame(self.columns)
+
+    @functools.cached_property
+    def tests(self) -> "pd.DataFrame":
+        """One row for each run and test, as in tests.csv. It is empty unless the budget is in steps."""
+        import pandas as pd
+
+        return pd.DataFrame(self.test_columns, columns=["seed", *TEST_COLUMNS])
 
     @property
     def weights(self) -> dict[str, float]:
@@ -66,27 +76,41 @@ class Result:
 
     def measured(self, column: str | None = None, seed: int | None = None) -> Array:
         """`curves`, with NaN where nothing was measured; or the same for one seed, finished or not."""
-        values = self.columns[column or self.summary["score"]]
+        column = column or self.summary["score"]
         firsts = np.flatnonzero(self.columns["episode"] == 1)
-        ends, seeds = np.append(firsts[1:], len(values)), self.columns["seed"][firsts]
+        ends, seeds = np.append(firsts[1:], len(self.columns["seed"])), self.columns["seed"][firsts]
         finished = ~np.isin(seeds, self.summary.get("unfinished", []))
         chosen = seeds == seed if seed is not None else finished if finished.any() else ~finished
         firsts, ends, whole = firsts[chosen], ends[chosen], finished[chosen].all()
         if not self.summary.get("steps"):
             points = self.summary["episodes"] if whole else (ends - firsts).min()
-            return values[np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
-        stretches = [self._stretches(first, end) for first, end in zip(firsts, ends, strict=True)]
-        for each in stretches if whole else []:
-            each[-1] = STRETCHES - 1  # the last test is of the final agent, whatever episodes were still in play
-        means = [_means(values[first:end], each) for first, end, each in zip(firsts, ends, stretches, strict=True)]
-        return np.reshape(means, (-1, STRETCHES))[
-            :, : STRETCHES if whole else max(min(each[-1] for each in stretches), 1)
-        ]
+            return self.columns[column][np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
+        curves = [self._by_stretch(column, slice(*rows), whole) for rows in zip(firsts, ends, strict=True)]
+        points = STRETCHES if whole else max(self._stretch_of(self._steps[ends - 1]).min(), 1)
+        return np.reshape(curves, (-1, STRETCHES))[:, :points]
 
-    def _stretches(self, first: Any, end: Any) -> Array:
-        """That in which each episode of a run ended."""
-        steps = self.columns["train_steps"][first:end].cumsum()
-        return np.minimum((steps - 1) * STRETCHES // self.summary["steps"], STRETCHES - 1)
+    def _by_stretch(self, column: str, rows: slice, is_finished: bool) -> Array:
+        """One run's means, over the tests that were played in each stretch or the episodes that ended in it."""
+        tests = self.test_columns
+        if column in tests and len(tests[column]):
+            its_own = tests["seed"] == self.columns["seed"][rows.start]
+            return _means(tests[column][its_own], self._stretch_of(tests["step"][its_own]))
+        stretches = self._stretch_of(self._steps[rows])
+        if is_finished and column.startswith("test_"):
+            stretches[-1] = STRETCHES - 1  # the last test is of the final agent
+        return _means(self.columns[column][rows], stretches)
+
+    def _stretch_of(self, steps: Array) -> Array:
+        return np.clip((steps - 1) * STRETCHES // self.summary["steps"], 0, STRETCHES - 1)
+
+    @functools.cached_property
+    def _steps(self) -> Array:
+        """Those of its run's training, when each episode ended."""
+        if "step" in self.columns:
+            return self.columns["step"]
+        # Before format 3, only the lengths of the episodes were kept.
+        runs = np.split(self.columns["train_steps"], np.flatnonzero(self.columns["episode"] == 1)[1:])
+        return np.concatenate([lengths.cumsum() for lengths in runs])
 
     @property
     def axis(self) -> tuple[str, float]:
@@ -95,8 +119,10 @@ class Result:
 
     def steps_at_points(self) -> Array:
         """[run, point]: the steps of training so far."""
-        steps, (name, unit) = self.curves("train_steps"), self.axis
-        return (steps if name == "episode" else np.full(steps.shape, unit)).cumsum(1)
+        name, unit = self.axis
+        if name == "step":
+            return np.full(self.curves().shape, unit).cumsum(1)
+        return replace(self, columns=self.columns | {"step": self._steps}).curves("step")
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """The learning curve and the weights. With no `path`, a pyplot figure, which `plt.show()` shows."""
@@ -123,6 +149,8 @@ class Result:
         (directory / AGENTS).mkdir(parents=True, exist_ok=True)
         (directory / SUMMARY).unlink(missing_ok=True)
         write_table(directory / EPISODES, self.columns)
+        if self.summary.get("tests"):
+            write_table(directory / TESTS, self.test_columns)
         for seed, agent in self.agents.items():
             agent.save(directory / AGENTS / f"seed_{seed}.npz")
         storage.write_json(directory / SUMMARY, self.summary)
@@ -201,7 +229,20 @@ def load(directory: str | Path) -> Result:
                 return Result(*collect(header, records, seconds))
     summary = read_summary(directory)
     columns = _read_episodes(directory / EPISODES, summary)
-    return Result(columns, summary, _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist()))
+    agents = _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist())
+    return Result(columns, summary, agents, _read_tests(directory / TESTS, summary["tests"]))
+
+
+def _read_tests(path: Path, rows: int) -> dict[str, Array]:
+    if not rows:
+        return {}
+    limits.check_file(path)
+    names = ["seed", *TEST_COLUMNS]
+    numbers = read_table(path, names).numbers
+    if len(numbers) != rows or not np.isfinite(numbers).all():
+        raise storage.damaged(path, f"it should have {rows:,} whole rows, one for each test")
+    order = np.lexsort((numbers[:, 1], numbers[:, 0]))
+    return with_whole_numbers(dict(zip(names, numbers[order].T, strict=True)))
 
 
 def _is_complete(directory: Path) -> bool:

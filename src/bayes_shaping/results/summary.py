@@ -25,7 +25,7 @@ class Region(BaseModel, allow_inf_nan=False):
 
 
 class Summary(storage.Stored):
-    version: ClassVar = 2
+    version: ClassVar = 3
     complete: bool
     condition: Condition
     runs: Annotated[int, Field(ge=1)]
@@ -42,6 +42,8 @@ class Summary(storage.Stored):
     unfinished: list[int] = []  # noqa: RUF012
     spans: dict[str, float] = {}  # noqa: RUF012
     notes: list[str] = []  # noqa: RUF012
+    # Nor had version 2 these.
+    tests: Annotated[int, Field(ge=0)] = 0  # the rows of tests.csv
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -52,4 +54,5 @@ class Summary(storage.Stored):
         return self
 
     def content(self) -> dict[str, Any]:
-        return {"steps": None, "unfinished": [], "spans": {}, "notes": [], **self.model_dump(exclude_unset=True)}
+        later = {"steps": None, "unfinished": [], "spans": {}, "notes": [], "tests": 0}
+        return later | self.model_dump(exclude_unset=True)

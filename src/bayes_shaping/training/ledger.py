@@ -1,28 +1,27 @@
-"""A run's account: its rows of results, how much of its budget is spent, and when a test is due."""
+"""A run's account: its episodes and tests, how much of its budget is spent, and when a test is due."""
 
 import math
-from collections.abc import Mapping
 
-import numpy as np
-
-from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
+from bayes_shaping.training.logs import PAGE, Log, make_log
 
 SCORES = ("train_return", "shaped_return", "train_steps", "test_return", "test_steps")
+TRAIN_RETURN, SHAPED_RETURN, TRAIN_STEPS, TEST_RETURN, TEST_STEPS = range(5)
+TEST_COLUMNS = ("step", "test_return", "test_steps")
 DIVERGED = "The run diverged: its values are no longer finite. Lower learner.lr, or scale the rewards or experts down."
-PAGE = 4096  # rows
-TEST_SHARE = 0.1  # of the steps of training, where tests are not at fixed intervals
+TEST_SHARE = 0.1  # of the steps of training, where `test_every` is not given
+MOST_TESTS = 1000  # for a budget in steps, likewise
 
 
 class Progress(Variables):
     episodes: int = 0
     steps: int = 0  # of training
+    longest: int = 0  # of the training episodes
     test_steps: int = 0
-    last_test: int = 0  # its length
+    tested_at: int = -1  # the steps of training before the last test
     perfect_tests: int = 0  # in a row
-    row: int = -1  # the page's last
     score: float = 0.0  # of this episode, so far
     testing: bool = False
     finished: bool = False
@@ -33,8 +32,8 @@ class Progress(Variables):
 
 @part
 class Ledger:
-    page: Array  # the latest rows: SCORES, then the belief's report, then that on advice about actions
-    turn_page: PythonCall
+    log: Log  # for each episode: SCORES, the belief's report, that on advice about actions, and the step of its end
+    tests: Log  # TEST_COLUMNS, where the budget is in steps
     episodes: int  # the budget is in one of these two, and the other is 0
     steps: int
     test_every: int  # 0 for as often as TEST_SHARE allows
@@ -47,60 +46,77 @@ class Ledger:
         return min(self.now.steps / self.steps if self.steps else self.now.episodes / self.episodes, 1.0)
 
     def is_over(self) -> bool:
-        stopped = 0 < self.stop_after <= self.now.perfect_tests
-        return stopped or (self.spent() == 1.0 and self.now.episodes > 0)
+        return self.spent() == 1.0 or 0 < self.stop_after <= self.now.perfect_tests
 
     def add(self, total: float, shaped: float, steps: int, report: Array, advice_report: Array) -> None:
         if not math.isfinite(shaped):
             raise InputError(DIVERGED)
-        if self.now.row + 1 == len(self.page):
-            self.turn_page.call(0)
-        row = self.page[self.now.row + 1]
-        row[0], row[1], row[2], row[3], row[4] = total, shaped, steps, math.nan, math.nan
+        self.add_row(total, shaped, steps, report, advice_report)
+        self.now.longest = max(self.now.longest, steps)
+
+    def ensure_a_row(self, report: Array, advice_report: Array) -> None:
+        """If the budget ran out before any episode did, a row with no return holds the weights and the last test."""
+        if self.now.episodes == 0:
+            self.add_row(math.nan, math.nan, math.nan, report, advice_report)
+
+    def add_row(self, total: float, shaped: float, steps: float, report: Array, advice_report: Array) -> None:
+        row = self.log.page[self.log.new_row()]
+        row[TRAIN_RETURN] = total
+        row[SHAPED_RETURN] = shaped
+        row[TRAIN_STEPS] = steps
+        row[TEST_RETURN] = row[TEST_STEPS] = math.nan
         for kind in range(len(report)):
             copy(report[kind], row[len(SCORES) + kind * report.shape[1] :])
         for kind in range(len(advice_report)):
             copy(advice_report[kind], row[len(SCORES) + report.size + kind * advice_report.shape[1] :])
-        self.now.row, self.now.episodes = self.now.row + 1, self.now.episodes + 1
+        row[len(row) - 1] = self.now.steps
+        self.now.episodes += 1
 
     def test_is_due(self) -> bool:
+        """After an episode. It never depends on earlier tests, or some scores would stand for longer than others."""
+        now = self.now
         if self.test_every:
-            return self.now.episodes % self.test_every == 0
-        expected = max(self.now.last_test, self.page[self.now.row, 2])
-        return self.now.test_steps + expected <= TEST_SHARE * self.now.steps
+            return now.episodes % self.test_every == 0
+        wait = max((now.longest or self.max_steps) / TEST_SHARE, self.steps / MOST_TESTS)
+        return now.tested_at < 0 or now.steps - now.tested_at >= wait
+
+    def test_is_due_midway(self) -> bool:
+        """Between any two steps. With many copies, no episode may end for a large part of the budget."""
+        if self.test_every:
+            return self.steps > 0 and self.now.tested_at < 0
+        return self.steps > 0 and self.test_is_due()
+
+    def lacks_last_test(self) -> bool:
+        """Whether the agent that will be saved is still to be tested."""
+        return self.steps > 0 or math.isnan(self.log.page[self.log.now.row, TEST_RETURN])
 
     def add_test(self, total: float, steps: int) -> None:
         now = self.now
-        if now.cancelled:  # the test was cut short, and the episode will be played again
-            now.row, now.episodes = now.row - 1, now.episodes - 1
+        if now.cancelled:  # the test was cut short
             return
-        self.page[now.row, 3], self.page[now.row, 4] = total, steps
-        now.test_steps, now.last_test = now.test_steps + steps, steps
+        if self.log.now.row >= 0:
+            row = self.log.page[self.log.now.row]
+            row[TEST_RETURN] = total
+            row[TEST_STEPS] = steps
+        if self.steps:
+            row = self.tests.page[self.tests.new_row()]
+            row[0], row[1], row[2] = now.steps, total, steps
+        now.test_steps += steps
+        now.tested_at = now.steps
         now.perfect_tests = now.perfect_tests + 1 if steps == self.max_steps else 0
 
+    def drop_last_row(self) -> None:
+        self.log.now.row -= 1
+        self.now.episodes -= 1
+
     def rows(self) -> Array:
-        return np.concatenate([*self.turn_page.owner.pages, self.page[: self.now.row + 1]])
+        return self.log.rows()
 
-
-class _Archive:
-    """The full pages."""
-
-    def __init__(self, page: Array, progress: Progress) -> None:
-        self.page, self.progress, self.pages = page, progress, [page[:0]]
-
-    def turn_page(self, _: int) -> None:
-        self.pages.append(self.page.copy())
-        self.progress.row = -1
-
-    def state(self) -> dict[str, Array]:
-        return {"rows": np.concatenate(self.pages)}
-
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.pages = [state["rows"]]
+    def arrays(self) -> dict[str, Array]:
+        return {"rows": self.log.rows(), "tests": self.tests.rows()}
 
 
 def make_ledger(reported: int, episodes: int, steps: int, test_every: int, stop_after: int, max_steps: int) -> Ledger:
-    page, progress = np.zeros((min(episodes or PAGE, PAGE), len(SCORES) + reported)), Progress()
-    archive = _Archive(page, progress)
-    turn_page = PythonCall(archive.turn_page, archive)
-    return Ledger(page, turn_page, episodes, steps, test_every, stop_after, max_steps, progress)
+    log = make_log(len(SCORES) + reported + 1, episodes or PAGE)
+    tests = make_log(len(TEST_COLUMNS), PAGE if steps else 1)
+    return Ledger(log, tests, episodes, steps, test_every, stop_after, max_steps, Progress())

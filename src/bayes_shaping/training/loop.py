@@ -50,9 +50,10 @@ def train(run: Run) -> None:
         ledger.add(total, shaped, steps, run.stream.belief.report, run.steerer.report)
         if ledger.test_is_due() or ledger.is_over():
             total, _, steps, _ = play(run, run.test_world, False)
+            if progress.cancelled:  # the episode will be played again, with its test
+                ledger.drop_last_row()
+                return
             ledger.add_test(total, steps)
-        if progress.cancelled:
-            return
         progress.finished = ledger.is_over()
 
 

@@ -50,6 +50,9 @@ def train(run: Rollouts) -> None:
     ledger, progress = run.ledger, run.ledger.now
     while not (progress.finished or progress.pause):
         for t in range(len(run.learner.actions)):
+            # A test on the only copy would cut its episode short, so there only the first is played midway.
+            if ledger.test_is_due_midway() and not (run.shares_a_copy and progress.steps):
+                test(run)
             if run.now.restart:
                 restart(run)
             act(run, t)
@@ -62,7 +65,8 @@ def train(run: Rollouts) -> None:
         else:
             update(run, ledger.spent())
         if ledger.is_over() and not progress.cancelled:
-            if ledger.steps or math.isnan(ledger.page[progress.row, 3]):
+            ledger.ensure_a_row(run.report, run.advice_report)
+            if ledger.lacks_last_test():
                 test(run)
             progress.finished = not progress.cancelled
         if progress.cancelled:

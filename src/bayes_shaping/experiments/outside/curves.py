@@ -52,7 +52,10 @@ def keep(suite: Suite, path: Path) -> Path:
 
 
 def _landed(result: Result, least: float) -> Array:
-    steps, returns = result.columns["test_steps"], result.columns["test_return"]
+    """The test curve, had each landing scored 1 and all else 0."""
+    name = "test_columns" if result.summary["tests"] else "columns"
+    columns = getattr(result, name)
+    steps, returns = columns["test_steps"], columns["test_return"]
     ended = steps < result.summary["settings"]["domain"]["max_steps"]
     landed = np.where(np.isnan(returns), np.nan, ended & (returns > least))
-    return replace(result, columns=result.columns | {"landed": landed}).curves("landed")
+    return replace(result, **{name: columns | {"test_return": landed}}).curves("test_return")
