@@ -15,7 +15,7 @@ from bayes_shaping.results.result import AGENTS, CURVES, EPISODES, SUMMARY, Resu
 from bayes_shaping.results.tracking import Logger, WandbTracker
 from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, Pace, Record
 from bayes_shaping.training.interruptions import every
-from bayes_shaping.training.ledger import SCORES, Ledger
+from bayes_shaping.training.ledger import TRAIN_RETURN, Ledger
 
 LIVE_SECONDS = 5  # between updates of W&B
 Snapshot = tuple[Record, float]  # and the seconds of training
@@ -37,7 +37,7 @@ def _make_room(directory: Path, fingerprint: str, ledger: Ledger) -> None:
         )
     held = load(directory)
     returns, steps = held.columns["train_return"], held.summary["env_steps"]
-    ours = ledger.rows()[: len(returns), SCORES.index("train_return")]
+    ours = ledger.rows()[: len(returns), TRAIN_RETURN]
     if steps <= ledger.now.steps and np.array_equal(returns, ours):
         return
     if held.summary["complete"]:

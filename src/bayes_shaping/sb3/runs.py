@@ -22,11 +22,11 @@ from bayes_shaping.sb3.checked import DIVERGED, Checked
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.shaping import Shaping, follows_gradients
+from bayes_shaping.sb3.shaping import NO_ADVISERS, Shaping, follows_gradients
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.ledger import SCORES, Ledger
+from bayes_shaping.training.ledger import Ledger
 from bayes_shaping.training.runs import RunMaker, generators
 
 ENDLESS = 10**15  # steps; the ledger ends a run
@@ -64,9 +64,10 @@ class Session(BaseCallback):
                 if "to satisfy the constraint" in str(error):  # torch's word for a distribution of NaN
                     raise InputError(DIVERGED) from error
                 raise
-        is_untested = ledger.steps or np.isnan(ledger.page[ledger.now.row, SCORES.index("test_return")])
-        if ledger.is_over() and is_untested and not ledger.now.cancelled:
-            self._test()  # the last row scores the agent that is saved
+        if ledger.is_over() and not ledger.now.cancelled:
+            ledger.ensure_a_row(self.shaping.shaper.belief.report, NO_ADVISERS)
+            if ledger.lacks_last_test():
+                self._test()  # the last row scores the agent that is saved
         ledger.now.finished = ledger.is_over() and not ledger.now.cancelled
 
     def seed_copies(self) -> None:
@@ -81,6 +82,8 @@ class Session(BaseCallback):
             self.must_reset = False
 
     def _on_step(self) -> bool:
+        if self.ledger.test_is_due_midway():
+            self._test()
         return not (self.ledger.now.cancelled or (self.ledger.episodes and self.ledger.is_over()))
 
     def _test_if_due(self) -> None:

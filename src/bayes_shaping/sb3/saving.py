@@ -13,7 +13,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.experts.foreign import is_baselines_model
 from bayes_shaping.shaping.saving import SavedPosterior, posterior_as_json, restore_posterior
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.training.ledger import Ledger
+from bayes_shaping.training.ledger import TRAIN_STEPS, Ledger
 
 
 @dataclass
@@ -71,7 +71,10 @@ def read_memory(memory: Memory, path: Path) -> None:
     if saved.gamma != shaper.task.gamma:
         raise InputError(f"{path} was saved with gamma={saved.gamma}, and the model has {shaper.task.gamma}.")
     restore_posterior(shaper, saved, path)
-    if rows.dtype != float or rows.shape[1:] != ledger.page.shape[1:] or not np.isfinite(rows[:, :3]).all():
+    columns = ledger.log.page.shape[1]
+    if rows.shape[1:] == (columns - 1,) and rows.dtype == float:  # earlier releases kept no step for each row
+        rows = np.column_stack([rows, rows[:, TRAIN_STEPS].cumsum()])
+    if rows.dtype != float or rows.shape[1:] != (columns,) or not np.isfinite(rows[:, :3]).all():
         raise storage.damaged(path, "its array rows is missing or misshapen")
     if arrays and not _is_replay(arrays):
         raise storage.damaged(path, "its array terms is missing or misshapen")
@@ -79,7 +82,7 @@ def read_memory(memory: Memory, path: Path) -> None:
         shaper.rng.bit_generator.state = saved.generator
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise storage.damaged(path, f"generator: {error}") from error
-    ledger.turn_page.owner.restore({"rows": rows})
+    ledger.log.turn_page.owner.restore({"rows": rows})
     ledger.now.episodes, ledger.now.steps = len(rows), saved.steps
     memory.identity, memory.seconds, memory.replay = saved.identity, saved.seconds, arrays
 
