@@ -605,6 +605,16 @@ def test_under_vecnormalize_returns_and_last_states_are_the_tasks_own():
     assert buffer.next_observations[buffer.timeouts == 1].tolist() == [[200, 50]] * 40
 
 
+@pytest.mark.filterwarnings("ignore:Each copy normalises")
+def test_returns_come_from_beneath_each_copys_normaliser():
+    def task():
+        return gym.wrappers.NormalizeReward(Ten())
+
+    small(PPO, make_vec_env(task, 2)).learn(80, advice := Advice(EXPERTS, FIXED))
+    episodes = bayes_shaping.train(task, EXPERTS, sb3("A2C"), posterior=FIXED, steps=80).episodes
+    assert returns_of(advice) == set(episodes.train_return) == set(episodes.test_return.dropna()) == {10}
+
+
 def test_an_early_checkpoint_never_replaces_later_results(tmp_path):
     def resume(steps):
         path = tmp_path / f"rl_model_{steps}_steps"

@@ -8,9 +8,9 @@ import numpy as np
 from bayes_shaping.core.boundary import own_copy
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task
-from bayes_shaping.domains.hosted import RESET, SCORE, Host
+from bayes_shaping.domains.hosted import RESET, REWARD, SCORE, Host
+from bayes_shaping.sb3.copies import OWN_REWARD
 
-OWN_RETURN = "own_return"  # the key of `info` for the episode's return so far, before any wrapper normalised it
 DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale the rewards or experts down."
 
 
@@ -18,11 +18,9 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
         super().__init__(env)
         self.host, self.obeys_masks, self.length = Host(env, task, None, owned=False), obeys_masks, 0
-        self.score = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.host.seed, self.length = seed, 0
-        self.score = 0.0
         self.host.advance(RESET)
         if self.host.had_mask and not self.obeys_masks:
             raise InputError(
@@ -37,9 +35,8 @@ class Checked(gym.Wrapper[Any, Any, Any, Any]):
             raise InputError(DIVERGED)
         terminated, truncated = host.advance(action)
         truncated = truncated or self.length == host.task.max_steps
-        self.score += float(host.outcome[SCORE])
-        info = {**host.info, OWN_RETURN: self.score} if host.link else dict(host.info)
-        return own_copy(host.observation), float(host.outcome[0]), terminated, truncated, info
+        info = {**host.info, OWN_REWARD: float(host.outcome[SCORE])}
+        return own_copy(host.observation), float(host.outcome[REWARD]), terminated, truncated, info
 
     def action_masks(self) -> Any:
         """As sb3-contrib takes it: a flag for each value of each dimension in turn."""

@@ -1,5 +1,6 @@
 """Feeds the shaper with what each copy of the task gives, before any wrapper has changed it."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from bayes_shaping.core.boundary import read_reward
 from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.core.normalisers import Statistics, running_moments
 from bayes_shaping.core.spaces import row_of
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.experts.python import ANSWERS
-from bayes_shaping.sb3.checked import OWN_RETURN
 from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.resets import CountedReset, count_resets
@@ -20,6 +21,7 @@ from bayes_shaping.shaping.shaper import Feed, Shaper
 from bayes_shaping.shaping.tilt import CHANGES
 from bayes_shaping.shaping.wrappers import AskInside
 
+OWN_REWARD = "reward_before_normalising"  # the key of `info` under which a job's copies pass it out
 OnEpisode = Callable[[float, float, int], None]  # given its return, its shaped return and its length
 
 
@@ -50,6 +52,15 @@ class Copies(VecEnvWrapper):
         self.is_whole = np.ones(self.num_envs, bool)
         self.resets: list[CountedReset] = []
         self.known_resets: list[int] = []
+        self.returns = [0.0] * self.num_envs  # in the task's own reward
+        self.meters: dict[int, Any] = {}
+
+    def meter_rewards(self) -> None:
+        """Beneath a wrapper such as NormalizeReward, where the copies are in reach and nothing else changes rewards."""
+        source = self.layers.source
+        for i, env in enumerate(source.envs if isinstance(source, DummyVecEnv) else []):
+            if (link := Statistics(running_moments(env), env).link(env)) and link.meter:
+                self.meters[i] = link.meter
 
     def watch_for_resets(self) -> None:
         self.resets = count_resets(self.layers.base)
@@ -73,6 +84,7 @@ class Copies(VecEnvWrapper):
     def _begin(self, i: int, observation: Any, batched: Any) -> None:
         self.feeds[i].begin(observation, self.layers.reset_info(i), batched)
         self.shaped_returns[i], self.lengths[i] = 0.0, 0
+        self.returns[i] = 0.0
         self.is_whole[i] = True
 
     def reset(self) -> Any:
@@ -92,7 +104,11 @@ class Copies(VecEnvWrapper):
 
     def step_wait(self) -> Any:
         source, wait = self.layers.source, self.layers.source.step_wait
-        with replaced(self.layers.base, **self.asking), replaced(source, step_wait=lambda: self._follow(*wait())):
+        with contextlib.ExitStack() as step:
+            step.enter_context(replaced(self.layers.base, **self.asking))
+            step.enter_context(replaced(source, step_wait=lambda: self._follow(*wait())))
+            for meter in self.meters.values():
+                step.enter_context(meter)
             return self.venv.step_wait()
 
     def _follow(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
@@ -113,10 +129,11 @@ class Copies(VecEnvWrapper):
                 self.steps[i, CHANGES:] = feed.stream.changes
             if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
                 self.terms[i] = -feed.stream.signal.levels[1:]
+            self.returns[i] += self.meters[i].paid if i in self.meters else info.get(OWN_REWARD, reward)
             self.shaped_returns[i] += shaped
             self.lengths[i] += 1
             if done and self.is_whole[i]:
-                self.on_episode(info.get(OWN_RETURN, feed.total), self.shaped_returns[i], self.lengths[i])
+                self.on_episode(self.returns[i], self.shaped_returns[i], self.lengths[i])
         for i in dones.nonzero()[0]:
             self._begin(i, row_of(observations, i), batched[i])
         self.on_step()

@@ -20,6 +20,7 @@ from bayes_shaping.domains.gym import GymTask
 from bayes_shaping.domains.snapshots import copy_of
 from bayes_shaping.sb3.checked import DIVERGED, Checked
 from bayes_shaping.sb3.checkpoint import ModelState
+from bayes_shaping.sb3.copies import OWN_REWARD
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.shaping import NO_ADVISERS, Shaping, follows_gradients
@@ -92,14 +93,14 @@ class Session(BaseCallback):
 
     def _test(self) -> None:
         observation, self.test_seed = self.tester.reset(seed=self.test_seed)[0], None
-        steps, ended, memory, normaliser = 0, False, None, self.model.get_vec_normalize_env()
+        total, steps, ended, memory, normaliser = 0.0, 0, False, None, self.model.get_vec_normalize_env()
         while not (ended or self.ledger.now.cancelled):
             masks = {"action_masks": self.tester.action_masks()} if self.tester.obeys_masks else {}
             seen = normaliser.normalize_obs(observation) if normaliser else observation
             action, memory = self.model.predict(seen, memory, deterministic=True, **masks)
-            observation, _, terminated, truncated, _ = self.tester.step(action)
-            steps, ended = steps + 1, terminated or truncated
-        self.ledger.add_test(self.tester.score, steps)
+            observation, _, terminated, truncated, info = self.tester.step(action)
+            total, steps, ended = total + info[OWN_REWARD], steps + 1, terminated or truncated
+        self.ledger.add_test(total, steps)
 
     def gradient_steps(self) -> int:
         return self.shaping.gradient_steps()

@@ -67,6 +67,7 @@ class Shaping:
         model, copies = self.model, self.copies
         copies.begin(model._last_obs)
         copies.watch_for_resets()
+        copies.meter_rewards()
         if not self.replay:
             copies.is_whole &= model._last_episode_starts.astype(bool)
         elif model.num_timesteps:
