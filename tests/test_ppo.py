@@ -127,6 +127,8 @@ class Target(gym.Env):
         (spaces.MultiDiscrete([30, 30, 30]), [3, 29, 17]),
         (spaces.MultiBinary(7), [1, 0, 1, 1, 0, 0, 1]),
         (spaces.Box(10, 20, (1, 2)), [[12, 20]]),
+        (spaces.Box(10, np.inf, (1,)), [11.5]),
+        (spaces.Box(-np.inf, -10, (1,)), [-11.5]),
     ],
     ids=str,
 )

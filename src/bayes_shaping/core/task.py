@@ -190,6 +190,14 @@ class Task:
         """Whether its mask has a flag for each listed action, which a choice for each dimension could not obey."""
         return False
 
+    @cached_property
+    def range_to_explore(self) -> tuple[Array, Array]:
+        """Of real actions: the bounds, where both are finite. Otherwise −1 to 1, moved to lie within the one bound."""
+        low, high = self.action_coordinates.low, self.action_coordinates.high
+        is_open = (np.maximum(np.abs(low), np.abs(high)) >= ENORMOUS) & (high - low > 2.0)
+        start = np.minimum(np.maximum(-1.0, low), high - 2.0)
+        return np.where(is_open, start, low), np.where(is_open, start + 2.0, high)
+
     def no_barred_actions(self) -> Array:
         """An array for `World.bar` to fill. It is empty if the task can have no mask."""
         return np.zeros(len(self.actions) if self.masked else 0, bool)
@@ -211,9 +219,7 @@ class Task:
         if self.heads.choices:
             options = np.split(self.legal(world), np.cumsum(self.heads.choices)[:-1])
             return space.low + [rng.choice(np.flatnonzero(each)) for each in options]
-        if np.maximum(-space.low, space.high).max() < ENORMOUS:
-            return rng.uniform(space.low, space.high)
-        return np.clip(rng.normal(size=space.size), space.low, space.high)
+        return rng.uniform(*self.range_to_explore)
 
     def roll(
         self,

@@ -13,7 +13,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.actions import Advice, AnyAction, Rater, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
-from bayes_shaping.experts.foreign import check_agent_file, check_object
+from bayes_shaping.experts.foreign import check_object
 from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.experts.saved import SavedAgent
 
@@ -54,9 +54,6 @@ def _read(name: Any, value: Any) -> Expert:
         if not (is_function or isinstance(value, str | Path | SavedAgent)):
             raise InputError(f"Expert {name!r} must be a function, a torch module or a saved agent, not {value!r:.80}.")
         value = {"function" if is_function else "agent": value}
-    if isinstance(value.get("agent"), str | Path):
-        with _about(name):
-            check_agent_file(Path(value["agent"]))
     if "_target_" in value:
         return Expert.read(value, f"expert.{name}")
     for key, kind in KINDS.items():

@@ -20,6 +20,7 @@ from bayes_shaping.core.spaces import Coordinates
 from bayes_shaping.core.task import Playable, Task
 from bayes_shaping.experts.base import Formula, formula_value
 from bayes_shaping.experts.choosing import Chooser
+from bayes_shaping.experts.foreign import check_agent_file
 from bayes_shaping.experts.models import is_users_module, make_model
 
 _evaluating = threading.RLock()  # a model works in arrays of its own
@@ -166,6 +167,7 @@ def agent_file(path: str | Path) -> Path:
 def load_agent(path: str | Path) -> SavedAgent:
     """Open a saved agent: an .npz file, or a folder of results."""
     path = agent_file(path)
+    check_agent_file(path)
     about, arrays = About.read_with_arrays(path)
     if about.format_version == 1 and "low" in arrays:
         all_discrete = not any(kind in about.observation_space for kind in ("Box", "Text", "OneOf"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Fields, kernel, part
 from bayes_shaping.core.arrays import Array, copy, fill
-from bayes_shaping.core.task import ENORMOUS, Task
+from bayes_shaping.core.task import Task
 
 BARRED = -1e30  # added to the logit of an illegal action
 ADAM_EPSILON = 1e-5
@@ -169,14 +169,6 @@ class Gaussian(Policy):
         return {"action_centre": self.low, "action_scale": self.scale, "log_std": self.log_std}
 
 
-def _range_to_explore(low: Array, high: Array) -> tuple[Array, Array]:
-    """The bounds, where both are finite. Otherwise −1 to 1, or the nearest range as wide within the one bound."""
-    bounded = np.maximum(np.abs(low), np.abs(high)) < ENORMOUS
-    start = np.minimum(np.maximum(-1.0, low), high - 2.0)
-    is_open = ~bounded & (high - low > 2.0)
-    return np.where(is_open, start, low), np.where(is_open, start + 2.0, high)
-
-
 def make_policy(task: Task, clip: float, entropy: float) -> Policy:
     space, choices = task.action_coordinates, task.heads.choices
     if choices:
@@ -190,7 +182,7 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
             np.zeros(sum(choices)),
             np.zeros(sum(choices)),
         )
-    low, high = _range_to_explore(space.low, space.high)
+    low, high = task.range_to_explore
     bounds, n = np.array([space.low, space.high]), space.size
     return Gaussian(
         (low + high) / 2,

@@ -132,9 +132,12 @@ class Copies(VecEnvWrapper):
             self.returns[i] += self.meters[i].paid if i in self.meters else info.get(OWN_REWARD, reward)
             self.shaped_returns[i] += shaped
             self.lengths[i] += 1
-            if done and self.is_whole[i]:
-                self.on_episode(self.returns[i], self.shaped_returns[i], self.lengths[i])
+        ended = [
+            (self.returns[i], self.shaped_returns[i], self.lengths[i]) for i in dones.nonzero()[0] if self.is_whole[i]
+        ]
         for i in dones.nonzero()[0]:
             self._begin(i, row_of(observations, i), batched[i])
         self.on_step()
+        for episode in ended:  # once the step has been counted
+            self.on_episode(*episode)
         return observations, rewards, dones, infos

@@ -83,6 +83,7 @@ class Shaping:
 
     def _end_step(self) -> None:
         self.ledger.now.steps += self.copies.num_envs
+        self.ledger.note_length(max(self.copies.lengths))
         self.visited.note(self.copies.feeds)
         if not self.replay:
             self._rollout.append(self.copies.shaping.copy())

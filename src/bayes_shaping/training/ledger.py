@@ -18,7 +18,8 @@ MOST_TESTS = 1000  # for a budget in steps, likewise
 class Progress(Variables):
     episodes: int = 0
     steps: int = 0  # of training
-    longest: int = 0  # of the training episodes
+    longest: int = 0  # of the training episodes, ended or not
+    longest_ended: int = 0
     test_steps: int = 0
     tested_at: int = -1  # the steps of training before the last test
     perfect_tests: int = 0  # in a row
@@ -52,6 +53,10 @@ class Ledger:
         if not math.isfinite(shaped):
             raise InputError(DIVERGED)
         self.add_row(total, shaped, steps, report, advice_report)
+        self.now.longest_ended = max(self.now.longest_ended, steps)
+
+    def note_length(self, steps: int) -> None:
+        """Of an episode in play."""
         self.now.longest = max(self.now.longest, steps)
 
     def ensure_a_row(self, report: Array, advice_report: Array) -> None:
@@ -77,7 +82,10 @@ class Ledger:
         now = self.now
         if self.test_every:
             return now.episodes % self.test_every == 0
-        wait = max((now.longest or self.max_steps) / TEST_SHARE, self.steps / MOST_TESTS)
+        # A test is taken to be as long as the longest episode, and one that is still in play may last to the limit.
+        is_known = now.longest_ended >= max(now.longest, 1)
+        length = now.longest_ended if is_known else self.max_steps
+        wait = max(length / TEST_SHARE, self.steps / MOST_TESTS)
         return now.tested_at < 0 or now.steps - now.tested_at >= wait
 
     def test_is_due_midway(self) -> bool:

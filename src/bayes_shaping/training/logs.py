@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array
 
 PAGE = 4096  # rows
@@ -39,6 +40,8 @@ class _Archive:
         self.page, self.cursor, self.pages = page, cursor, [page[:0]]
 
     def turn_page(self, _: int) -> None:
+        # How short the episodes are is not known beforehand.
+        limits.check_size("A run's results", len(self.pages) * self.page.size, "Lower steps.")
         self.pages.append(self.page.copy())
         self.cursor.row = -1
 

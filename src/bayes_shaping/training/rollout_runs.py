@@ -108,11 +108,6 @@ class RolloutRuns(RunMaker, learner=Ppo):
     def export(self, run: Rollouts) -> tuple[dict[str, Any], Stream]:
         return run.learner.export(), run.streams.parts[0]  # type: ignore[attr-defined]
 
-    def record(self, seed: int, run: Any) -> Any:  # TEMPORARY
-        record = super().record(seed, run)
-        record.arrays.update(run.ledger.arrays())
-        return record
-
     def close(self, run: Rollouts) -> None:
         run.copies.python.owner.close()
         run.tester.python.owner.close()

@@ -149,6 +149,7 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
     totals[0] += copies.outcomes[i, SCORE]
     totals[1] += facts[SHAPED]
     totals[2] += 1
+    ledger.note_length(int(totals[2]))
     guide(run, t, i, FINISH if ended else PAY, reward)
     if not ended:
         copy(reached, run.current[i])

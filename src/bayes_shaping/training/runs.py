@@ -100,7 +100,7 @@ class RunMaker:
         agent = agent | self.task.statistics.for_agent()
         size = self.job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
-        arrays = {"rows": run.ledger.rows(), "spans": spans(stream, self.job.posterior)}
+        arrays = run.ledger.arrays() | {"spans": spans(stream, self.job.posterior)}
         # A run that goes on would change the arrays that its agent shares with it.
         keep = np.asarray if progress.finished else np.array
         arrays |= {f"agent/{name}": keep(array) for name, array in (self.space_of_agents | agent).items()}
