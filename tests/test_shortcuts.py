@@ -19,7 +19,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv
 
 from bayes_shaping import InputError, check, train
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.purity import digest, is_pure
+from bayes_shaping.core.digests import digest
+from bayes_shaping.core.purity import is_pure
 from bayes_shaping.experts.base import Expert, Formula
 
 

@@ -95,7 +95,8 @@ class Session:
         trainer, now = self.trainer, time.monotonic()
         run = self.run
         done, kinds = int(run.ledger.now.episodes), trainer.job.posterior.reports
-        recent = run.ledger.page[max(run.ledger.now.row - 9, 0) : run.ledger.now.row + 1, 0]
+        log = run.ledger.log
+        recent = log.page[max(log.now.row - 9, 0) : log.now.row + 1, 0]
         facts = {
             "Episode": f"{done + 1:,} of {run.scheduled_episodes:,}",
             "Score": f"{run.ledger.now.score:,.6g}",

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.digests import DATA, digest
+from bayes_shaping.core.digests import DATA
 from bayes_shaping.core.memory import instructions
 from bayes_shaping.core.user_code import is_users
 
-__all__ = ["digest", "is_pure"]
 _CONTAINERS = (tuple, frozenset, list, set, dict)
 _PURE_BUILTINS = (
     "abs all any bool dict divmod enumerate filter float frozenset int isinstance len list map max min pow range "

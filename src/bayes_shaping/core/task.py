@@ -89,7 +89,7 @@ class Task:
     calls_python = False
     masked = False  # whether its worlds may bar actions
     is_capped = False  # whether `max_steps` is our own cap, on a task that set no limit
-    may_fork = True
+    may_be_sent = True
     steps_per_second: float = 30
 
     def __init__(

@@ -158,7 +158,7 @@ class GymTask(Task):
         self.statistics = Statistics(self._statistics_among(numbers) | moments, env)
         self.max_steps = self._time_limit()
         # What cannot be copied may hold a connection or a file, which another process cannot be sent.
-        self.may_fork = not self.is_single or (not self.watched and copy_of(env) is not None)
+        self.may_be_sent = not self.is_single or (not self.watched and copy_of(env) is not None)
         if self.is_tabled and self.transitions:
             self.states = finite.visited_states(self.transitions)
         self._runs, self._pristine = 0, None

@@ -15,8 +15,9 @@ from bayes_shaping.core import limits
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.bins import STRIDE, Bins, make_bins, no_bins
 from bayes_shaping.core.boundary import LARGEST, out_of_range
+from bayes_shaping.core.digests import digest
 from bayes_shaping.core.errors import ExpertError
-from bayes_shaping.core.purity import digest, is_pure
+from bayes_shaping.core.purity import is_pure
 from bayes_shaping.core.spaces import row_of
 from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, formula_value

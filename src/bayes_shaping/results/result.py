@@ -16,6 +16,7 @@ from bayes_shaping.core.errors import InputError
 from bayes_shaping.core.tables import read_table, write_table
 from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import WHOLE, collect, with_whole_numbers
+from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training import checkpoints
 from bayes_shaping.training.ledger import TEST_COLUMNS
@@ -137,6 +138,7 @@ class Result:
         """Write the files of a job into a folder that holds none."""
         directory = Path(directory)
         with locked(directory):
+            refuse_other_kinds(directory, "job")
             if any((directory / name).exists() for name in (SUMMARY, EPISODES, checkpoints.FOLDER)):
                 raise InputError(
                     f"{directory} already holds results, which are never overwritten. Choose another folder."

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_shaping.core.errors import InputError, caution
 from bayes_shaping.results.collecting import collect
+from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import AGENTS, CURVES, EPISODES, SUMMARY, Result, fingerprint_of, load, locked
 from bayes_shaping.results.tracking import Logger, WandbTracker
 from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, Pace, Record
@@ -63,6 +64,7 @@ class Output:
         self, directory: Path, header: dict[str, Any], ledger: Ledger, logger: Logger, cleanup: contextlib.ExitStack
     ) -> None:
         cleanup.enter_context(locked(directory))
+        refuse_other_kinds(directory, "job")
         _make_room(directory, header["summary"]["fingerprint"], ledger)
         self.directory, self.header, self.checkpoints, self.pace = directory, header, Checkpoints(directory), Pace()
         self.checkpoints.begin(header)

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import shutil
 import time
 import zlib
 from collections.abc import Iterator, Mapping
@@ -75,7 +74,12 @@ class Checkpoints:
         self._states = {int(path.stem.removeprefix("state_")) for path in self.folder.glob("state_[0-9]*.npz")}
 
     def holds_work(self) -> bool:
-        return any(self.folder.glob("*.npz"))
+        return bool(self._files())
+
+    def _files(self) -> list[Path]:
+        """Ours alone: users keep their own models in folders of this name too."""
+        patterns = UNFINISHED, "finished_*.npz", "state_[0-9]*.npz"
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
 
     def header(self) -> dict[str, Any] | None:
         path = self.folder / HEADER
@@ -133,7 +137,10 @@ class Checkpoints:
 
     def remove(self) -> None:
         (self.folder / HEADER).unlink(missing_ok=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        for path in [*self._files(), *self.folder.glob(".*.partial")]:
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
 
 
 def _checksum(content: dict[str, Any], arrays: Mapping[str, Array]) -> int:

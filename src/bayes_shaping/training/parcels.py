@@ -36,10 +36,10 @@ class Parcel:
             job = job.model_copy(update={"domain": _pristine[task]})
         self.named = [each for each in job.code() if isinstance(each, str)]
         functions = {name: user_code.load_function(name) for name in self.named if not name.endswith(":")}
-        registry = {name: _with_users_class(spec) for name, spec in gym.registry.items()}
+        registry = {name: with_users_class(spec) for name, spec in gym.registry.items()}
         self.pickles: list[bytes] = []
         with contextlib.suppress(Exception):
-            self.pickles.append(_by_value((job, functions, registry)))
+            self.pickles.append(by_value((job, functions, registry)))
         try:
             self.pickles.append(cloudpickle.dumps((job, {}, registry)))
         except Exception:
@@ -90,7 +90,7 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-def _by_value(content: Any) -> bytes:
+def by_value(content: Any) -> bytes:
     already = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as cleanup:
         for name, module in list(sys.modules.items()):
@@ -101,7 +101,7 @@ def _by_value(content: Any) -> bytes:
     return file.getvalue()
 
 
-def _with_users_class(spec: Any) -> Any:
+def with_users_class(spec: Any) -> Any:
     """In place of its name, which in another process may mean something else, or nothing."""
     module, _, name = str(spec.entry_point).partition(":")
     if module == "__main__" or user_code.is_users_module(sys.modules.get(module)):

@@ -112,5 +112,5 @@ class RolloutRuns(RunMaker, learner=Ppo):
         run.copies.python.owner.close()
         run.tester.python.owner.close()
 
-    def may_fork(self) -> bool:
-        return super().may_fork() and getattr(self.job.domain, "vector", "") != "async"
+    def may_be_sent(self) -> bool:
+        return super().may_be_sent() and getattr(self.job.domain, "vector", "") != "async"

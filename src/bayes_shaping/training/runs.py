@@ -77,8 +77,8 @@ class RunMaker:
     def resume(self, run: Any) -> None:
         """Called once a checkpoint has been put into the run."""
 
-    def may_fork(self) -> bool:
-        return self.task.may_fork and getattr(self.job.learner, "device", "cpu") == "cpu"
+    def may_be_sent(self) -> bool:
+        return self.task.may_be_sent and getattr(self.job.learner, "device", "cpu") == "cpu"
 
     def new_ledger(self, usual_test_every: int) -> Ledger:
         job = self.job

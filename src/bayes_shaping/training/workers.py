@@ -67,9 +67,9 @@ class Workers:
         trainer = self.trainer
         if multiprocessing.current_process().daemon or serving.is_serving:
             caution(_alone("this is itself a pool's process"))
-        elif not trainer.task.may_fork:
+        elif not trainer.task.may_be_sent:
             caution(_alone(f"there is only one {trainer.task.name}"))
-        elif trainer.maker.may_fork():
+        elif trainer.maker.may_be_sent():
             try:
                 kinds = type(trainer), type(trainer.maker)  # importing a maker's module registers it
                 return pickle.dumps((kinds, Parcel(trainer.job, trainer.task), trainer.checkpoints))
