@@ -18,7 +18,7 @@ seed: 0  # runs use seed, seed + 1, ...
 runs: 1
 episodes: ${learner.episodes}
 steps: null  # a budget in training steps, in place of episodes
-test_every: null  # training episodes between tests; null: 1, or for ppo as often as a tenth of the steps allows
+test_every: null  # training episodes between tests; null: 1, or for ppo and sb3 ten times the longest episode apart
 steering:  # how advice about actions biases the actions of training
   strength: 1.5  # in typical differences between a state's Q values; null: the advice's own units
   share: 0.3  # of the steps that are steered, at first; null: all of them, ever more weakly
