@@ -126,6 +126,17 @@ def test_ctrl_c_while_the_files_are_written_leaves_a_usable_folder(cli, monkeypa
     assert bayes_shaping.load("out").summary["complete"] and "already finished" in cli(*words)
 
 
+def test_a_users_own_files_in_the_checkpoints_folder_outlast_the_job(tmp_path):
+    (folder := tmp_path / "checkpoint").mkdir()
+    own = dict.fromkeys(["model.zip", "weights.npz", "state_dict.npz"], "mine")
+    for name, text in own.items():
+        (folder / name).write_text(text)
+    stopped(500, ctrl_c, cartpole, episodes=40, output=tmp_path)
+    assert (folder / "state_0.npz").exists()
+    assert train(cartpole, episodes=40, output=tmp_path).summary["complete"]
+    assert {path.name: path.read_text() for path in folder.iterdir()} == own
+
+
 def test_an_edited_checkpoint_is_refused(tmp_path):
     stopped(2000, ctrl_c, cartpole, episodes=100, output=tmp_path)
     arrays = dict(np.load(path := tmp_path / "checkpoint" / "state_0.npz"))

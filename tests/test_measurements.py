@@ -4,6 +4,7 @@ import shutil
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -78,6 +79,24 @@ def test_tests_are_read_back_whole_or_refused(tmp_path):
     path.write_text("\n".join([header, *rows[1:]]))
     with pytest.raises(InputError, match=r"tests\.csv is damaged"):
         bayes_shaping.load(path.parent)
+
+
+@pytest.mark.parametrize(
+    ("name", "separator", "step", "cause"),
+    [
+        ("tests.csv", ";", "1.000", "row 3: step is 1.000, which could mean decimals or thousands"),
+        ("episodes.csv", ";", "1,000", "row 3: step is 1,000, which could mean decimals or thousands"),
+        ("tests.csv", ",", "1.5", "row 3 has no proper step"),
+        ("tests.csv", ",", "", "row 3 has no proper step"),
+    ],
+)
+def test_a_step_that_could_be_misread_is_refused_with_its_row(name, separator, step, cause, tmp_path):
+    train("gridworld", steps=1000, output=tmp_path)
+    table = pd.read_csv(tmp_path / name, dtype=str)
+    table.loc[1, "step"] = step
+    table.to_csv(tmp_path / name, sep=separator, index=False)
+    with pytest.raises(InputError, match=cause):
+        bayes_shaping.load(tmp_path)
 
 
 def test_a_log_keeps_its_rows_in_order_up_to_the_limit(monkeypatch):

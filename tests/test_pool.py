@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+import traceback
 
 import gymnasium as gym
 import numpy as np
@@ -18,8 +19,10 @@ from threadpoolctl import threadpool_limits
 import bayes_shaping
 from bayes_shaping import ExpertError, InputError, train
 from bayes_shaping.training import pool, workers
+from bayes_shaping.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("error:The runs train one after another", "ignore:The job in")
+PPO = {"name": "ppo", "copies": 4, "rollout": 32, "batch": 64, "hidden": [16], "lr": 0.01}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -63,6 +66,16 @@ class Seeded(gym.Wrapper):
 def same_on_two_cores(*job, **settings):
     two, one = (train(*job, **{"episodes": 5, **settings}, runs=2, threads=n).episodes for n in (2, 1))
     return two.equals(one)
+
+
+@pytest.mark.parametrize("learner", ["q", PPO], ids=["q", "ppo"])
+def test_runs_on_a_python_task_give_the_same_on_two_cores_as_on_one(learner, tmp_path):
+    def expert(observation):
+        (tmp_path / str(os.getpid())).touch()
+        return -abs(observation[2])
+
+    two, one = (train("CartPole-v1", {"e": expert}, learner, steps=600, runs=4, threads=n).episodes for n in (2, 1))
+    assert two.equals(one) and len(list(tmp_path.iterdir())) == 3
 
 
 def test_an_expert_that_has_used_openmp_trains():
@@ -135,6 +148,35 @@ def test_a_killed_run_gives_a_short_error_and_the_other_is_kept(tmp_path):
         train(lambda: Seeded(chore), {"e": sum}, episodes=10**6, seed=1, runs=2, threads=2, output=tmp_path / "out")
     kept = bayes_shaping.load(tmp_path / "out")
     assert kept.summary["unfinished"] == [1] and len(kept.episodes) >= 4
+
+
+def wait_to_be_stopped():
+    """Inside a run: returns once its process has heard that the job is stopping."""
+    owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None)]
+    trainer = next(owner for owner in owners if isinstance(owner, Trainer))
+    wait_for(trainer.is_stopping)
+    trainer.supervise_runs()
+
+
+def test_ctrl_c_reaches_the_other_processes_and_each_run_goes_on(tmp_path):
+    parent, meet, armed = os.getpid(), meeting(tmp_path), tmp_path / "armed"
+
+    def chore(seed, episode):
+        if episode == 20 and armed.exists():
+            meet()
+            if seed == 1:
+                os.kill(parent, signal.SIGINT)
+            wait_to_be_stopped()
+
+    def run(**settings):
+        return train(lambda: Seeded(chore), {}, "q", episodes=40, seed=1, runs=2, **settings)
+
+    armed.touch()
+    with pytest.raises(KeyboardInterrupt):
+        run(threads=2, output=tmp_path / "out")
+    armed.unlink()
+    assert bayes_shaping.load(tmp_path / "out").summary["unfinished"] == [1, 2]
+    assert run(threads=2, output=tmp_path / "out").episodes.equals(run(threads=1).episodes)
 
 
 SLEEPER = """

@@ -1,9 +1,6 @@
 """PPO against answers known without it: closed forms, torch, and small tasks."""
 
-import os
 import re
-import signal
-import time
 import tracemalloc
 
 import gymnasium as gym
@@ -29,6 +26,7 @@ from bayes_shaping.learners.policies import make_policy
 from bayes_shaping.training.runs import RunMaker
 
 SMALL = {"name": "ppo", "copies": 4, "rollout": 32, "batch": 64, "hidden": [16], "lr": 0.01}
+PAIR = SMALL | {"copies": 2}  # for vector=async, where each copy starts a process
 ONE = spaces.Discrete(1)
 
 
@@ -224,7 +222,7 @@ TELLING = {"name": "gym", "id": "CartPole-v1", "wrappers": [Telling], "max_steps
 
 
 @pytest.mark.parametrize("kind", SAME_ADVICE)
-@pytest.mark.parametrize(("learner", "vector"), [("q", "sync"), (SMALL, "sync"), (SMALL, "async")])
+@pytest.mark.parametrize(("learner", "vector"), [("q", "sync"), (SMALL, "sync"), (PAIR, "async")])
 def test_an_expert_may_take_info_or_env_or_a_batch_in_any_process(kind, learner, vector):
     shaped = {"posterior": {"name": "calibrated", "tilt": None}, "steps": 600}
     plain = train(TELLING, {"e": angle}, learner, **shaped).episodes
@@ -273,13 +271,13 @@ def test_a_torch_expert_is_called_on_the_batch():
     ("expert", "cause"),
     [
         (lambda _: 1 / 0, "'e' raised ZeroDivisionError"),
-        ({"function": lambda batch: batch, "batched": True}, "a finite number for each of 4 observations"),
+        ({"function": lambda batch: batch, "batched": True}, "a finite number for each of 2 observations"),
         ({"advice": lambda seen, action: 0, "form": "dpba"}, "can only be steered"),
     ],
 )
 def test_bad_advice_gets_a_short_error(vector, expert, cause):
     with pytest.raises(InputError, match=cause):
-        train({"name": "gym", "id": "CartPole-v1", "vector": vector}, {"e": expert}, SMALL, steps=100)
+        train({"name": "gym", "id": "CartPole-v1", "vector": vector}, {"e": expert}, PAIR, steps=100)
 
 
 def test_envpool_trains_repeats_itself_and_gives_info():
@@ -300,31 +298,6 @@ def test_a_task_that_cannot_be_copied_trains_on_its_one_copy():
     env.unwrapped.handle = (_ for _ in ())
     with pytest.warns(UserWarning, match="one copy trains"):
         assert train(env, learner=SMALL, steps=6000, runs=2).curves("train_return")[:, -20:].mean() > 50
-
-
-@pytest.mark.parametrize("learner", ["q", SMALL])
-def test_runs_on_a_python_task_give_the_same_on_two_cores_as_on_one(learner, tmp_path):
-    def expert(observation):
-        (tmp_path / str(os.getpid())).touch()
-        time.sleep(1e-4)
-        return angle(observation)
-
-    two, one = (train("CartPole-v1", {"e": expert}, learner, steps=600, runs=4, threads=n).episodes for n in (2, 1))
-    assert two.equals(one) and len(list(tmp_path.iterdir())) == 3
-
-
-def test_ctrl_c_reaches_the_other_processes_and_each_run_goes_on(tmp_path):
-    job, parent = (lambda: Fused(gym.make("CartPole-v1")), {}, "q"), os.getpid()
-
-    def interrupt():
-        os.kill(parent, signal.SIGINT)
-        time.sleep(0.3)
-
-    partial = stopped(3000, interrupt, *job, episodes=300, runs=2, threads=2, output=tmp_path)
-    assert partial.summary["unfinished"] == [0, 1]
-    assert train(*job, episodes=300, runs=2, threads=2, output=tmp_path).episodes.equals(
-        train(*job, episodes=300, runs=2).episodes
-    )
 
 
 @pytest.mark.filterwarnings("ignore:The job in")

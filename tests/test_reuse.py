@@ -13,7 +13,7 @@ import pytest
 import torch
 from sklearn.tree import DecisionTreeRegressor
 
-from bayes_shaping import InputError, compare
+from bayes_shaping import InputError, compare, train
 from bayes_shaping.api import make_job
 
 SEEN = np.ones(4, np.float32)
@@ -134,3 +134,11 @@ def test_a_folder_holds_one_kind_of_result(cli):
         for other in commands.keys() - {held}:
             assert f"already holds a {held}" in cli(*commands[other], *quick, f"hydra.run.dir={held}", fails=True)
         assert set(Path(held).rglob("*")) - set(files) <= {Path(held, ".lock")}
+
+
+@pytest.mark.parametrize(("held", "sign"), [("sweep", "sweep-comparison.json"), ("comparison", "rounds.json")])
+def test_a_result_is_not_saved_into_another_kind_of_folder(held, sign, tmp_path):
+    (tmp_path / sign).touch()
+    with pytest.raises(InputError, match=f"already holds a {held}"):
+        train("gridworld", episodes=1).save(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {sign, ".lock"}

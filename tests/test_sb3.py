@@ -733,3 +733,11 @@ def test_a_buffer_beyond_the_limit_is_refused(learner, reason):
 def test_importing_the_package_imports_no_learning_library():
     code = "import sys, bayes_shaping as b; b.load_agent; assert not {'stable_baselines3', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("held", "sign"), [("sweep", "sweep-comparison.json"), ("comparison", "rounds.json")])
+def test_the_callback_does_not_write_into_another_kind_of_folder(held, sign, tmp_path):
+    (tmp_path / sign).touch()
+    with pytest.raises(InputError, match=f"already holds a {held}"):
+        small(PPO).learn(16, Advice(EXPERTS, FIXED, output=tmp_path, logger="none"))
+    assert {path.name for path in tmp_path.iterdir()} <= {sign, ".lock"}

@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
 
 HEADER_WITHIN = 50  # lines
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def write_table(path: Path, columns: Mapping[str, Array]) -> None:
@@ -44,8 +45,11 @@ class Table:
     header: list[str]
 
 
-def read_table(path: Path, wanted: list[str], label: str | None = None) -> Table:
-    """The `wanted` columns. The column `label` may hold any text, and its different values are numbered from 0."""
+def read_table(path: Path, wanted: list[str], label: str | None = None, whole: Collection[str] = ()) -> Table:
+    """The `wanted` columns, of which those in `whole` hold counts.
+
+    The column `label` may hold any text, and its different values are numbered from 0.
+    """
     content = path.read_bytes()
     if content.startswith(",".join(wanted).encode() + b"\n") and label is None:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -62,6 +66,8 @@ def read_table(path: Path, wanted: list[str], label: str | None = None) -> Table
             raise InputError(f"{path}, row {top}: there is {'more than one' if count else 'no'} column {name}.")
     columns, numbers, rows = [header.index(plain(name)) for name in wanted], array("d"), array("q")
     labels: dict[str, int] = {}
+    # Between commas, a point can only mark decimals.
+    counts = [header.index(plain(name)) for name in wanted if name in whole and separator != ","]
     for row, cells in _rows(path, text, separator, top):
         if any(map(str.strip, cells[len(header) :])) or len(cells) <= max(columns):
             raise InputError(f"{path}, row {row}: there are {len(cells)} cells, under {len(header)} columns.")
@@ -70,6 +76,10 @@ def read_table(path: Path, wanted: list[str], label: str | None = None) -> Table
         if label:
             at = columns[wanted.index(label)]
             cells[at] = str(labels.setdefault(cells[at].strip(), len(labels)))
+        for column in counts:
+            if _GROUPED.fullmatch(cell := cells[column].strip()):
+                where = f"{path}, row {row}: {header[column]}"
+                raise InputError(f"{where} is {cell}, which could mean decimals or thousands. Write only its digits.")
         try:
             numbers.extend([float(cells[column]) for column in columns])
         except ValueError:
@@ -81,7 +91,7 @@ def read_table(path: Path, wanted: list[str], label: str | None = None) -> Table
 
 
 def _read_as_written(content: bytes, wanted: list[str]) -> Table:
-    reading = pyarrow.csv.ReadOptions(use_threads=False)  # a pool of threads would not survive a fork
+    reading = pyarrow.csv.ReadOptions(use_threads=False)  # a pool of threads would not survive a user's fork
     converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.float64()))
     table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, convert_options=converting)
     batches = [np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)) for batch in table.to_batches()]

@@ -82,7 +82,7 @@ class Result:
         ends, seeds = np.append(firsts[1:], len(self.columns["seed"])), self.columns["seed"][firsts]
         finished = ~np.isin(seeds, self.summary.get("unfinished", []))
         chosen = seeds == seed if seed is not None else finished if finished.any() else ~finished
-        firsts, ends, whole = firsts[chosen], ends[chosen], finished[chosen].all()
+        firsts, ends, whole = firsts[chosen], ends[chosen], bool(finished[chosen].all())
         if not self.summary.get("steps"):
             points = self.summary["episodes"] if whole else (ends - firsts).min()
             return self.columns[column][np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
@@ -240,11 +240,19 @@ def _read_tests(path: Path, rows: int) -> dict[str, Array]:
         return {}
     limits.check_file(path)
     names = ["seed", *TEST_COLUMNS]
-    numbers = read_table(path, names).numbers
-    if len(numbers) != rows or not np.isfinite(numbers).all():
+    table = read_table(path, names, whole=WHOLE)
+    numbers = table.numbers
+    if len(numbers) != rows:
         raise storage.damaged(path, f"it should have {rows:,} whole rows, one for each test")
+    for name, column in zip(names, numbers.T, strict=True):
+        if (unfit := _unfit(name, column)).any():
+            raise storage.damaged(path, f"row {table.rows[unfit.argmax()]} has no proper {name}")
     order = np.lexsort((numbers[:, 1], numbers[:, 0]))
     return with_whole_numbers(dict(zip(names, numbers[order].T, strict=True)))
+
+
+def _unfit(name: str, column: Array) -> Array:
+    return ~np.isfinite(column) | (name in WHOLE and column != np.round(column))
 
 
 def _is_complete(directory: Path) -> bool:
@@ -254,14 +262,14 @@ def _is_complete(directory: Path) -> bool:
 def _read_episodes(path: Path, summary: dict[str, Any]) -> dict[str, Array]:
     limits.check_file(path)
     names, final = ["seed", "episode", *summary["final"]], summary["final"]
-    table = read_table(path, names)
+    table = read_table(path, names, whole=WHOLE)
     order = np.lexsort((table.numbers[:, 1], table.numbers[:, 0]))  # a spreadsheet may have sorted it
     in_order = (np.diff(order) > 0).all()
     columns = dict(
         zip(names, np.ascontiguousarray(table.numbers.T if in_order else table.numbers[order].T), strict=True)
     )
     for name, column in columns.items():
-        unfit = ~np.isfinite(column) | (name in WHOLE and column != np.round(column))
+        unfit = _unfit(name, column)
         if name.startswith("test_") and summary["format_version"] > 1:  # an episode need not be tested
             unfit &= ~np.isnan(column)
         if unfit.any() and final.get(name, 0) is not None:

@@ -54,5 +54,5 @@ class Summary(storage.Stored):
         return self
 
     def content(self) -> dict[str, Any]:
-        later = {"steps": None, "unfinished": [], "spans": {}, "notes": [], "tests": 0}
+        later: dict[str, Any] = {"steps": None, "unfinished": [], "spans": {}, "notes": [], "tests": 0}
         return later | self.model_dump(exclude_unset=True)
