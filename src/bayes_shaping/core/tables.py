@@ -1,4 +1,4 @@
-"""CSV files of numbers: written fast, and read as people and spreadsheets save them."""
+"""CSV files: written fast, and read as people and spreadsheets save them."""
 
 import contextlib
 import csv
@@ -6,9 +6,10 @@ import io
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,19 @@ def write_table(path: Path, columns: Mapping[str, Array]) -> None:
     with storage.replacing(path) as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """For tables with text in them."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *(map(_inert, row) for row in rows)])
+    storage.write_text(path, text.getvalue())
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would take these for formulas. The mark itself is marked too, so that it can be taken off."""
+    is_risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@", "'"))
+    return f"'{cell}" if is_risky else cell
 
 
 def _arrow(column: Array) -> pa.Array:
@@ -54,6 +68,44 @@ def read_table(path: Path, wanted: list[str], label: str | None = None, whole: C
     if content.startswith(",".join(wanted).encode() + b"\n") and label is None:
         with contextlib.suppress(pa.ArrowInvalid):
             return _read_as_written(content, wanted)
+    found = _find_cells(path, content, wanted, whole)
+    numbers, rows, labels = array("d"), array("q"), dict[str, int]()
+    for row, cells in found.rows:
+        rows.append(row)
+        if label:
+            at = wanted.index(label)
+            cells[at] = str(labels.setdefault(cells[at].strip(), len(labels)))
+        try:
+            numbers.extend([float(cell) for cell in cells])
+        except ValueError:
+            places = (f"{path}, row {row}: {name}" for name in map(plain_name, wanted))
+            numbers.extend([_number(cell, place, found.separator) for cell, place in zip(cells, places, strict=True)])
+    return Table(np.frombuffer(numbers).reshape(-1, len(wanted)), np.frombuffer(rows, np.int64), found.header)
+
+
+def read_rows(path: Path, wanted: list[str], whole: Collection[str]) -> list[tuple[Any, ...]]:
+    """The `wanted` columns of what `write_rows` wrote. Those in `whole` hold whole numbers, and the rest text."""
+    found = _find_cells(path, path.read_bytes(), wanted, whole)
+
+    def read(row: int, name: str, cell: str) -> int | str:
+        if name not in whole:
+            return cell.strip().removeprefix("'")
+        number = _number(cell, f"{path}, row {row}: {name}", found.separator)
+        if not number.is_integer():
+            raise InputError(f"{path}, row {row}: {name} is not a whole number.")
+        return int(number)
+
+    return [tuple(read(row, *pair) for pair in zip(wanted, cells, strict=True)) for row, cells in found.rows]
+
+
+@dataclass(frozen=True)
+class _Cells:
+    rows: Iterator[tuple[int, list[str]]]  # each row's place in the file, and its wanted cells
+    header: list[str]
+    separator: str
+
+
+def _find_cells(path: Path, content: bytes, wanted: list[str], whole: Collection[str]) -> _Cells:
     try:
         text = io.StringIO(content.decode("utf-8-sig"), newline=None)
     except UnicodeDecodeError as error:
@@ -64,30 +116,27 @@ def read_table(path: Path, wanted: list[str], label: str | None = None, whole: C
     for name in wanted:
         if (count := header.count(plain(name))) != 1:
             raise InputError(f"{path}, row {top}: there is {'more than one' if count else 'no'} column {name}.")
-    columns, numbers, rows = [header.index(plain(name)) for name in wanted], array("d"), array("q")
-    labels: dict[str, int] = {}
+    columns = [header.index(plain(name)) for name in wanted]
     # Between commas, a point can only mark decimals.
     counts = [header.index(plain(name)) for name in wanted if name in whole and separator != ","]
-    for row, cells in _rows(path, text, separator, top):
-        if any(map(str.strip, cells[len(header) :])) or len(cells) <= max(columns):
-            raise InputError(f"{path}, row {row}: there are {len(cells)} cells, under {len(header)} columns.")
-        if plain(cells[0]) == header[0] and list(map(plain, cells)) == header:
-            continue  # files that were joined repeat their header
-        if label:
-            at = columns[wanted.index(label)]
-            cells[at] = str(labels.setdefault(cells[at].strip(), len(labels)))
-        for column in counts:
-            if _GROUPED.fullmatch(cell := cells[column].strip()):
-                where = f"{path}, row {row}: {header[column]}"
-                raise InputError(f"{where} is {cell}, which could mean decimals or thousands. Write only its digits.")
-        try:
-            numbers.extend([float(cells[column]) for column in columns])
-        except ValueError:
-            numbers.extend([_number(cells[c], f"{path}, row {row}: {header[c]}", separator) for c in columns])
-        rows.append(row)
-    if not rows:
-        raise InputError(f"{path}, row {top}: there is nothing under the header.")
-    return Table(np.frombuffer(numbers).reshape(-1, len(wanted)), np.frombuffer(rows, np.int64), header)
+
+    def wanted_cells() -> Iterator[tuple[int, list[str]]]:
+        is_empty = True
+        for row, cells in _rows(path, text, separator, top):
+            if any(map(str.strip, cells[len(header) :])) or len(cells) <= max(columns):
+                raise InputError(f"{path}, row {row}: there are {len(cells)} cells, under {len(header)} columns.")
+            if plain(cells[0]) == header[0] and list(map(plain, cells)) == header:
+                continue  # files that were joined repeat their header
+            for column in counts:
+                if _GROUPED.fullmatch(cell := cells[column].strip()):
+                    where = f"{path}, row {row}: {header[column]} is {cell}"
+                    raise InputError(f"{where}, which could mean decimals or thousands. Write only its digits.")
+            is_empty = False
+            yield row, [cells[column] for column in columns]
+        if is_empty:
+            raise InputError(f"{path}, row {top}: there is nothing under the header.")
+
+    return _Cells(wanted_cells(), header, separator)
 
 
 def _read_as_written(content: bytes, wanted: list[str]) -> Table:

@@ -20,7 +20,6 @@ from bayes_shaping.core.perceptron import (
     round_up,
 )
 from bayes_shaping.learners.network import (
-    COPY_FROM_TARGET,
     COPY_TO_TARGET,
     DESCEND,
     EVALUATE_TARGET,
@@ -56,14 +55,10 @@ class Fused:
 
     def perform(self, operation: int, rows: int) -> None:
         net = self.net
-        if operation in (COPY_TO_TARGET, COPY_FROM_TARGET):
-            origin, end = (WEIGHTS, TARGET) if operation == COPY_TO_TARGET else (TARGET, WEIGHTS)
+        if operation == COPY_TO_TARGET:
             for at in range(0, net.parameters, LANES):
-                store(
-                    net.memory,
-                    end * net.parameters + at,
-                    load(net.memory, origin * net.parameters + at, _constant(0.0)),
-                )
+                weights = load(net.memory, WEIGHTS * net.parameters + at, _constant(0.0))
+                store(net.memory, TARGET * net.parameters + at, weights)
             return
         copy, source, row = (TARGET, rows, 2 * rows) if operation == EVALUATE_TARGET else (WEIGHTS, 0, 0)
         learns = operation in (FIT, DESCEND)

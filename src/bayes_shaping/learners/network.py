@@ -13,7 +13,6 @@ FIT = 2  # epochs of Adam toward `targets`, straight after the states were evalu
 COPY_TO_TARGET = 3
 PREPARE = 4  # EVALUATE, for a FIT or a DESCEND that follows
 DESCEND = 5  # one step of Adam, where `targets` holds the gradient of the loss by the outputs
-COPY_FROM_TARGET = 6
 
 
 @part

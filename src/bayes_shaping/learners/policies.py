@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayes_shaping.compiler.parts import Fields, kernel, part
-from bayes_shaping.core.arrays import Array, copy, fill
+from bayes_shaping.core.arrays import Array, fill
 from bayes_shaping.core.task import Task
 
 BARRED = -1e30  # added to the logit of an illegal action
@@ -32,6 +32,9 @@ class Policy(Fields):
         """Fill `action`, and return its log probability."""
         raise NotImplementedError
 
+    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+        raise NotImplementedError
+
     def for_task(self, action: Array, out: Array) -> None:
         raise NotImplementedError
 
@@ -43,12 +46,6 @@ class Policy(Fields):
 
     def descend(self, lr: float, steps: int) -> None:
         """Learn any parameters of its own, from the gradients since the last time."""
-
-    def keep(self) -> None:
-        """Set aside any parameters of its own, for `restore`."""
-
-    def restore(self) -> None:
-        pass
 
     def export(self) -> dict[str, Array]:
         raise NotImplementedError
@@ -87,6 +84,13 @@ class Categorical(Policy):
             action[j], log_chance = chosen - start, log_chance + self.logs[chosen]
         return log_chance
 
+    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+        total = 0.0
+        for j in range(len(action)):
+            self.soften(outputs, offsets, self.starts[j], self.starts[j + 1])
+            total += self.logs[self.starts[j] + int(action[j])]
+        return total
+
     def for_task(self, action: Array, out: Array) -> None:
         for j in range(len(action)):
             out[j] = self.low[j] + action[j]
@@ -94,11 +98,7 @@ class Categorical(Policy):
     def gradient(
         self, outputs: Array, offsets: Array, action: Array, sampled: tuple[float, float], share: float, out: Array
     ) -> None:
-        log_chance = 0.0
-        for j in range(len(action)):
-            self.soften(outputs, offsets, self.starts[j], self.starts[j + 1])
-            log_chance += self.logs[self.starts[j] + int(action[j])]
-        slope = surrogate_slope(log_chance - sampled[0], sampled[1], self.clip)
+        slope = surrogate_slope(self.log_chance(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
             start, end, entropy = self.starts[j], self.starts[j + 1], 0.0
             for k in range(start, end):
@@ -120,7 +120,6 @@ class Gaussian(Policy):
     bounds: Array  # [low or high, dimension]
     log_std: Array
     inverse_std: Array
-    kept: Array
     adam: Array  # [gradient, first moment or second, dimension]
 
     def sample(self, outputs: Array, offsets: Array, rng: np.random.Generator, greedy: bool, action: Array) -> float:
@@ -131,6 +130,13 @@ class Gaussian(Policy):
             log_density -= 0.5 * z * z + self.log_std[j]
         return log_density
 
+    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+        log_density = 0.0
+        for j in range(len(action)):
+            z = (action[j] - outputs[j]) * self.inverse_std[j]
+            log_density -= 0.5 * z * z + self.log_std[j]
+        return log_density
+
     def for_task(self, action: Array, out: Array) -> None:
         for j in range(len(action)):
             out[j] = min(max(self.low[j] + self.scale[j] * action[j], self.bounds[0, j]), self.bounds[1, j])
@@ -138,11 +144,7 @@ class Gaussian(Policy):
     def gradient(
         self, outputs: Array, offsets: Array, action: Array, sampled: tuple[float, float], share: float, out: Array
     ) -> None:
-        log_density = 0.0
-        for j in range(len(action)):
-            z = (action[j] - outputs[j]) * self.inverse_std[j]
-            log_density -= 0.5 * z * z + self.log_std[j]
-        slope = surrogate_slope(log_density - sampled[0], sampled[1], self.clip)
+        slope = surrogate_slope(self.log_chance(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
             z = (action[j] - outputs[j]) * self.inverse_std[j]
             out[j] = -share * slope * z * self.inverse_std[j]
@@ -157,13 +159,6 @@ class Gaussian(Policy):
             self.log_std[j] = min(max(self.log_std[j] - lr * step, LEAST_LOG_STD), MOST_LOG_STD)
             self.inverse_std[j] = math.exp(-self.log_std[j])
         fill(gradient, 0.0)
-
-    def keep(self) -> None:
-        copy(self.log_std, self.kept)
-
-    def restore(self) -> None:
-        for j in range(len(self.kept)):
-            self.log_std[j], self.inverse_std[j] = self.kept[j], math.exp(-self.kept[j])
 
     def export(self) -> dict[str, Array]:
         return {"action_centre": self.low, "action_scale": self.scale, "log_std": self.log_std}
@@ -184,14 +179,4 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
         )
     low, high = task.range_to_explore
     bounds, n = np.array([space.low, space.high]), space.size
-    return Gaussian(
-        (low + high) / 2,
-        (high - low) / 2,
-        clip,
-        entropy,
-        bounds,
-        np.zeros(n),
-        np.ones(n),
-        np.zeros(n),
-        np.zeros((3, n)),
-    )
+    return Gaussian((low + high) / 2, (high - low) / 2, clip, entropy, bounds, np.zeros(n), np.ones(n), np.zeros((3, n)))

@@ -7,43 +7,30 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, draw
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import FLOAT32_ROOM, make_inputs
+from bayes_shaping.core.arrays import Array, copy_rows, draw
+from bayes_shaping.core.inputs import make_inputs
 from bayes_shaping.core.settings import Count, NonNegative, Positive, Share
 from bayes_shaping.core.task import Task
+from bayes_shaping.learners.actor import Actor, make_actor, step_and_copy
+from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.base import Discount
-from bayes_shaping.learners.network import COPY_FROM_TARGET, COPY_TO_TARGET, DESCEND, FIT, PREPARE, Network
+from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.networked import Networked
-from bayes_shaping.learners.policies import ADAM_EPSILON, Policy, make_policy
+from bayes_shaping.learners.policies import ADAM_EPSILON, make_policy
 from bayes_shaping.learners.rollout_states import RolloutStates, make_rollout_states
 
-LOG_CHANCE, ADVANTAGE, REWARD, VALUE, TARGET, ENDED, BOOTSTRAP, POTENTIAL = range(8)
 INPUT_LIMIT = 10.0  # standard deviations
 DISCRETE_ENTROPY = 0.01
-
-
-@kernel
-def advantages(facts: Array, gamma: float, trace_decay: float, reward_factor: float) -> None:
-    """Generalised advantage estimation (Schulman and others 2016), over [step, copy, LOG_CHANCE and so on].
-
-    The last step holds only the value at which the rollout stopped. Where an episode ended, BOOTSTRAP is the value
-    of its last state: 0 if it terminated, and the critic's if it was cut short.
-    """
-    for i in range(facts.shape[1]):
-        advantage = 0.0
-        for t in range(len(facts) - 2, -1, -1):
-            step = facts[t, i]
-            later = step[BOOTSTRAP] if step[ENDED] else facts[t + 1, i, VALUE]
-            error = reward_factor * step[REWARD] + gamma * later - step[VALUE]
-            advantage = error + (0.0 if step[ENDED] else gamma * trace_decay * advantage)
-            step[ADVANTAGE], step[TARGET] = advantage, advantage + step[VALUE]
+# Of the last layer's first weights. A critic that starts at 0 gives no advantage until there is a reward. Its noise
+# would be normalised like any advantage, and would drive the policy into a corner.
+ACTOR_GAIN, CRITIC_GAIN = 0.01, 0.0
 
 
 class Totals(Variables):
-    batches: int = 0
+    policies: int = 1  # that learn
+    leader: int = 0  # the one that is tested and saved
     returns: int = 0
     return_sum: float = 0.0
     return_squares: float = 0.0
@@ -52,14 +39,19 @@ class Totals(Variables):
 
 @part
 class ActorCritic:
-    actor: Network
+    actors: tuple[Actor, Actor]  # the same one twice, unless two race
     critic: Network
-    policy: Policy
-    # A rollout, as [step, copy, ...]. `states` and `facts` have one step more, for where it stopped.
+    # A rollout, as [step, copy, ...]. `states` and `values` have one step more, for where it stopped.
     states: RolloutStates
-    offsets: Array
+    offsets: Array  # of the logits, which bar illegal actions
     actions: Array
-    facts: Array
+    log_chances: Array  # of the actions, under the policy that took them
+    potentials: Array
+    rewards: Array  # shaped
+    ended: Array
+    last_values: Array  # where an episode ended: 0 if it terminated, and the critic's if it was cut short
+    values: Array
+    advantages: Array
     order: Array
     rng: np.random.Generator
     running_returns: Array  # for each copy; empty if rewards are not normalised
@@ -78,81 +70,67 @@ class ActorCritic:
         self.states.evaluate(self.critic, spare)
         return self.critic.outputs[0, 0]
 
-    def estimate_advantages(self, spent: float) -> None:
+    def estimate(self, spent: float) -> None:
+        """Fill `values` and `advantages`, which the first policy learns from."""
         self.discount.advance(spent)
-        for t in range(len(self.facts)):
+        for t in range(len(self.values)):
             self.states.evaluate(self.critic, self.states.rows[t])
-            for i in range(self.facts.shape[1]):
-                self.facts[t, i, VALUE] = self.critic.outputs[i, 0]
+            for i in range(self.values.shape[1]):
+                self.values[t, i] = self.critic.outputs[i, 0]
         self.normalise_rewards()
-        advantages(self.facts, self.discount.now.gamma, self.trace_decay, self.now.reward_factor)
+        gamma, trace_decay = self.discount.now.gamma, self.trace_decay
+        estimate_advantages(self.rewards, self.values, self.ended, self.last_values, gamma, trace_decay, self.advantages)
+        copy_rows(self.advantages, self.actors[0].advantages)
 
     def update(self, spent: float) -> None:
-        self.actor.lr[0] = self.critic.lr[0] = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
+        lr = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
+        self.critic.lr[0] = lr
+        for p in range(self.now.policies):
+            self.actors[p].prepare(self.log_chances, lr)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
                 other = k + draw(self.rng, len(self.order) - k)
                 self.order[k], self.order[other] = self.order[other], self.order[k]
             for start in range(0, len(self.order) - self.batch + 1, self.batch):
-                self.fit(self.order[start : start + self.batch])
+                rows = self.order[start : start + self.batch]
+                for p in range(self.now.policies):
+                    self.actors[p].fit(self.states, self.offsets, self.actions, rows)
+                self.fit_critic(rows)
         self.states.normalise()
 
-    def keep_policy(self) -> None:
-        self.actor.run(COPY_TO_TARGET, 0)
-        self.policy.keep()
-
-    def restore_policy(self) -> None:
-        """To how it was when it was last kept, or else at first."""
-        self.actor.run(COPY_FROM_TARGET, 0)
-        self.policy.restore()
-
-    def fit(self, rows: Array) -> None:
-        """A row is a step in its upper 32 bits, and a copy in its lower."""
-        actor, critic, total, squares = self.actor, self.critic, 0.0, 0.0
+    def fit_critic(self, rows: Array) -> None:
         for k in range(len(rows)):
-            t, i = rows[k] >> 32, rows[k] & 0xFFFFFFFF
-            self.states.inputs.expand(self.states.rows[t, i], actor.inputs[k])
-            self.states.inputs.expand(self.states.rows[t, i], critic.inputs[k])
-            advantage, critic.targets[k, 0] = self.facts[t, i, ADVANTAGE], self.facts[t, i, TARGET]
-            total, squares = total + advantage, squares + advantage * advantage
-        if not squares < FLOAT32_ROOM * FLOAT32_ROOM:
-            raise InputError("The networks diverged, or the rewards are too large for them. Lower learner.lr.")
-        mean = total / len(rows) if len(rows) > 1 else 0.0
-        factor = 1.0 / (math.sqrt(max(squares / len(rows) - mean * mean, 0.0)) + 1e-8)
-        actor.run(PREPARE, len(rows))
-        for k in range(len(rows)):
-            t, i = rows[k] >> 32, rows[k] & 0xFFFFFFFF
-            sampled = self.facts[t, i, LOG_CHANCE], (self.facts[t, i, ADVANTAGE] - mean) * factor
-            self.policy.gradient(
-                actor.outputs[k], self.offsets[t, i], self.actions[t, i], sampled, 1.0 / len(rows), actor.targets[k]
-            )
-        actor.run(DESCEND, len(rows))
-        self.now.batches += 1
-        self.policy.descend(actor.lr[0], self.now.batches)
-        critic.run(PREPARE, len(rows))
-        critic.run(FIT, len(rows))
+            t, i = step_and_copy(rows[k])
+            self.states.inputs.expand(self.states.rows[t, i], self.critic.inputs[k])
+            self.critic.targets[k, 0] = self.advantages[t, i] + self.values[t, i]
+        self.critic.run(PREPARE, len(rows))
+        self.critic.run(FIT, len(rows))
 
     def normalise_rewards(self) -> None:
         """By the spread of discounted returns so far. They are never clipped, which could change the best policy."""
         now = self.now
         for i in range(len(self.running_returns)):
-            for t in range(len(self.facts) - 1):
-                running = self.discount.now.gamma * self.running_returns[i] + self.facts[t, i, REWARD]
-                self.running_returns[i] = 0.0 if self.facts[t, i, ENDED] else running
-                now.returns, now.return_sum = now.returns + 1, now.return_sum + running
+            for t in range(len(self.rewards)):
+                running = self.discount.now.gamma * self.running_returns[i] + self.rewards[t, i]
+                self.running_returns[i] = 0.0 if self.ended[t, i] else running
+                now.returns += 1
+                now.return_sum += running
                 now.return_squares += running * running
         if now.return_squares > 0:
             square, mean = now.return_squares / now.returns, now.return_sum / now.returns
             now.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
+        for t in range(len(self.rewards)):
+            for i in range(self.rewards.shape[1]):
+                self.rewards[t, i] *= now.reward_factor
 
     def gradient_steps(self) -> int:
-        return int(self.now.batches)
+        return int(self.actors[0].now.batches)
 
     def export(self) -> dict[str, Array]:
-        states, potential = np.concatenate(self.states.rows[:-1]), self.facts[:-1, :, POTENTIAL].ravel()
-        arrays = self.states.inputs.export(states, potential) | self.policy.export() | self.actor.export()
+        inputs = self.states.inputs.export(np.concatenate(self.states.rows[:-1]), self.potentials.ravel())
         critic = {f"critic_{name}": array for name, array in self.critic.export().items()}
-        return arrays | critic | {"value_scale": np.array(1 / self.now.reward_factor)}
+        scale = {"value_scale": np.array(1 / self.now.reward_factor)}
+        return inputs | self.actors[self.now.leader].export() | critic | scale
 
 
 class Ppo(Networked):
@@ -182,28 +160,41 @@ class Ppo(Networked):
         limits.check_size("A rollout", numbers, "Lower learner.copies or learner.rollout.")
 
     def network_for(
-        self, task: Task, states: RolloutStates, outputs: int, batch: int, gain: float, rng: np.random.Generator
+        self, task: Task, states: RolloutStates, outputs: int, gain: float, rng: np.random.Generator
     ) -> Network:
         def initial(widths: list[int]) -> list[Array]:
             return orthogonal(widths, [math.sqrt(2)] * len(self.hidden) + [gain], rng)
 
+        steps, copies = len(states.rows) - 1, states.rows.shape[1]
+        batch = max(min(self.batch, steps * copies), copies)
         settings = {"leak": None, "lr": self.lr, "epochs": 1, "epsilon": ADAM_EPSILON, "l2": 0.0}
         return self.make_network(task, states.inputs.width(), outputs, initial, batch, rng, gain, **settings)
+
+    def actor(self, task: Task, states: RolloutStates, rng: np.random.Generator) -> Actor:
+        steps, copies = len(states.rows) - 1, states.rows.shape[1]
+        entropy = (DISCRETE_ENTROPY if task.heads.choices else 0.0) if self.entropy is None else self.entropy
+        network = self.network_for(task, states, task.heads.outputs, ACTOR_GAIN, rng)
+        return make_actor(network, make_policy(task, self.clip_range, entropy), steps, copies)
 
     def student(self, task: Task, copies: int, rng: np.random.Generator) -> ActorCritic:
         steps = self.rollout * self.copies // copies  # as many in all, where there are fewer copies
         shape, batch, outputs = (steps, copies), min(self.batch, steps * copies), task.heads.outputs
         inputs = make_inputs(task, self.normalise_observations, INPUT_LIMIT)
-        entropy = (DISCRETE_ENTROPY if task.heads.choices else 0.0) if self.entropy is None else self.entropy
         states = make_rollout_states(task, inputs, steps, copies, self.normalise_observations)
+        actor = self.actor(task, states, rng)
         return ActorCritic(
-            actor=self.network_for(task, states, outputs, max(batch, copies), 0.01, rng),
-            critic=self.network_for(task, states, 1, max(batch, copies), 1.0, rng),
-            policy=make_policy(task, self.clip_range, entropy),
+            actors=(actor, actor),
+            critic=self.network_for(task, states, 1, CRITIC_GAIN, rng),
             states=states,
             offsets=np.zeros((*shape, outputs)),
             actions=np.zeros((*shape, len(task.heads.choices) or outputs)),
-            facts=np.zeros((steps + 1, copies, POTENTIAL + 1)),
+            log_chances=np.zeros(shape),
+            potentials=np.zeros(shape),
+            rewards=np.zeros(shape),
+            ended=np.zeros(shape, bool),
+            last_values=np.zeros(shape),
+            values=np.zeros((steps + 1, copies)),
+            advantages=np.zeros(shape),
             order=(np.arange(steps)[:, None] << 32 | np.arange(copies)).ravel(),
             rng=rng,
             running_returns=np.zeros(copies if self.normalise_rewards else 0),

@@ -123,8 +123,6 @@ def make_torch(
             outputs[: rows[0]] = prepared[0].detach()
         elif operation == network.COPY_TO_TARGET:
             target.load_state_dict(module.state_dict())
-        elif operation == network.COPY_FROM_TARGET:
-            module.load_state_dict(target.state_dict())
         elif operation == network.EVALUATE_TARGET:
             with torch.no_grad():
                 outputs[2 * block :] = target(inputs[block:].to(device))

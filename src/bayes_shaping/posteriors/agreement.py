@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.core.arrays import Array, argmax, dot, fill, normalise
-from bayes_shaping.posteriors.base import FIRM_TRUST, Belief
+from bayes_shaping.posteriors.base import FIRM_TRUST, Unshaped
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.posteriors.trials import normal_probability
 
@@ -40,7 +40,7 @@ class Terms(Variables):
 
 
 @part
-class Agreement(Belief):
+class Agreement(Unshaped):
     """Its potential is 0. `mix` says how the experts' advantages are to be summed."""
 
     products: Array  # [ON_THE_WAY or ANYWHERE]: the block's sum of outer products of (1, the advantage, the experts')
@@ -55,9 +55,6 @@ class Agreement(Belief):
     memory: float
     blocks: Blocks
     terms: Terms
-
-    def changes(self) -> bool:
-        return False
 
     def note(self, step: Array, is_on_the_way: bool) -> None:
         for j in range(len(step)):
@@ -135,11 +132,6 @@ class Agreement(Belief):
     def fit(self) -> float:
         """From 0 to 1. Advice that barely agrees would otherwise drown the task's own noisy gradient."""
         return min(1.0, dot(self.mix, self.convincing) / FULL_FIT)
-
-    def follow_all(self) -> None:
-        for k in range(len(self.mix)):
-            self.mix[k] = not (self.refuted[k] or self.left_out[k])
-        normalise(self.mix, self.report[WEIGHT])
 
     def is_followed(self) -> bool:
         return dot(self.mix, self.mix) > 0

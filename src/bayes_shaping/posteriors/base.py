@@ -112,6 +112,10 @@ class Belief(Fields):
     def update(self, trajectory: Trajectory) -> None:
         """Learn from an episode, or from a window of a long one."""
 
+    def bonus(self, changes: Array) -> float:
+        """What a step pays beyond exact shaping. Only a baseline pays any, since it can change the best policy."""
+        return 0.0
+
     def describe(self) -> dict[str, Any] | None:
         """For weights that depend on the state: the map to keep in summary.json."""
         return None
@@ -123,6 +127,13 @@ class Belief(Fields):
 
 @part
 class Fixed(Belief):
+    def changes(self) -> bool:
+        return False
+
+
+class Unshaped(Belief):
+    """Its potential is 0. Its stream notes how each expert changes, for a tilt or a bonus."""
+
     def changes(self) -> bool:
         return False
 

@@ -11,7 +11,7 @@ from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.core.settings import Positive, Whole
 from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.agreement import Agreement, make_agreement
-from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory
+from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory, Unshaped
 from bayes_shaping.posteriors.regression import EVERYWHERE, SAMPLES, Regression, make_regression
 
 WEIGHT, TRUST, SCALE = range(3)
@@ -218,3 +218,13 @@ class Tilting(Calibrated):
 
     def agreement(self, experts: int) -> Agreement:
         return make_agreement(experts, self.least or LEAST_WITH_ADVANTAGES, self.memory)
+
+
+@part
+class RaceReport(Unshaped):
+    """The race fills its report."""
+
+
+class Raced(Calibrated):
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+        return RaceReport(np.zeros(len(names)), np.zeros((len(self.reports), len(names))))

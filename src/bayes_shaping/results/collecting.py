@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.core.state import from_array
 from bayes_shaping.core.task import Task
 from bayes_shaping.experts.saved import SavedAgent
+from bayes_shaping.results.events import EventRow
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training.checkpoints import Record
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.ledger import SCORES, TEST_COLUMNS
 from bayes_shaping.training.trainer import Trainer
 
-WHOLE = ("seed", "episode", "step", "train_steps", "test_steps")
+WHOLE = ("seed", "episode", "step", "advised", "train_steps", "test_steps")
 
 
 def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str, Any]:
@@ -59,7 +61,7 @@ def header_for(
 
 def collect(
     header: dict[str, Any], records: Mapping[int, Record], seconds: float
-) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent], dict[str, Array]]:
+) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent], dict[str, Array], list[EventRow]]:
     """The fields of a `Result`."""
     runs = [record for _, record in sorted(records.items())]
     lengths = [len(run.rows) for run in runs]
@@ -70,10 +72,12 @@ def collect(
         **dict(zip(SCORES, table, strict=False)),
     }
     reported = len(SCORES) + len(header["reports"]) * len(header["potentials"]) + 2 * len(header["advisers"])
+    if len(table) > reported + 1:
+        columns["advised"] = table[-2]
     if len(table) > reported:  # an unfinished job of format 2 has no such column
         columns["step"] = table[-1]
     columns = with_whole_numbers(columns | _beliefs(header, table[len(SCORES) : reported]))
-    tests = _tests(runs)
+    tests, events = _tests(runs), _events(runs)
     finished = [run.finished for run in runs]
     lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
     spans = np.mean([run.arrays["spans"] for run in runs], axis=0)
@@ -84,6 +88,7 @@ def collect(
         "unfinished": [run.seed for run in runs if not run.finished],
         "rows": sum(lengths),
         "tests": len(tests["seed"]),
+        "events": len(events),
         "env_steps": sum(run.env_steps for run in runs),
         "gradient_steps": sum(run.gradient_steps for run in runs),
         "train_seconds": seconds,
@@ -96,7 +101,12 @@ def collect(
     if runs[0].regions:
         summary["regions"] = [run.regions for run in runs]
     agents = {run.seed: SavedAgent({**header["agent"], "seed": run.seed}, run.agent) for run in runs}
-    return columns, summary, agents, tests
+    return columns, summary, agents, tests, events
+
+
+def _events(runs: list[Record]) -> list[EventRow]:
+    logged = [run for run in runs if "events" in run.arrays]
+    return [EventRow(run.seed, *event) for run in logged for event in from_array(run.arrays["events"])]
 
 
 def _tests(runs: list[Record]) -> dict[str, Array]:

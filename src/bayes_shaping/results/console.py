@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.results.events import story
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
 from bayes_shaping.training.interruptions import every
@@ -127,6 +128,8 @@ def print_result(result: Result) -> None:
         for kind in ("trust", "weight", "alpha", "scale", "span")
         if any(f"{kind}_{name}" in final for name in names)
     ]
+    if result.event_rows:  # a tilt pays no reward, so it has neither
+        kinds = [kind for kind in kinds if kind not in ("scale", "span") or any(result.summary["spans"].values())]
     if names:
         cells = [[final.get(f"{kind}_{name}") for kind in kinds] for name in names]
         formats = [".3f" if kind in ("weight", "trust") else ".4g" for kind in kinds]
@@ -134,6 +137,10 @@ def print_result(result: Result) -> None:
         print_table(["expert", *kinds], [[name, *row] for name, row in zip(names, rows, strict=True)])
     if any(final.get(f"span_{name}") for name in names):
         print("span: how far an expert's term of the potential ranges over recent states, in units of reward.\n")
+    if result.event_rows:
+        print(*story(result.event_rows, result.summary["runs"]), sep="\n")
+        print("To measure what the advice saved, give the same settings to `bayes-shaping compare`.\n")
+        return
     if "scale" in kinds and not any(final.get(f"scale_{name}") for name in result.weights):
         print("By the end no potential was being followed. curves.png shows trust over time.\n")
     if names:

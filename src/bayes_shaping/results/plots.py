@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
+from bayes_shaping.results.events import EventRow, moments
 from bayes_shaping.results.statistics import mean_and_error
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart, and two of Paul Tol's.
@@ -27,6 +28,7 @@ FIXED_COLOURS |= {"zero": GREY, "no advice": GREY, "all five": "black", "togethe
 SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Return of the test episode"}
 SCORE_LABELS |= {"train_return": "Return of the training episode"}
 MOST_DRAWN, MOST_EXPERTS = 500, 12
+RACE_POINTS = 50
 
 
 class Drawable(typing.Protocol):
@@ -38,7 +40,11 @@ class Drawable(typing.Protocol):
     def columns(self) -> dict[str, Array]: ...
     @property
     def axis(self) -> tuple[str, float]: ...
+    @property
+    def event_rows(self) -> list[EventRow]: ...
     def curves(self, column: str | None = None) -> Array: ...
+    def returns_of(self, advised: bool) -> Array: ...
+    def point_at(self, seed: int, step: int) -> float: ...
 
 
 def plain(text: str) -> str:
@@ -102,14 +108,18 @@ def draw_curves(
         lines += axes.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "", **style[name])
         if len(values) > 1:
             axes.fill_between(x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0)
-    counted = "Steps of training" if axis[0] == "step" else "Episode" if block == 1 else f"Episode (means of {block})"
+    label_axes(axes, axis[0], block, label, title)
+    if legend:
+        names = [plain(textwrap.fill(name, 48)) for name in curves]
+        axes.legend(lines, names, fontsize=8, framealpha=0.85, ncols=1 + (len(lines) > 8))
+
+
+def label_axes(axes: Axes, unit: str, block: int, label: str, title: str) -> None:
+    counted = "Steps of training" if unit == "step" else "Episode" if block == 1 else f"Episode (means of {block})"
     axes.set(xlabel=counted, ylabel=label)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.set_title(plain(title), size=10.5, y=1.0)
-    if legend:
-        names = [plain(textwrap.fill(name, 48)) for name in curves]
-        axes.legend(lines, names, fontsize=8, framealpha=0.85, ncols=1 + (len(lines) > 8))
 
 
 def draw_weights(
@@ -169,6 +179,26 @@ def draw_regions(axes: Axes, result: Drawable, title: str = "Who is trusted wher
     )
 
 
+def draw_race(axes: Axes, result: Drawable) -> None:
+    """Both policies' returns. Under them, each run's events have a row of their own."""
+    for name, colour in (("control", GREY), ("advised", BLUE)):
+        returns = np.ma.masked_invalid(result.returns_of(name == "advised"))
+        blocks = np.array_split(np.arange(returns.shape[1]), min(RACE_POINTS, returns.shape[1]))
+        means = np.ma.filled([returns[:, block].mean() for block in blocks], np.nan)
+        x = result.axis[1] * np.array([block.mean() + 1 for block in blocks])
+        known = ~np.isnan(means)
+        axes.plot(x[known], means[known], color=colour, linewidth=1.3, marker=".", markersize=3, label=name)
+    low, high = axes.get_ylim()
+    seeds = sorted({row.seed for row in result.event_rows})
+    heights = dict(zip(seeds, low - (high - low) * np.linspace(0.02, 0.16, len(seeds)), strict=True))
+    for event, marker, colour in (("won", "^", GREEN), ("undone", "v", RED), ("faded", "s", "black")):
+        if found := moments(result.event_rows, event):
+            places = [(result.point_at(seed, step), heights[seed]) for seed, step in found]
+            axes.plot(*zip(*places, strict=True), marker, color=colour, markersize=4, label=event)
+    label_axes(axes, result.axis[0], 1, SCORE_LABELS["train_return"], "The race")
+    axes.legend(fontsize=8, framealpha=0.85)
+
+
 def job_figure(result: Drawable, on_screen: bool) -> Figure:
     summary = result.summary
     kinds = [kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)]
@@ -176,14 +206,20 @@ def job_figure(result: Drawable, on_screen: bool) -> Figure:
     title = f"{condition['learner']} on {condition['domain']}" + (
         f", posterior {condition['posterior']}" if kinds else ""
     )
-    figure, axes = panels(1, 1 + len(kinds) + ("regions" in summary), title, on_screen, width=5.2)
+    has_race = "advised" in result.columns
+    count = 1 + len(kinds) + ("regions" in summary) + has_race
+    figure, axes = panels(*((2, 2) if count == 4 else (1, count)), title, on_screen, width=5.2)
+    if has_race:
+        draw_race(axes.pop(1), result)
     curve, label = {"test": result.curves()}, SCORE_LABELS[summary["score"]]
-    draw_curves(axes[0], curve, label, legend=False, style={"test": {"color": "black"}}, axis=result.axis)
+    style = {"test": {"color": "black"}}
+    draw_curves(axes[0], curve, label, "The leader" if has_race else "", False, style, axis=result.axis)
     for each, kind in zip(axes[1:], kinds, strict=False):
         draw_weights(each, result, kind=kind)
     if "regions" in summary:
         draw_regions(axes[-1], result)
-    footnote(figure, band_note(len(curve["test"])) + ("" if summary["complete"] else " The job did not finish."))
+    note = band_note(len(curve["test"])) + (" Each run has a row of marks for its events." if has_race else "")
+    footnote(figure, note + ("" if summary["complete"] else " The job did not finish."))
     return figure
 
 

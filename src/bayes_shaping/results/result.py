@@ -13,9 +13,10 @@ import numpy as np
 from bayes_shaping.core import limits, storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.tables import read_table, write_table
+from bayes_shaping.core.tables import read_table, write_rows, write_table
 from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import WHOLE, collect, with_whole_numbers
+from bayes_shaping.results.events import EventRow, read_events
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training import checkpoints
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EPISODES, SUMMARY, CURVES, AGENTS = "episodes.csv", "summary.json", "curves.png", "agents"
-TESTS = "tests.csv"
+TESTS, EVENTS = "tests.csv", "events.csv"
 STRETCHES = 200  # the points of a curve against steps
 
 
@@ -36,6 +37,7 @@ class Result:
     summary: dict[str, Any]
     agents: Mapping[int, SavedAgent]  # by seed
     test_columns: dict[str, Array] = field(default_factory=dict)  # those of tests.csv
+    event_rows: list[EventRow] = field(default_factory=list)
 
     @functools.cached_property
     def episodes(self) -> "pd.DataFrame":
@@ -50,6 +52,13 @@ class Result:
         import pandas as pd
 
         return pd.DataFrame(self.test_columns, columns=["seed", *TEST_COLUMNS])
+
+    @functools.cached_property
+    def events(self) -> "pd.DataFrame":
+        """What happened to the advice, with a row for each expert concerned, as in events.csv."""
+        import pandas as pd
+
+        return pd.DataFrame(self.event_rows, columns=EventRow._fields)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -89,6 +98,17 @@ class Result:
         curves = [self._by_stretch(column, slice(*rows), whole) for rows in zip(firsts, ends, strict=True)]
         points = STRETCHES if whole else max(self._stretch_of(self._steps[ends - 1]).min(), 1)
         return np.reshape(curves, (-1, STRETCHES))[:, :points]
+
+    def returns_of(self, advised: bool) -> Array:
+        """`measured` training returns of one policy of a race. Once the advice has faded, the control plays alone."""
+        returns = np.where(self.columns["advised"] == advised, self.columns["train_return"], np.nan)
+        return replace(self, columns=self.columns | {"train_return": returns}).measured("train_return")
+
+    def point_at(self, seed: int, step: int) -> float:
+        """Where a step of a run's training lies on the `axis`."""
+        if self.axis[0] == "step":
+            return step
+        return float(np.searchsorted(self._steps[self.columns["seed"] == seed], step, "right"))
 
     def _by_stretch(self, column: str, rows: slice, is_finished: bool) -> Array:
         """One run's means, over the tests that were played in each stretch or the episodes that ended in it."""
@@ -153,6 +173,8 @@ class Result:
         write_table(directory / EPISODES, self.columns)
         if self.summary.get("tests"):
             write_table(directory / TESTS, self.test_columns)
+        if self.event_rows:
+            write_rows(directory / EVENTS, EventRow._fields, self.event_rows)
         for seed, agent in self.agents.items():
             agent.save(directory / AGENTS / f"seed_{seed}.npz")
         storage.write_json(directory / SUMMARY, self.summary)
@@ -232,7 +254,8 @@ def load(directory: str | Path) -> Result:
     summary = read_summary(directory)
     columns = _read_episodes(directory / EPISODES, summary)
     agents = _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist())
-    return Result(columns, summary, agents, _read_tests(directory / TESTS, summary["tests"]))
+    tests = _read_tests(directory / TESTS, summary["tests"])
+    return Result(columns, summary, agents, tests, read_events(directory / EVENTS, summary["events"], summary["experts"]))
 
 
 def _read_tests(path: Path, rows: int) -> dict[str, Array]:

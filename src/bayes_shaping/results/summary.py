@@ -44,6 +44,7 @@ class Summary(storage.Stored):
     notes: list[str] = []  # noqa: RUF012
     # Nor had version 2 these.
     tests: Annotated[int, Field(ge=0)] = 0  # the rows of tests.csv
+    events: Annotated[int, Field(ge=0)] = 0  # and of events.csv
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -54,5 +55,5 @@ class Summary(storage.Stored):
         return self
 
     def content(self) -> dict[str, Any]:
-        later: dict[str, Any] = {"steps": None, "unfinished": [], "spans": {}, "notes": [], "tests": 0}
+        later: dict[str, Any] = {"steps": None, "unfinished": [], "spans": {}, "notes": [], "tests": 0, "events": 0}
         return later | self.model_dump(exclude_unset=True)

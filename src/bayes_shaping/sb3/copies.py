@@ -45,7 +45,7 @@ class Copies(VecEnvWrapper):
         # Of the last step: its shaping, by the weights that each copy holds; and that of each feature.
         self.shaping = [0.0] * self.num_envs
         self.terms = np.zeros((self.num_envs, len(shaper.belief.coefficients)))
-        self.steps = np.zeros((self.num_envs, CHANGES + len(self.feeds[0].stream.changes)))  # for a tilt
+        self.steps = np.zeros((self.num_envs, CHANGES + 2 * len(self.feeds[0].stream.changes)))  # for a tilt
         self.bootstraps_at_limits = True
         self.last_states: dict[int, Any] = {}  # of the copies whose episodes the last step ended
         # An episode is reported only if all of it, and nothing else, was seen.
@@ -126,7 +126,8 @@ class Copies(VecEnvWrapper):
             self.shaping[i], self.terms[i] = shaped - reward, feed.terms
             if self.steps.shape[1] > CHANGES:
                 self.steps[i, :CHANGES] = reward, done, done and not truncated
-                self.steps[i, CHANGES:] = feed.stream.changes
+                self.steps[i, CHANGES::2] = feed.stream.changes
+                self.steps[i, CHANGES + 1 :: 2] = feed.stream.levels
             if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
                 self.terms[i] = -feed.stream.signal.levels[1:]
             self.returns[i] += self.meters[i].paid if i in self.meters else info.get(OWN_REWARD, reward)

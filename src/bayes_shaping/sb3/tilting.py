@@ -12,8 +12,9 @@ from bayes_shaping.learners.ppo import INPUT_LIMIT, Ppo
 from bayes_shaping.learners.rollout_states import make_rollout_states
 from bayes_shaping.sb3.copies import Copies
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
+from bayes_shaping.shaping.race import fading
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.shaping.tilt import apply_tilt, fading, make_tilt
+from bayes_shaping.shaping.tilt import apply_tilt, make_tilt
 
 
 def _observe(pointer: Any, t: int) -> float:
@@ -34,17 +35,17 @@ class Tilter:
         states = make_rollout_states(task, inputs if task.image else inputs._replace(limit=INPUT_LIMIT), *shape, True)
         networks = Ppo.named("learner", {"name": "ppo", "device": str(model.device) if task.image else "cpu"})
         self.model, self.copies = model, copies
-        self.tilt: Any = make_tilt(shaper, networks, states, np.zeros(shape), np.zeros(shape))
+        self.tilt: Any = make_tilt(shaper, networks, states)
         self.vectors = np.zeros((model.n_envs, task.coordinates.size))
         self.kept = copy.deepcopy(model.policy.state_dict())
         self.step, self.order, self.is_on, self.is_biased = 0, GO_ON, True, False
 
     @functools.cached_property
     def _calls(self) -> tuple[Any, Any]:
-        return bind(_observe, (self.tilt.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
+        return bind(_observe, (self.tilt.critic.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
 
     def begin_rollout(self, spent: float) -> None:
-        if self.tilt.now.rollouts == 0:  # training may be resumed, with part of its budget spent
+        if self.tilt.critic.now.rollouts == 0:  # training may be resumed, with part of its budget spent
             self.tilt.guard.start_batch(spent)
         self.step, self.is_on = 0, not self.tilt.is_over(spent)
         self.is_biased = self.is_biased and fading(spent) > 0

@@ -18,8 +18,7 @@ from bayes_shaping.core.signal import make_signal
 from bayes_shaping.core.spaces import has_fixed_size
 from bayes_shaping.core.task import View
 from bayes_shaping.experts.panel import Panel, Potentials
-from bayes_shaping.posteriors.agreement import Agreement
-from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, make_trajectory
+from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Unshaped, make_trajectory
 from bayes_shaping.shaping.stream import Held, Stream, shaping, update_belief
 
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
@@ -39,14 +38,18 @@ class Shaper:
         """Streams added from now on split their shaping by feature, even where the weights are fixed."""
         self.channels = 1 + len(self.belief.coefficients)
 
-    def add_stream(self, view: View, calls_back: bool) -> Stream:
-        """Unless it `calls_back` to Python's experts, their answers are put in `experts.given` before each step."""
+    def add_stream(self, view: View, calls_back: bool, noted: tuple[Array, Array] | None = None) -> Stream:
+        """Unless it `calls_back` to Python's experts, their answers are put in `experts.given` before each step.
+
+        `noted` are the arrays for its `changes` and `levels`.
+        """
         task, features = self.task, len(self.belief.coefficients)
         dimensions = task.coordinates.size if self.posterior.reads_observations else 0
         trajectory = make_trajectory(min(task.max_steps, WINDOW), dimensions, len(self.names), float(task.gamma))
         trajectory.values.fill(np.nan)  # for `spans`
         panel = self.potentials.panel(view, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
         coefficients, before, after = np.zeros((3, features))
+        changes, levels = noted or np.zeros((2, features if isinstance(self.belief, Unshaped) else 0))
         signal, zero_terminal = make_signal(self.channels), self.protocol.zero_terminal
         self.streams.append(
             Stream(
@@ -61,7 +64,8 @@ class Shaper:
                 Held(),
                 trajectory.gamma,
                 zero_terminal,
-                np.zeros(2 * features if isinstance(self.belief, Agreement) else 0),
+                changes,
+                levels,
             )
         )
         return self.streams[-1]

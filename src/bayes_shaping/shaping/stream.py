@@ -45,7 +45,9 @@ class Stream:
     now: Held
     gamma: float
     zero_terminal: bool
-    changes: Array  # for a tilt: each feature's change in the last step, or 0 at an ending, and its value before
+    # Each is empty, unless the belief is `Unshaped`.
+    changes: Array  # of each feature in the last step, or 0 at an ending
+    levels: Array  # of each before that step
 
     def begin(self, observation: Array) -> None:
         answers = self.experts.answers
@@ -73,10 +75,11 @@ class Stream:
         # (Devlin and Kudenko 2012).
         potential = dot(self.coefficients, self.after)
         shaped = reward + shaping(self.now.potential, potential, self.gamma)
+        for k in range(len(self.changes)):
+            self.changes[k] = 0.0 if terminated else self.after[k] - self.before[k]
+            self.levels[k] = self.before[k]
+        shaped += self.belief.bonus(self.changes)
         self.emit(reward, shaped)
-        for k in range(len(self.changes) // 2):
-            self.changes[2 * k] = 0.0 if terminated else self.after[k] - self.before[k]
-            self.changes[2 * k + 1] = self.before[k]
         if len(answers) > 1:
             self.belief.features(observation, answers[len(answers) - 1], self.after)
             potential = dot(self.coefficients, self.after)

@@ -1,24 +1,19 @@
-"""How advice reaches a policy gradient: for a while, the trusted experts' advantages are added to the task's.
+"""Advice under Stable-Baselines3's policy gradients: while a guard allows, the experts' advantages join the task's."""
 
-A critic would learn to cancel exact shaping. Here each expert has a critic of its own instead, for the reward
-Φ(s′) − Φ(s), in which its units and its offset drop out. Advice on actions is weighed with them, on one scale.
-"""
-
-import math
 from typing import Any
 
 import numpy as np
 
 from bayes_shaping.compiler.links import fetch
-from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, draw, mean_of, spread_of
-from bayes_shaping.learners.network import FIT, PREPARE, Network
+from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.core.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.posteriors.agreement import Agreement
-from bayes_shaping.posteriors.base import WINDOW, Posterior
-from bayes_shaping.posteriors.calibrated import Tilting
+from bayes_shaping.posteriors.base import WINDOW
+from bayes_shaping.shaping.expert_critic import ExpertCritic, make_expert_critic
 from bayes_shaping.shaping.guard import GO_ON, Guard, make_guard
+from bayes_shaping.shaping.race import fading
 from bayes_shaping.shaping.shaper import Shaper
 
 # A step's row. From CHANGES on, it has two numbers for each expert: its change, and its value.
@@ -26,17 +21,10 @@ REWARD, ENDED, TERMINATED, CHANGES = range(4)
 RETURN, STEPS, LAST_REWARD = range(3)  # of an episode so far
 BLOCK = 1000  # steps; a block of evidence is a rollout, unless that is under one of these or over four
 STRETCH = 64  # steps of one copy, in which outcomes count as one
-CRITIC_BATCH, CRITIC_EPOCHS, CRITIC_LR = 256, 2, 0.002
-
-
-@kernel
-def fading(spent: float) -> float:
-    """ξ: 1 for the first third of the budget, and 0 for the last."""
-    return min(max(2.0 - 3.0 * spent, 0.0), 1.0)
+CRITIC_LR = 0.002
 
 
 class Seen(Variables):
-    rollouts: int = 0
     has_outcome: bool = False  # in the block in hand
 
 
@@ -45,18 +33,12 @@ class Tilt:
     steps: Array  # [step, copy, REWARD and so on], which the learner's loop fills
     advantages: Array  # [step, copy]: the task's, which `apply` changes
     task_values: Array  # [step, copy], by the task's critic
-    states: RolloutStates
-    critic: Network
+    critic: ExpertCritic
     belief: Agreement
     guard: Guard
-    values: Array  # [step, copy, expert]
     own: Array  # [step, copy]: 1, the task's advantage, and each expert's
-    sizes: Array  # the mean square of each expert's changes
     spreads: Array  # of the columns of `own`
     episodes: Array  # [copy, RETURN and so on]
-    rng: np.random.Generator
-    horizon: float  # the experts' discount, and their λ
-    weighs: bool  # otherwise all advice is followed, while returns rise under it
     strength: float
     now: Seen
 
@@ -65,18 +47,14 @@ class Tilt:
         if self.is_over(spent):
             return GO_ON
         self.estimate_advantages()
-        self.fit_critic()
         search, rewards, outcomes = self.guard.search, self.steps[:, :, REWARD], self.count_outcomes()
         if outcomes and not search.is_over():
             search.note_outcomes(outcomes, rewards, self.steps[:, :, CHANGES + 1 :: 2])
-        if self.weighs:
-            self.give_evidence()
-        else:
-            self.belief.follow_all()
+        self.give_evidence()
         order = self.guard.decide(spent, outcomes > 0)
         is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
-            fit = self.belief.fit() if self.weighs and not search.now.is_on else 1.0
+            fit = 1.0 if search.now.is_on else self.belief.fit()
             self.add(self.strength * fading(spent) * fit)
         return order
 
@@ -84,41 +62,13 @@ class Tilt:
         return fading(spent) == 0 or self.belief.terms.is_closed
 
     def estimate_advantages(self) -> None:
-        steps, values, own, gamma = self.steps, self.values, self.own, self.horizon
-        length, copies, experts = len(steps), steps.shape[1], len(self.sizes)
-        self.now.rollouts += 1
-        for t in range(length + 1):
-            self.states.evaluate(self.critic, self.states.rows[t])
-            for i in range(copies):
-                copy(self.critic.outputs[i, :experts], values[t, i])
-        for k in range(experts):
-            squares = 0.0
-            for t in range(length):
-                for i in range(copies):
-                    squares += steps[t, i, CHANGES + 2 * k] ** 2 / (length * copies)
-            self.sizes[k] += (squares - self.sizes[k]) / self.now.rollouts
-            unit = (1.0 - gamma) / math.sqrt(self.sizes[k]) if self.sizes[k] > 0 else 0.0
-            for i in range(copies):
-                advantage = 0.0
-                for t in range(length - 1, -1, -1):
-                    step = steps[t, i]
-                    # The last state of an episode that was cut short is not kept, so the one before stands in.
-                    later = 0.0 if step[TERMINATED] else values[t if step[ENDED] else t + 1, i, k]
-                    error = unit * step[CHANGES + 2 * k] + gamma * later - values[t, i, k]
-                    advantage = error + (0.0 if step[ENDED] else gamma * gamma * advantage)
-                    own[t, i, 0], own[t, i, 1], own[t, i, 2 + k] = 1.0, self.advantages[t, i], advantage * (unit > 0)
-
-    def fit_critic(self) -> None:
-        critic, size = self.critic, self.advantages.size
-        batch = min(CRITIC_BATCH, size)
-        for _ in range(CRITIC_EPOCHS * size // batch):
-            for row in range(batch):
-                t, i = draw(self.rng, len(self.steps)), draw(self.rng, self.steps.shape[1])
-                self.states.inputs.expand(self.states.rows[t, i], critic.inputs[row])
-                for k in range(len(self.sizes)):
-                    critic.targets[row, k] = self.values[t, i, k] + self.own[t, i, 2 + k]
-            critic.run(PREPARE, batch)
-            critic.run(FIT, batch)
+        self.critic.learn()
+        for t in range(len(self.own)):
+            for i in range(self.own.shape[1]):
+                self.own[t, i, 0] = 1.0
+                self.own[t, i, 1] = self.advantages[t, i]
+                for k in range(len(self.critic.sizes)):
+                    self.own[t, i, 2 + k] = self.critic.advantages[k, t, i]
 
     def count_outcomes(self) -> int:
         """The stretches whose rewards varied, or that ended with one. It also tells the guard of each episode."""
@@ -172,37 +122,24 @@ def apply_tilt(pointer: Any, spent: float) -> float:
     return float(fetch(pointer).apply(spent))
 
 
-def make_tilt(
-    shaper: Shaper, networks: Ppo, states: RolloutStates, advantages: Array, values: Array, advisers: int = 0
-) -> Tilt | None:
-    """For the advisers, and before them the potentials if their posterior tilts. None if that leaves nobody."""
-    belief, settings, rng = shaper.belief, shaper.posterior, shaper.rng
-    potentials = len(shaper.names) if isinstance(belief, Agreement) else 0
-    (length, copies), experts = advantages.shape, potentials + advisers
-    if experts == 0:
-        return None
-    if not isinstance(settings, Tilting):
-        settings = Tilting(**dict(Posterior.named("posterior", "calibrated")))
-    if advisers or not isinstance(belief, Agreement):
-        belief = settings.agreement(experts)
-    critic = networks.network_for(shaper.task, states, experts, max(CRITIC_BATCH, copies), 0.01, rng)
-    critic.lr[0] = CRITIC_LR
+def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates) -> Tilt:
+    belief: Any = shaper.belief
+    settings: Any = shaper.posterior
+    length, copies, experts = len(states.rows) - 1, states.rows.shape[1], len(shaper.names)
+    network = networks.network_for(shaper.task, states, experts, 0.01, shaper.rng)
+    network.lr[0] = CRITIC_LR
+    steps = np.zeros((length, copies, CHANGES + 2 * experts))
+    rollout = states, steps[:, :, CHANGES::2], steps[:, :, ENDED], steps[:, :, TERMINATED]
     return Tilt(
-        steps=np.zeros((length, copies, CHANGES + 2 * experts)),
-        advantages=advantages,
-        task_values=values,
-        states=states,
-        critic=critic,
+        steps=steps,
+        advantages=np.zeros((length, copies)),
+        task_values=np.zeros((length, copies)),
+        critic=make_expert_critic(network, networks.batch, *rollout, settings.horizon, shaper.rng),
         belief=belief,
-        guard=make_guard(belief, copies, settings.trial_episodes, rng),
-        values=np.zeros((length + 1, copies, experts)),
+        guard=make_guard(belief, copies, settings.trial_episodes, shaper.rng),
         own=np.zeros((length, copies, 2 + experts)),
-        sizes=np.zeros(experts),
         spreads=np.zeros(2 + experts),
         episodes=np.zeros((copies, 3)),
-        rng=rng,
-        horizon=settings.horizon,
-        weighs=shaper.posterior.weighs_actions,
-        strength=settings.tilt or 0.0,
+        strength=settings.tilt,
         now=Seen(),
     )

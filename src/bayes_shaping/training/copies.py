@@ -11,7 +11,7 @@ import numpy as np
 from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call, fetch, links
-from bayes_shaping.compiler.parts import part
+from bayes_shaping.compiler.parts import kernel, part
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.boundary import LARGEST, read_reward, task_failed
 from bayes_shaping.core.errors import InputError, caution
@@ -46,17 +46,17 @@ class Copies:
 
     def reset(self, steps_so_far: int) -> None:
         for i in range(len(self.worlds)):
-            call(self.worlds[i], (RESET, self.observations[STARTED, i], self.outcomes[i]))
+            call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], self.outcomes[i]))
         if self.calls_python:
             self.python.call(steps_so_far)
 
     def step(self) -> None:
         for i in range(len(self.worlds)):
             outcome = self.outcomes[i]
-            call(self.worlds[i], (int(self.actions[i, 0]), self.observations[REACHED, i], outcome))
+            call(self.worlds[i], (False, self.actions[i], self.observations[REACHED, i], outcome))
             outcome[TRUNCATED] = outcome[TRUNCATED] or outcome[STEPS] == self.max_steps
             if self.has_ended(i):
-                call(self.worlds[i], (RESET, self.observations[STARTED, i], outcome))
+                call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], outcome))
         if self.calls_python:
             self.python.call(STEP)
 
@@ -64,9 +64,9 @@ class Copies:
         return self.outcomes[i, TERMINATED] != 0 or self.outcomes[i, TRUNCATED] != 0
 
 
-def _move_world(pointer: Any, action: int, observation: Array, outcome: Array) -> float:
-    world = fetch(pointer)
-    if action == RESET:
+@kernel
+def _move(world: Any, resets: bool, action: Any, observation: Array, outcome: Array) -> float:
+    if resets:
         world.reset()
         outcome[STEPS] = 0
     else:
@@ -75,6 +75,14 @@ def _move_world(pointer: Any, action: int, observation: Array, outcome: Array) -
         outcome[STEPS] += 1
     copy(world.observation, observation)
     return 0.0
+
+
+def _move_by_place(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
+    return _move(fetch(pointer), resets, int(action[0]), observation, outcome)
+
+
+def _move_by_vector(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
+    return _move(fetch(pointer), resets, action, observation, outcome)
 
 
 class Driver:
@@ -92,7 +100,8 @@ class Driver:
         self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
 
     def copies(self, worlds: Sequence[Any] = ()) -> Copies:
-        linked = links(_move_world, worlds, 0, self.observations[0, 0], self.outcomes[0])
+        move = _move_by_place if self.task.heads.are_listed else _move_by_vector
+        linked = links(move, worlds, False, self.actions[0], self.observations[0, 0], self.outcomes[0])
         arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
         python, needed = PythonCall(self.handle, self), bool(self.experts or not worlds)
         return Copies(*arrays, linked, python, needed, self.task.max_steps)

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.compiler.links import fetch
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import Fields, Variables, part
 from bayes_shaping.core.arrays import Array, copy, dot
-from bayes_shaping.learners.policies import Policy
 from bayes_shaping.shaping.steering import Steerer
 
 START, ACT, PAY, FINISH = range(4)
@@ -22,37 +21,42 @@ class Owed(Variables):
     waiting: bool = False  # a step's advice is learned from once the next action is known
 
 
-@part
-class Guide:
-    """One copy's advisers, for listed actions."""
+class Guide(Fields):
+    """One copy's advisers."""
 
     steerer: Steerer
     observation: Array
-    legal: Array
-    chances: Array  # the policy's, in the state that it last sampled
+    policies: tuple[Any, Any]
+    player: Array  # one number: which of them acts
+    chances: Array  # of the actions that are rated
+    ratings: Array  # for each adviser: of the last action, less the mean
     now: Owed
 
     def offer(self, outputs: Array, action: Array) -> int:
         """Set out the actions to be rated, and return the place of the one taken."""
+        raise NotImplementedError
+
+
+@part
+class ListedGuide(Guide):
+    legal: Array
+
+    def offer(self, outputs: Array, action: Array) -> int:
+        copy(self.policies[self.player[0]].chances, self.chances)
         for each in range(len(self.legal)):
             self.steerer.turn.barred[each] = not self.legal[each]
         return int(action[0])
 
 
 @part
-class ContinuousGuide:
+class ContinuousGuide(Guide):
     """The advisers rate the action taken, and a few other samples of the policy."""
 
-    steerer: Steerer
-    observation: Array
-    policy: Policy
-    rng: np.random.Generator
     candidates: Array  # [sample, dimension], as the task would take them
-    chances: Array  # all equal
-    now: Owed
+    rng: np.random.Generator
 
     def offer(self, outputs: Array, action: Array) -> int:
-        policy: Any = self.policy
+        policy = self.policies[self.player[0]]
         copy(action, self.candidates[0])
         for k in range(1, len(self.candidates)):
             for j in range(len(action)):
@@ -62,25 +66,25 @@ class ContinuousGuide:
         return 0
 
 
-def handle_guide(pointer: Any, event: int, number: float, outputs: Array, action: Array, ratings: Array) -> float:
-    """The entry of a link to either guide. `number` is ξ or the reward. ACT fills `ratings`, two for each adviser."""
+def handle_guide(pointer: Any, event: int, reward: float, outputs: Array, action: Array) -> float:
+    """The entry of a link to either guide."""
     guide = fetch(pointer)
     steerer, owed = guide.steerer, guide.now
     if event == START:
-        steerer.begin(number)
+        steerer.begin(1.0)  # the race fades the advice
         owed.waiting = False
-    elif event == ACT and steerer.turn.now.xi > 0:
+    elif event == ACT:
         taken = guide.offer(outputs, action)
         steerer.see(guide.observation, True)
-        for j in range(len(ratings) // 2):
+        for j in range(len(guide.ratings)):
             steerer.consult(j)
-            scores = steerer.turn.scores
-            ratings[2 * j] = ratings[2 * j + 1] = scores[taken] - dot(guide.chances, scores)
+            guide.ratings[j] = steerer.turn.scores[taken] - dot(guide.chances, steerer.turn.scores)
         if owed.waiting:
             steerer.pay(owed.reward, taken, False)
         steerer.act(guide.observation, taken)
     elif event == PAY:
-        owed.reward, owed.waiting = number, True
-    elif event == FINISH and steerer.turn.now.xi > 0:
-        steerer.pay(number, 0, True)
+        owed.reward = reward
+        owed.waiting = True
+    else:
+        steerer.pay(reward, 0, True)
     return 0.0

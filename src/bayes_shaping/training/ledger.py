@@ -3,7 +3,7 @@
 import math
 
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, copy
+from bayes_shaping.core.arrays import Array, copy, fill
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.training.logs import PAGE, Log, make_log
 
@@ -33,7 +33,8 @@ class Progress(Variables):
 
 @part
 class Ledger:
-    log: Log  # for each episode: SCORES, the belief's report, that on advice about actions, and the step of its end
+    # For each episode: SCORES, the belief's report, that on advice about actions, in a race who played, and the step
+    log: Log
     tests: Log  # TEST_COLUMNS, where the budget is in steps
     episodes: int  # the budget is in one of these two, and the other is 0
     steps: int
@@ -55,6 +56,11 @@ class Ledger:
         self.add_row(total, shaped, steps, report, advice_report)
         self.now.longest_ended = max(self.now.longest_ended, steps)
 
+    def note_player(self, player: int) -> None:
+        """Of the last episode, in a race. Its column is the last but one."""
+        row = self.log.page[self.log.now.row]
+        row[len(row) - 2] = player
+
     def note_length(self, steps: int) -> None:
         """Of an episode in play."""
         self.now.longest = max(self.now.longest, steps)
@@ -66,6 +72,7 @@ class Ledger:
 
     def add_row(self, total: float, shaped: float, steps: float, report: Array, advice_report: Array) -> None:
         row = self.log.page[self.log.new_row()]
+        fill(row, 0.0)
         row[TRAIN_RETURN] = total
         row[SHAPED_RETURN] = shaped
         row[TRAIN_STEPS] = steps

@@ -6,19 +6,27 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.compiler.cache import compile_for
+from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import fetch, links
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core.arrays import Array, copy
 from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.task import Task
 from bayes_shaping.experts.actions import CANDIDATES
-from bayes_shaping.learners.ppo import ADVANTAGE, VALUE, Ppo
+from bayes_shaping.learners.ppo import CRITIC_GAIN, ActorCritic, Ppo
+from bayes_shaping.posteriors.base import Posterior
+from bayes_shaping.posteriors.calibrated import Calibrated, Raced, Tilting
+from bayes_shaping.shaping.expert_critic import make_expert_critic
+from bayes_shaping.shaping.race import Event, Race
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
-from bayes_shaping.shaping.tilt import CHANGES, apply_tilt, make_tilt
 from bayes_shaping.training import rollouts
 from bayes_shaping.training.copies import Driver, make_drivers
-from bayes_shaping.training.guides import ContinuousGuide, Guide, Owed, handle_guide
-from bayes_shaping.training.rollouts import BEGIN, CHANGES_NOW, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
+from bayes_shaping.training.guides import ContinuousGuide, Guide, ListedGuide, Owed, handle_guide
+from bayes_shaping.training.job import Job
+from bayes_shaping.training.ledger import Ledger
+from bayes_shaping.training.racing import RaceNotes, Racing, make_race_notes
+from bayes_shaping.training.rollouts import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
 from bayes_shaping.training.runs import RunMaker, generators
 
 
@@ -26,9 +34,6 @@ def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, 
     stream = fetch(pointer)
     if event == POTENTIAL_NOW:
         return stream.now.potential
-    if event == CHANGES_NOW:
-        copy(stream.changes, answers)
-        return 0.0
     copy(answers, stream.experts.given)
     if event == BEGIN:
         stream.begin(observation)
@@ -37,6 +42,13 @@ def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, 
 
 
 class RolloutRuns(RunMaker, learner=Ppo):
+    def __init__(self, job: Job, task: Task) -> None:
+        super().__init__(job, task)
+        posterior = job.posterior.for_policy_gradients()
+        self.posterior = Raced(**dict(posterior)) if isinstance(posterior, Tilting) else posterior
+        self.raced_potentials = self.potentials.names if isinstance(posterior, Tilting) else []
+        self.raced = self.raced_potentials + self.advisers.names
+
     def make(self, seed: int) -> Rollouts:
         job, task, (acting, advising) = self.job, self.task, generators(seed)
         settings: Any = job.learner
@@ -46,40 +58,58 @@ class RolloutRuns(RunMaker, learner=Ppo):
             task, self.potentials, seed, settings.copies, seed + 1 < job.seed + job.runs
         )
         learner = settings.student(task, driver.count, acting)
-        shaper = Shaper(self.potentials, job.posterior.for_policy_gradients(), job.protocol, advising)
+        if self.raced:
+            learner = learner._replace(actors=(learner.actors[0], settings.actor(task, learner.states, advising)))
+        notes = make_race_notes(*learner.rewards.shape, len(self.raced))
+        shaper = Shaper(self.potentials, self.posterior, job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
-        streams = [shaper.add_stream(driver.view(i), calls_back=False) for i in range(driver.count)]
-        guides, advisers = self._guides(driver, learner.policy, advising), len(self.advisers.names)
-        facts = learner.facts[:-1]
-        tilt = make_tilt(shaper, settings, learner.states, facts[:, :, ADVANTAGE], facts[:, :, VALUE], advisers)
-        report, advice_report, tilted = shaper.belief.report, np.zeros((2, 0)), len(streams[0].changes) // 2
-        if tilt and advisers:
-            report, advice_report = (
-                tilt.belief.report[:, :tilted] if tilted else report,
-                tilt.belief.report[:2, tilted:],
-            )
+        streams = []
+        for i in range(driver.count):
+            noted = notes.last_changes[i, : len(self.raced_potentials)], notes.last_levels[i]
+            streams.append(shaper.add_stream(driver.view(i), False, noted if self.raced_potentials else None))
+        guides = self._guides(driver, learner, notes, advising)
+        report, advice_report = shaper.belief.report, np.zeros((2, len(self.advisers.names)))
+        ledger, race = self.new_ledger(0), PythonCall(print)
+        if self.raced:
+            reports = [report[:2], advice_report] if self.raced_potentials else [advice_report]
+            racing = self._racing(learner, notes, ledger, reports, advising)
+            race = PythonCall(racing.update, racing)
         row = np.zeros(0)
         return Rollouts(
             copies=copies,
             tester=tester,
             shares_a_copy=driver.shares_with(tester.python.owner),
             streams=links(_handle_stream, streams, 0, 0.0, row, row),
-            guides=links(handle_guide, guides, 0, 0.0, learner.actor.outputs[0], row, row),
-            tilts=links(apply_tilt, [tilt] if tilt else [], 0.0),
-            tilt_steps=tilt.steps if tilt else np.zeros((0, 0, 0)),
+            guides=links(handle_guide, guides, 0, 0.0, learner.critic.outputs[0], row),
+            race=race,
+            notes=notes,
             learner=learner,
-            ledger=self.new_ledger(0),
+            ledger=ledger,
             current=driver.current,
-            totals=np.zeros((driver.count, 3)),
+            returns=np.zeros(driver.count),
+            shaped_returns=np.zeros(driver.count),
+            lengths=np.zeros(driver.count, np.int64),
             report=report,
             advice_report=advice_report,
-            advisers_start=CHANGES + 2 * tilted,
             test_offsets=np.zeros_like(learner.offsets[0, 0]),
             test_action=np.zeros_like(learner.actions[0, 0]),
             now=Sitting(),
         )
 
-    def _guides(self, driver: Driver, policy: Any, rng: np.random.Generator) -> list[Any]:
+    def _racing(
+        self, learner: ActorCritic, notes: RaceNotes, ledger: Ledger, reports: list[Array], rng: np.random.Generator
+    ) -> Racing:
+        """Advice on actions is raced under any posterior, and then with the default's settings."""
+        ppo: Any = self.job.learner
+        settings = self.posterior if isinstance(self.posterior, Calibrated) else Posterior.named("posterior", "calibrated")
+        assert isinstance(settings, Calibrated)
+        network = ppo.network_for(self.task, learner.states, len(self.raced), CRITIC_GAIN, rng)
+        rollout = learner.states, notes.changes, learner.ended, notes.terminated
+        critic = make_expert_critic(network, learner.batch, *rollout, settings.horizon, rng)
+        race = Race(self.raced, settings.tilt or 0.0, self.posterior.weighs_actions, rng)
+        return Racing(race, learner, critic, notes, ledger, reports)
+
+    def _guides(self, driver: Driver, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator) -> list[Guide]:
         job, task, each = self.job, self.task, range(driver.count)
         if not self.advisers.names:
             return []
@@ -91,13 +121,24 @@ class RolloutRuns(RunMaker, learner=Ppo):
             raise InputError("Advice on actions can take info or env only with domain.vector=sync.")
         candidates = np.zeros((driver.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
         streams = [(driver.view(i), np.zeros(driver.legal.shape[1], bool), candidates[i]) for i in each]
-        steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the tilt weighs them
-        if task.heads.choices:
-            return [Guide(steerers[i], driver.current[i], driver.legal[i], policy.chances, Owed()) for i in each]
-        chances = np.full(CANDIDATES, 1 / CANDIDATES)
-        return [
-            ContinuousGuide(steerers[i], driver.current[i], policy, rng, candidates[i], chances, Owed()) for i in each
-        ]
+        steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the race weighs them
+        policies, guides = tuple(actor.policy for actor in learner.actors), list[Guide]()
+        for i, steerer in enumerate(steerers):
+            rated = len(steerer.turn.scores)
+            shared: dict[str, Any] = {
+                "steerer": steerer,
+                "observation": driver.current[i],
+                "policies": policies,
+                "player": notes.lineup.players[i : i + 1],
+                "chances": np.full(rated, 1 / rated),
+                "ratings": notes.last_changes[i, len(self.raced_potentials) :],
+                "now": Owed(),
+            }
+            if task.heads.choices:
+                guides.append(ListedGuide(**shared, legal=driver.legal[i]))
+            else:
+                guides.append(ContinuousGuide(**shared, candidates=candidates[i], rng=rng))
+        return guides
 
     def compile(self, run: Rollouts) -> Callable[[Rollouts], None]:
         return compile_for(rollouts.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)
@@ -107,6 +148,9 @@ class RolloutRuns(RunMaker, learner=Ppo):
 
     def export(self, run: Rollouts) -> tuple[dict[str, Any], Stream]:
         return run.learner.export(), run.streams.parts[0]  # type: ignore[attr-defined]
+
+    def events(self, run: Rollouts) -> list[Event]:
+        return run.race.owner.race.events if self.raced else []
 
     def close(self, run: Rollouts) -> None:
         run.copies.python.owner.close()

@@ -2,20 +2,19 @@
 
 import math
 
+from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import Variables, kernel, part
 from bayes_shaping.core.arrays import Array, copy, fill
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.learners.policies import BARRED
-from bayes_shaping.learners.ppo import BOOTSTRAP, ENDED, LOG_CHANCE, POTENTIAL, ActorCritic
-from bayes_shaping.learners.ppo import REWARD as SHAPED
-from bayes_shaping.shaping import tilt
-from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
+from bayes_shaping.learners.ppo import ActorCritic
 from bayes_shaping.training.copies import REACHED, REWARD, SCORE, STARTED, TERMINATED, Copies
 from bayes_shaping.training.guides import ACT, FINISH, PAY, START
 from bayes_shaping.training.ledger import Ledger
+from bayes_shaping.training.racing import RaceNotes
 
-BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW, CHANGES_NOW = range(6)
+BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW = range(5)
 
 
 class Sitting(Variables):
@@ -32,15 +31,17 @@ class Rollouts:
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
     streams: Array  # links, one for each copy
     guides: Array  # links, one for each copy if any expert advises on actions
-    tilts: Array  # one link, if any advice tilts the advantages
-    tilt_steps: Array
+    race: PythonCall  # between a rollout and its update
+    notes: RaceNotes
     learner: ActorCritic
     ledger: Ledger
     current: Array  # [copy, coordinate]: the states to act from
-    totals: Array  # [copy, return, shaped return or steps]: of the episodes in play
+    # Each is for the episode in play on each copy.
+    returns: Array
+    shaped_returns: Array
+    lengths: Array
     report: Array
     advice_report: Array
-    advisers_start: int  # in a row of `tilt_steps`
     test_offsets: Array
     test_action: Array
     now: Sitting
@@ -78,13 +79,15 @@ def update(run: Rollouts, spent: float) -> None:
     learner = run.learner
     for i in range(len(run.current)):
         learner.states.inputs.compress(run.current[i], learner.states.rows[len(learner.actions), i])
-    learner.estimate_advantages(spent)
-    order = call(run.tilts[0], (spent,)) if len(run.tilts) else GO_ON
-    if order == KEEP:
-        learner.keep_policy()
+    learner.estimate(spent)
+    if is_racing(run):
+        run.race.call(0)
     learner.update(spent)
-    if order == GO_BACK:
-        learner.restore_policy()
+
+
+@kernel
+def is_racing(run: Rollouts) -> bool:
+    return run.learner.now.policies > 1
 
 
 @kernel
@@ -98,34 +101,59 @@ def restart(run: Rollouts) -> None:
 @kernel
 def begin_episode(run: Rollouts, i: int) -> None:
     copy(run.copies.observations[STARTED, i], run.current[i])
-    fill(run.totals[i], 0.0)
+    run.notes.lineup.choose(i, run.lengths[i])
+    run.returns[i] = run.shaped_returns[i] = 0.0
+    run.lengths[i] = 0
     call(run.streams[i], (BEGIN, 0.0, run.current[i], run.copies.answers[STARTED, i]))
-    guide(run, 0, i, START, tilt.fading(run.ledger.spent()))
+    guide(run, 0, i, START, 0.0)
 
 
 @kernel
-def guide(run: Rollouts, t: int, i: int, event: int, number: float) -> None:
-    if len(run.guides):
-        ratings = run.tilt_steps[t, i, run.advisers_start :]
-        call(run.guides[i], (event, number, run.learner.actor.outputs[i], run.learner.actions[t, i], ratings))
+def guide(run: Rollouts, t: int, i: int, event: int, reward: float) -> None:
+    if len(run.guides) and is_racing(run):
+        outputs = run.learner.actors[run.notes.lineup.players[i]].network.outputs[i]
+        call(run.guides[i], (event, reward, outputs, run.learner.actions[t, i]))
 
 
 @kernel
 def act(run: Rollouts, t: int) -> None:
-    learner, policy = run.learner, run.learner.policy
+    learner = run.learner
     for i in range(len(run.current)):
         learner.states.observe(t, i, run.current[i])
-    learner.states.evaluate(learner.actor, learner.states.rows[t])
+        fill(learner.offsets[t, i], 0.0)
+        bar(run.copies.legal[i], learner.offsets[t, i])
+        learner.potentials[t, i] = call(run.streams[i], (POTENTIAL_NOW, 0.0, run.current[i], run.current[i]))
+    for p in range(learner.now.policies):
+        play(run, t, p)
+    if is_racing(run):
+        for p in range(learner.now.policies):
+            watch(run, t, p)
+
+
+@kernel
+def play(run: Rollouts, t: int, p: int) -> None:
+    """One policy acts on its copies."""
+    learner, actor = run.learner, run.learner.actors[p]
+    learner.states.evaluate(actor.network, learner.states.rows[t])
     for i in range(len(run.current)):
-        offsets, action, facts = learner.offsets[t, i], learner.actions[t, i], learner.facts[t, i]
-        fill(offsets, 0.0)
-        bar(run.copies.legal[i], offsets)
-        facts[LOG_CHANCE] = policy.sample(learner.actor.outputs[i], offsets, learner.rng, False, action)
-        facts[POTENTIAL] = call(run.streams[i], (POTENTIAL_NOW, 0.0, run.current[i], run.copies.answers[0, i]))
-        if math.isnan(facts[LOG_CHANCE] + action[0]):
-            raise InputError("The policy diverged. Lower learner.lr.")
-        policy.for_task(action, run.copies.actions[i])
-        guide(run, t, i, ACT, 0.0)
+        if run.notes.lineup.players[i] == p:
+            outputs, action = actor.network.outputs[i], learner.actions[t, i]
+            log_chance = actor.policy.sample(outputs, learner.offsets[t, i], learner.rng, False, action)
+            if math.isnan(log_chance + action[0]):
+                raise InputError("The policy diverged. Lower learner.lr.")
+            learner.log_chances[t, i] = actor.log_chances[t, i] = log_chance
+            actor.policy.for_task(action, run.copies.actions[i])
+            guide(run, t, i, ACT, 0.0)
+
+
+@kernel
+def watch(run: Rollouts, t: int, p: int) -> None:
+    """How likely one policy was to do what the other did."""
+    learner, actor = run.learner, run.learner.actors[p]
+    for i in range(len(run.current)):
+        if run.notes.lineup.players[i] != p:
+            outputs = actor.network.outputs[i]
+            actor.log_chances[t, i] = actor.policy.log_chance(outputs, learner.offsets[t, i], learner.actions[t, i])
 
 
 @kernel
@@ -137,25 +165,27 @@ def bar(legal: Array, offsets: Array) -> None:
 
 @kernel
 def note_step(run: Rollouts, t: int, i: int) -> None:
-    copies, facts, totals, ledger = run.copies, run.learner.facts[t, i], run.totals[i], run.ledger
-    reward, terminated, ended = copies.outcomes[i, REWARD], copies.outcomes[i, TERMINATED] != 0, copies.has_ended(i)
-    event, reached = TERMINATE if terminated else TRUNCATE if ended else STEP, copies.observations[REACHED, i]
-    facts[SHAPED] = call(run.streams[i], (event, reward, reached, copies.answers[REACHED, i]))
-    facts[ENDED], facts[BOOTSTRAP] = ended, run.learner.value_of(reached) if ended and not terminated else 0.0
-    if len(run.tilts):
-        row = run.tilt_steps[t, i]
-        row[tilt.REWARD], row[tilt.ENDED], row[tilt.TERMINATED] = reward, ended, terminated
-        call(run.streams[i], (CHANGES_NOW, 0.0, reached, row[tilt.CHANGES :]))
-    totals[0] += copies.outcomes[i, SCORE]
-    totals[1] += facts[SHAPED]
-    totals[2] += 1
-    ledger.note_length(int(totals[2]))
+    copies, learner, ledger = run.copies, run.learner, run.ledger
+    reward, reached = copies.outcomes[i, REWARD], copies.observations[REACHED, i]
+    terminated, ended = copies.outcomes[i, TERMINATED] != 0, copies.has_ended(i)
+    event = TERMINATE if terminated else TRUNCATE if ended else STEP
+    learner.rewards[t, i] = call(run.streams[i], (event, reward, reached, copies.answers[REACHED, i]))
+    learner.ended[t, i] = ended
+    learner.last_values[t, i] = learner.value_of(reached) if ended and not terminated else 0.0
+    run.returns[i] += copies.outcomes[i, SCORE]
+    run.shaped_returns[i] += learner.rewards[t, i]
+    run.lengths[i] += 1
+    ledger.note_length(run.lengths[i])
+    if is_racing(run):
+        run.notes.note(t, i, reward, terminated, run.returns[i])
     guide(run, t, i, FINISH if ended else PAY, reward)
     if not ended:
         copy(reached, run.current[i])
         return
     if ledger.steps or not ledger.is_over():
-        ledger.add(totals[0], totals[1], int(totals[2]), run.report, run.advice_report)
+        ledger.add(run.returns[i], run.shaped_returns[i], run.lengths[i], run.report, run.advice_report)
+        if is_racing(run):
+            ledger.note_player(run.notes.lineup.players[i])
         if ledger.test_is_due():
             test(run)
     begin_episode(run, i)
@@ -165,17 +195,18 @@ def note_step(run: Rollouts, t: int, i: int) -> None:
 def test(run: Rollouts) -> None:
     """One greedy episode. Its scratch is the rollout's last row, which is free until the rollout stops."""
     learner, tester, total, steps, ended = run.learner, run.tester, 0.0, 0, False
+    actor = learner.actors[learner.now.leader]
     state, offsets, action = learner.states.rows[len(learner.actions), :1], run.test_offsets, run.test_action
     if run.shares_a_copy or run.now.fresh_tester:
         tester.reset(run.ledger.now.steps)
     slot, run.now.fresh_tester, run.now.restart = STARTED, False, run.now.restart or run.shares_a_copy
     while not (ended or run.ledger.now.cancelled):
         learner.states.inputs.compress(tester.observations[slot, 0], state[0])
-        learner.states.evaluate(learner.actor, state)
+        learner.states.evaluate(actor.network, state)
         fill(offsets, 0.0)
         bar(tester.legal[0], offsets)
-        learner.policy.sample(learner.actor.outputs[0], offsets, learner.rng, True, action)
-        learner.policy.for_task(action, tester.actions[0])
+        actor.policy.sample(actor.network.outputs[0], offsets, learner.rng, True, action)
+        actor.policy.for_task(action, tester.actions[0])
         tester.step()
         total, steps, ended, slot = total + tester.outcomes[0, SCORE], steps + 1, tester.has_ended(0), REACHED
     run.ledger.add_test(total, steps)

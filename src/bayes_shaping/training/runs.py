@@ -12,7 +12,7 @@ from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.core import limits
 from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.state import GlobalRandomness
+from bayes_shaping.core.state import GlobalRandomness, as_array
 from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.actions import Advice
 from bayes_shaping.experts.base import Problem
@@ -21,6 +21,7 @@ from bayes_shaping.experts.panel import Potentials
 from bayes_shaping.experts.saved import describe
 from bayes_shaping.learners.base import EpsilonGreedy, Learner
 from bayes_shaping.shaping.advisers import Advisers
+from bayes_shaping.shaping.race import Event
 from bayes_shaping.shaping.shaper import Shaper, spans
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training.checkpoints import Record
@@ -55,6 +56,7 @@ class RunMaker:
         fewest_episodes = job.episodes or math.ceil((job.steps or 1) / task.max_steps)
         budget = "episodes" if job.episodes else "steps"
         limits.check_size("The results", job.runs * fewest_episodes * (7 + self.reported), f"Lower runs or {budget}.")
+        self.raced: list[str] = []  # the experts that are judged against a control
         self.calls_python = bool(
             task.calls_python or self.potentials.python or job.learner.calls_python(task) or self.advisers.calls_python
         )
@@ -74,6 +76,9 @@ class RunMaker:
     def close(self, run: Any) -> None:
         raise NotImplementedError
 
+    def events(self, run: Any) -> list[Event]:
+        return []
+
     def resume(self, run: Any) -> None:
         """Called once a checkpoint has been put into the run."""
 
@@ -83,9 +88,8 @@ class RunMaker:
     def new_ledger(self, usual_test_every: int) -> Ledger:
         job = self.job
         budget = job.episodes or 0, job.steps or 0
-        return make_ledger(
-            self.reported, *budget, job.test_every or usual_test_every, job.domain.stop_after, self.task.max_steps
-        )
+        test_every, columns = job.test_every or usual_test_every, self.reported + bool(self.raced)
+        return make_ledger(columns, *budget, test_every, job.domain.stop_after, self.task.max_steps)
 
     def state_of(self, run: Any) -> tuple[Any, ...]:
         """All that a checkpoint must keep."""
@@ -100,7 +104,7 @@ class RunMaker:
         agent = agent | self.task.statistics.for_agent()
         size = self.job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
-        arrays = run.ledger.arrays() | {"spans": spans(stream, self.job.posterior)}
+        arrays = run.ledger.arrays() | {"spans": spans(stream, self.job.posterior), "events": as_array(self.events(run))}
         # A run that goes on would change the arrays that its agent shares with it.
         keep = np.asarray if progress.finished else np.array
         arrays |= {f"agent/{name}": keep(array) for name, array in (self.space_of_agents | agent).items()}

@@ -1,8 +1,6 @@
 """A comparison's folder."""
 
 import contextlib
-import csv
-import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,6 +13,7 @@ from bayes_shaping.analysis.comparison.rounds import Round
 from bayes_shaping.analysis.comparison.study import FRESH, Study
 from bayes_shaping.analysis.comparison.wording import labelled_effects
 from bayes_shaping.core import storage
+from bayes_shaping.core.tables import write_rows
 from bayes_shaping.core.errors import InputError
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import job_folders, locked
@@ -61,7 +60,7 @@ def write_findings(directory: Path, found: Findings) -> None:
 
 
 def write_tables(directory: Path, found: Findings, study: Study, seed: int) -> None:
-    _write_csv(directory / EFFECTS, EFFECT_COLUMNS, effect_rows(found))
+    write_rows(directory / EFFECTS, EFFECT_COLUMNS, effect_rows(found))
     labels = _labels(list(found.experts))
     rows = [
         ["+".join(label for name, label in labels.items() if name in subset), first + i, mean, final]
@@ -69,7 +68,7 @@ def write_tables(directory: Path, found: Findings, study: Study, seed: int) -> N
         for subset, scores in sample.items()
         for i, (mean, final) in enumerate(zip(scores.mean.tolist(), scores.final.tolist(), strict=True))
     ]
-    _write_csv(directory / RUNS, ("experts", "seed", "mean_test_return", "final_test_return"), rows)
+    write_rows(directory / RUNS, ("experts", "seed", "mean_test_return", "final_test_return"), rows)
 
 
 def _labels(names: list[str]) -> dict[str, str]:
@@ -87,14 +86,3 @@ def effect_rows(found: Findings) -> list[list[Any]]:
         [label, e.verdict, e.effect, e.low, e.high, e.final.effect, e.final.low, e.final.high, e.steps_saved]
         for label, e in labelled_effects(found)
     ]
-
-
-def _write_csv(path: Path, header: Iterable[str], rows: list[list[Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *([_inert(row[0]), *row[1:]] for row in rows)])
-    storage.write_text(path, text.getvalue())
-
-
-def _inert(name: str) -> str:
-    """A spreadsheet would take these for formulas. The mark itself is marked too, so that it can be taken off."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@", "'")) else name
