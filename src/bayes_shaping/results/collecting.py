@@ -138,7 +138,8 @@ def _beliefs(header: dict[str, Any], reported: Array) -> dict[str, Array]:
     of_potentials, weights, trust = np.split(reported, len(kinds) * len(potentials) + np.array([0, len(advisers)]))
     states = dict(zip(kinds, np.split(of_potentials, len(kinds)), strict=True))
     if potentials and advisers:
-        share = trust.max(0) / (trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0))
+        both = trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0)
+        share = trust.max(0) / np.where(both > 0, both, 1.0)
         apart = states["weight"].sum(0) + weights.sum(0) > 1 + 1e-9  # a tilt has weighed them together already
         states["weight"], weights = (
             states["weight"] * np.where(apart, 1 - share, 1),

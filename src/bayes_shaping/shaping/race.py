@@ -13,9 +13,15 @@ import numpy as np
 from bayes_shaping.compiler.parts import kernel
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.core.state import as_array, from_array
-from bayes_shaping.posteriors.trials import normal_probability
 
 CONTROL, ADVISED = 0, 1
+
+HOPE = 0.1  # the prior's mean and spread for a correlation, and the one that earns the whole tilt
+POWER = 2  # of the correlations, to favour the strongest
+SURE = 0.975  # the probability of being the better that wins a race
+LONGEST = 0.2  # race, as a share of the budget
+FEWEST = 0.125  # of the steps, for the policy that is behind
+FADE = 1 / 3  # of the budget has the whole tilt, at its start, and as much has none, at its end
 
 
 class Event(NamedTuple):
@@ -25,10 +31,16 @@ class Event(NamedTuple):
     reason: str
 
 
+class RaceSettings(NamedTuple):
+    tilt: float
+    least: float
+    memory: float
+    weighs: bool  # otherwise the weights stay equal
+
+
 @kernel
 def fading(spent: float) -> float:
-    """ξ: 1 for the first third of the budget, and 0 for the last."""
-    return min(max(2.0 - 3.0 * spent, 0.0), 1.0)
+    return min(max((1.0 - FADE - spent) / (1.0 - 2 * FADE), 0.0), 1.0)
 
 
 def standardised(rows: Array) -> Array:
@@ -39,125 +51,142 @@ def standardised(rows: Array) -> Array:
     return centred / np.where(spread > 0, spread, 1.0)
 
 
-def mean_and_error(sums: Array) -> tuple[Array, Array]:
+def mean_and_variance(sums: Array) -> tuple[Array, Array]:
     """From a count, a sum and a sum of squares."""
     count, total, squares = sums
     mean = total / count
-    return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / count)
+    return mean, np.maximum(squares / count - mean**2, 0)
+
+
+def chance_positive(mean: Array | float, variance: Array | float, freedom: float = math.inf) -> Array:
+    """Under Student's t."""
+    from scipy.special import stdtr
+
+    return stdtr(freedom, mean / (np.sqrt(variance) + np.finfo(np.float32).tiny))
 
 
 class Race:
-    prior = 0.1  # the mean and the spread of each correlation, before evidence
-    least = 0.03
-    memory = 0.97
-    sure = 2.0
-    patience = 0.2
-    fewest = 0.125
-    kept = 0.5
-    batch = 16
-    power = 2
-    thompson = 1
-    shrink = 1
-    copy_on_win = 1
-    snr = 0
-    blame = 0
-    prior_count = 2
+    """After each rollout: `note_episodes`, `note_rollout` and `decide`. The advised policy then learns from `tilted`."""
 
-    def __init__(self, names: list[str], tilt: float, weighs: bool, rng: np.random.Generator) -> None:
+    def __init__(self, names: list[str], settings: RaceSettings, rng: np.random.Generator) -> None:
         self.names = names
-        self.tilt = tilt
-        self.weighs = weighs
+        self.settings = settings
         self.rng = rng
         count = len(names)
-        self.correlations = self.prior_count * np.outer([1, self.prior, 2 * self.prior**2], np.ones(count))
-        self.lasting = self.correlations.copy()
-        self.luck = np.zeros(count)
+        # Each expert's correlations with the return, as a count, a sum and a sum of squares. The prior counts as one.
+        self.recent = np.outer([1, HOPE, 2 * HOPE**2], np.ones(count))
+        self.lasting = self.recent.copy()
+        self.past_gains = np.zeros((2, count))  # over the races that each expert was in: the sum, and its variance
+        self.luck = np.zeros(count)  # the Thompson draw, in standard errors
         self.weights = np.full(count, 1 / count)
-        self.dose = tilt
-        self.returns = np.zeros((3, 2))
-        self.unjudged = np.zeros(2)
-        self.doses = np.zeros(count)
-        self.gains = np.zeros(count)
-        self.gain_variance = 0.0
-        self.chance = 0.5
-        self.leader = CONTROL
-        self.began = 0.0
-        self.evidence = 0
+        self.dose = settings.tilt
         self.is_over = False
         self.events = [Event(0, "followed", name, "all advice is followed at first") for name in names]
+        self.start(0.0)
+
+    def start(self, spent: float) -> None:
+        self.began = spent
+        self.returns = np.zeros((3, 2))  # of each policy, as a count, a sum and a sum of squares
+        self.doses = np.zeros(len(self.names))  # so far
+        self.gain = np.zeros(2)  # of the advised policy's mean return over the control's, and its variance
+        self.chance = 0.5  # that it is the better
+
+    @property
+    def leader(self) -> int:
+        return ADVISED if self.chance > 0.5 else CONTROL
+
+    def share(self) -> float:
+        """Of the steps, for the advised policy to play."""
+        return 0.0 if self.is_over else min(max(self.chance, FEWEST), 1 - FEWEST)
 
     def note_episodes(self, players: Array, returns: Array) -> None:
-        self.returns += [np.bincount(players, returns**power, 2) for power in range(3)]
-        self.unjudged += np.bincount(players, None, 2)
+        self.returns += [np.bincount(players, returns**power, minlength=2) for power in range(3)]
+        freedom = self.returns[0] - 1
+        if freedom.min() > 0:
+            means, variances = mean_and_variance(self.returns)
+            gain = 0.0 if math.isclose(*means) else means[ADVISED] - means[CONTROL]
+            self.gain = np.array([gain, (variances / freedom).sum()])
+            self.chance = float(chance_positive(*self.gain, freedom.min()))
 
     def note_rollout(self, levels: Array, later_rewards: Array) -> None:
+        """`levels` are [expert, step]. Leave out a rollout that says nothing, because every step was paid the same."""
         found = np.einsum("ki,i", standardised(levels), standardised(later_rewards)) / len(later_rewards)
         sums = np.array([np.ones_like(found), found, found**2])
-        self.correlations = self.memory * self.correlations + sums
+        self.recent = self.settings.memory * self.recent + sums
         self.lasting += sums
-        self.evidence += 1
 
     def decide(self, step: int, spent: float) -> int | None:
-        winner = self.judge(spent)
-        if fading(spent) == 0:
-            winner = self.leader
-            self.is_over = True
-            self.leader = CONTROL
+        """Returns the winner if a race has ended. The other policy must then become a copy of it."""
+        followed, winner = self.weights > 0, self.judge(spent)
+        self.is_over = fading(spent) == 0
         if winner is not None:
-            self.events += [Event(step, "won" if winner else "undone", "", str(self.weights.round(1)))]
-            self.luck = self.rng.normal(size=len(self.luck))
-            self.chance = 0.5
-            self.returns[:] = 0
-            self.unjudged[:] = 0
-            self.gains += (2 * winner - 1) * self.doses / (self.doses.sum() + 1e-300)
-            self.doses[:] = 0
-            if winner == CONTROL:
-                self.began = spent
-            if winner == ADVISED and not (self.copy_on_win or self.is_over):
-                winner = None
-        self.weigh(spent)
+            concerned = followed if followed.any() else self.doses > 0
+            self.log(step, "won" if winner == ADVISED else "undone", concerned, self.standing())
+            self.past_gains = self.gains()
+            self.luck = self.rng.normal(size=len(self.names))
+            self.start(spent)
+        if self.is_over:
+            self.log(step, "faded", np.ones_like(followed), "the rest of training is on the task's reward alone")
+        else:
+            self.weigh(spent)
+            self.log(step, "followed", (self.weights > 0) & ~followed, "it may predict reward")
+            self.log(step, "dropped", (self.weights == 0) & followed, "it does not seem to predict reward")
         return winner
 
     def judge(self, spent: float) -> int | None:
-        if self.returns[0].min() < 2:
-            return None
-        means, errors = mean_and_error(self.returns)
-        gain = 0.0 if math.isclose(*means) else means[ADVISED] - means[CONTROL]
-        z = gain / (math.hypot(*errors) + 1e-300)
-        self.chance = normal_probability(z)
-        if gain:
-            self.leader = int(gain > 0)
-        if self.unjudged.min() < 2 or self.unjudged.sum() < self.batch:
-            return None
-        self.returns *= self.kept
-        self.unjudged[:] = 0
-        if abs(z) > self.sure:
+        if not 1 - SURE < self.chance < SURE or fading(spent) == 0:
             return self.leader
-        if self.evidence < 2 and spent - self.began > self.patience:
+        if spent - self.began > LONGEST or self.is_dropped():
             return CONTROL
         return None
 
+    def is_dropped(self) -> bool:
+        return bool(self.doses.any() and not self.weights.any())
+
     def weigh(self, spent: float) -> None:
-        mean, error = mean_and_error(self.correlations)
-        if not self.evidence:
-            error = self.prior
-        drawn = np.maximum(mean - self.least + self.thompson * error * self.luck, 0) if self.weighs else self.weights
-        size = min(1.0, np.linalg.norm(drawn) / (self.prior - self.least)) if self.shrink else 1.0
-        if self.snr:
-            drawn = drawn / (error * np.sqrt(self.correlations[0]) + 1e-9)
-        if self.blame:
-            drawn = drawn * np.minimum(1, np.exp(self.blame * self.gains))
-        weights = drawn**self.power
-        self.weights = weights / weights.sum() if weights.any() else weights
-        self.dose = self.tilt * fading(spent) * size
+        self.dose = self.settings.tilt * fading(spent)
+        if self.settings.weighs:
+            mean, variance = mean_and_variance(self.recent)
+            drawn = mean + self.luck * np.sqrt(variance / self.recent[0])
+            weights = np.maximum(drawn - self.settings.least, 0) ** POWER
+            self.weights = weights / weights.sum() if weights.any() else weights
+            self.dose *= self.promise(mean)
         self.doses += self.dose * self.weights
 
+    def promise(self, correlations: Array) -> float:
+        """Advice that barely predicts reward is barely followed."""
+        return min(max(self.weights @ correlations / HOPE, 0.0), 1.0)
+
     def tilted(self, task: Array, experts: Array) -> Array:
+        """The advised policy's advantages, from the task's [step] and the experts' [expert, step]."""
         mix = np.einsum("k,ki", self.weights, standardised(experts))
         return standardised(task) + self.dose * standardised(mix)
 
-    def share(self) -> float:
-        return 0.0 if self.is_over else min(max(self.chance, self.fewest), 1 - self.fewest)
+    def gains(self) -> Array:
+        """An expert with half the dose of the foremost gets half of a race's evidence."""
+        part = self.doses / self.doses.max() if self.doses.any() else self.doses
+        return self.past_gains + np.outer(self.gain, part)
 
     def trust(self) -> Array:
-        return self.weights
+        """To help, an expert must both predict reward and have gained over the control."""
+        mean, variance = mean_and_variance(self.lasting)
+        predicts = chance_positive(mean - self.settings.least, variance / self.lasting[0])
+        return np.minimum(predicts, chance_positive(*self.gains()))
+
+    def standing(self) -> str:
+        if self.returns[0].min() < 2:
+            return "too few episodes ended to tell"
+        control, advised = mean_and_variance(self.returns)[0]
+        return f"mean return {advised:.3g} against the control's {control:.3g}; better with probability {self.chance:.2f}"
+
+    def log(self, step: int, event: str, concerned: Array, reason: str) -> None:
+        self.events += [Event(step, event, self.names[k], reason) for k in np.flatnonzero(concerned)]
+
+    def state(self) -> dict[str, Array]:
+        numbers = {name: np.array(value) for name, value in vars(self).items() if isinstance(value, np.ndarray | float)}
+        return numbers | {"is_over": np.array(self.is_over), "events": as_array(self.events)}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name in self.state():
+            setattr(self, name, state[name].copy() if state[name].ndim else state[name].item())
+        self.events = [Event(*event) for event in from_array(state["events"])]

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Fields, Variables, part
-from bayes_shaping.core.arrays import Array, copy, dot
+from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.shaping.steering import Steerer
 
 START, ACT, PAY, FINISH = range(4)
@@ -30,6 +30,8 @@ class Guide(Fields):
     player: Array  # one number: which of them acts
     chances: Array  # of the actions that are rated
     ratings: Array  # for each adviser: of the last action, less the mean
+    levels: Array  # and the discounted sum of its earlier ones, which stands in for a potential
+    horizon: float
     now: Owed
 
     def offer(self, outputs: Array, action: Array) -> int:
@@ -73,11 +75,14 @@ def handle_guide(pointer: Any, event: int, reward: float, outputs: Array, action
     if event == START:
         steerer.begin(1.0)  # the race fades the advice
         owed.waiting = False
+        fill(guide.ratings, 0.0)
+        fill(guide.levels, 0.0)
     elif event == ACT:
         taken = guide.offer(outputs, action)
         steerer.see(guide.observation, True)
         for j in range(len(guide.ratings)):
             steerer.consult(j)
+            guide.levels[j] = guide.horizon * (guide.levels[j] + guide.ratings[j])
             guide.ratings[j] = steerer.turn.scores[taken] - dot(guide.chances, steerer.turn.scores)
         if owed.waiting:
             steerer.pay(owed.reward, taken, False)

@@ -15,9 +15,9 @@ from bayes_shaping.core.task import Task
 from bayes_shaping.experts.actions import CANDIDATES
 from bayes_shaping.learners.ppo import CRITIC_GAIN, ActorCritic, Ppo
 from bayes_shaping.posteriors.base import Posterior
-from bayes_shaping.posteriors.calibrated import Calibrated, Raced, Tilting
+from bayes_shaping.posteriors.calibrated import LEAST_WITH_ADVANTAGES, Raced, Tilting
 from bayes_shaping.shaping.expert_critic import make_expert_critic
-from bayes_shaping.shaping.race import Event, Race
+from bayes_shaping.shaping.race import Event, Race, RaceSettings
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.training import rollouts
@@ -45,9 +45,12 @@ class RolloutRuns(RunMaker, learner=Ppo):
     def __init__(self, job: Job, task: Task) -> None:
         super().__init__(job, task)
         posterior = job.posterior.for_policy_gradients()
-        self.posterior = Raced(**dict(posterior)) if isinstance(posterior, Tilting) else posterior
-        self.raced_potentials = self.potentials.names if isinstance(posterior, Tilting) else []
+        self.is_tilting = isinstance(posterior, Tilting)
+        self.posterior = Raced(**dict(posterior)) if self.is_tilting else posterior
+        self.raced_potentials = self.potentials.names if self.is_tilting else []
         self.raced = self.raced_potentials + self.advisers.names
+        # Advice on actions is raced under any posterior, and then with the default's settings.
+        self.calibrated: Any = posterior if self.is_tilting else Posterior.named("posterior", "calibrated")
 
     def make(self, seed: int) -> Rollouts:
         job, task, (acting, advising) = self.job, self.task, generators(seed)
@@ -99,14 +102,14 @@ class RolloutRuns(RunMaker, learner=Ppo):
     def _racing(
         self, learner: ActorCritic, notes: RaceNotes, ledger: Ledger, reports: list[Array], rng: np.random.Generator
     ) -> Racing:
-        """Advice on actions is raced under any posterior, and then with the default's settings."""
         ppo: Any = self.job.learner
-        settings = self.posterior if isinstance(self.posterior, Calibrated) else Posterior.named("posterior", "calibrated")
-        assert isinstance(settings, Calibrated)
+        settings = self.calibrated
         network = ppo.network_for(self.task, learner.states, len(self.raced), CRITIC_GAIN, rng)
         rollout = learner.states, notes.changes, learner.ended, notes.terminated
         critic = make_expert_critic(network, learner.batch, *rollout, settings.horizon, rng)
-        race = Race(self.raced, settings.tilt or 0.0, self.posterior.weighs_actions, rng)
+        least = settings.least or LEAST_WITH_ADVANTAGES
+        rules = RaceSettings(settings.tilt or 0.0, least, settings.memory, self.posterior.weighs_actions)
+        race = Race(self.raced, rules, rng)
         return Racing(race, learner, critic, notes, ledger, reports)
 
     def _guides(self, driver: Driver, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator) -> list[Guide]:
@@ -132,6 +135,8 @@ class RolloutRuns(RunMaker, learner=Ppo):
                 "player": notes.lineup.players[i : i + 1],
                 "chances": np.full(rated, 1 / rated),
                 "ratings": notes.last_changes[i, len(self.raced_potentials) :],
+                "levels": notes.last_levels[i, len(self.raced_potentials) :],
+                "horizon": self.calibrated.horizon,
                 "now": Owed(),
             }
             if task.heads.choices:
