@@ -1,7 +1,7 @@
 """Trains a family under a method or a baseline."""
 
 from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.experiments.bonus import Bonus, standardised_scales
+from bayes_shaping.experiments.bonus import BEST_SCALE, Bonus, standardised_scales
 from bayes_shaping.experts.uninformed import Rand
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
@@ -12,7 +12,6 @@ from bayes_shaping.training.trainer import Trainer
 from ground.families import FAMILIES, Rating, domain, random_answers
 
 NONE, TWO, BONUS, PLAUSIBLE, MIXED, WRONG = "none", "two policies", "fixed bonus", "plausible", "mixed", "wrong"
-BONUS_SCALE = 0.03  # of the family's range
 HIDDEN, ROLLOUT_STEPS = [32, 32], 2048
 
 
@@ -35,7 +34,7 @@ def posterior_of(name, condition, bonus_scale):
     return Bonus(name="bonus", scales=standardised_scales(random_answers(name), size))
 
 
-def train(name, condition, seed, runs, bonus_scale=BONUS_SCALE):
+def train(name, condition, seed, runs, bonus_scale=BEST_SCALE):
     family = FAMILIES[name]
     learner = {"name": "ppo", "hidden": HIDDEN, "copies": family.copies, "rollout": ROLLOUT_STEPS // family.copies}
     job = Job(

@@ -94,22 +94,22 @@ def hints(start, stop):
 choice = gym.spaces.Discrete
 RIGHT_RATING, WRONG_RATING = (Rating(index=0),), (Rating(index=1),)
 FAMILIES = {
-    "maze": Family(worlds.Maze, 6, box(2), 300, 300_000, 0, 0.9),
-    "reach": Family(worlds.Reach, 10, box(2), 50, 300_000, 0, 36),
-    "swing": Family(worlds.Swing, 5, box(1), 250, 300_000, 0, 190),
+    "maze": Family(worlds.Maze, 6, box(2), 300, 300_000, 0, 1),
+    "reach": Family(worlds.Reach, 10, box(2), 50, 300_000, 0, 38),
+    "swing": Family(worlds.Swing, 5, box(1), 250, 300_000, 0, 25),
     "door": Family(worlds.Door, 12, choice(7), 640, 300_000, 0, 0.99, hints(0, 3), hints(3, 5)),
-    "push": Family(worlds.Push, 6, box(2), 100, 300_000, 0, 0.95),
-    "land": Family(worlds.Land, 6, choice(4), 300, 400_000, -105, 80, hints(0, 3), hints(3, 5)),
-    "car": Family(worlds.Car, 2, choice(3), 200, 200_000, -200, -100),
-    "upright": Family(worlds.Upright, 3, box(1), 200, 200_000, 0, 170, copies=2),
-    "cup": Family(worlds.Cup, 9, box(2), 1000, 300_000, 0, 970),
+    "push": Family(worlds.Push, 6, box(2), 100, 300_000, 0, 1),
+    "land": Family(worlds.Land, 6, choice(4), 300, 400_000, -105, -48, hints(0, 3), hints(3, 5)),
+    "car": Family(worlds.Car, 2, choice(3), 200, 200_000, -200, -98),
+    "upright": Family(worlds.Upright, 3, box(1), 200, 200_000, 0, 181, copies=2),
+    "cup": Family(worlds.Cup, 9, box(2), 1000, 300_000, 0, 950),
     "track": Family(worlds.Track, 6, box(2), 100, 150_000, -130, 0),
     "lure": Family(worlds.Lure, 2, choice(4), 150, 100_000, 0, 1, copies=1),
     "relay": Family(worlds.Relay, 4, choice(4), 100, 200_000, 0, 1.2),
-    "crawl": Family(worlds.Crawl, 10, box(4), 200, 200_000, 0, 50),
+    "crawl": Family(worlds.Crawl, 10, box(4), 200, 200_000, 0, 45),
     "crowd": Family(worlds.Crowd, 6, choice(6), 60, 200_000, 0, 1, hints(0, 3), hints(3, 20)),
     "coach": Family(worlds.Door, 12, choice(7), 640, 200_000, 0, 0.99, RIGHT_RATING, WRONG_RATING + hints(3, 4)),
-    "steer": Family(worlds.Reach, 10, box(2), 50, 200_000, 0, 36, RIGHT_RATING, WRONG_RATING + hints(2, 3)),
+    "steer": Family(worlds.Reach, 10, box(2), 50, 200_000, 0, 27, RIGHT_RATING, WRONG_RATING + hints(2, 3)),
 }
 
 

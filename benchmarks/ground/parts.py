@@ -1,20 +1,20 @@
 """The race with one part taken out. Each entry makes the patch that does so."""
 
-import math
 from unittest.mock import patch
 
 import numpy as np
 
+from bayes_shaping.learners import ppo
 from bayes_shaping.shaping import expert_critic, race
-from bayes_shaping.shaping.race import ADVISED, Race, fading, standardised
+from bayes_shaping.shaping.race import ADVISED, Race, standardised
 from bayes_shaping.training.racing import Racing
 
 
 def with_settings(**changes):
     start = Race.__init__
 
-    def changed(self, names, settings, rng):
-        start(self, names, settings._replace(**changes), rng)
+    def changed(self, names, settings):
+        start(self, names, settings._replace(**changes))
 
     return patch.object(Race, "__init__", changed)
 
@@ -30,10 +30,10 @@ def followed_by(owner, name, then):
 
 
 def without_control():
-    def judge(self, spent):
-        return None if fading(spent) else ADVISED
-
-    return patch.multiple(Race, judge=judge, leader=ADVISED, share=lambda self: float(not self.is_over))
+    """The advised policy plays every step, and is never judged."""
+    return patch.multiple(
+        Race, note_episodes=lambda *_: None, leader=ADVISED, share=lambda self: float(not self.is_over)
+    )
 
 
 def forget_the_others_steps(racing):
@@ -51,11 +51,7 @@ PARTS = {
     "the weight min(1, π/μ)": lambda: followed_by(Racing, "update", lambda r: r.learner.log_chances.fill(-np.inf)),
     "more steps for the leader": lambda: patch.object(race, "FEWEST", 0.5),
     "the experts' critic": lambda: patch.object(expert_critic, "EPOCHS", 0),
-    "the longest race": lambda: patch.object(race, "LONGEST", math.inf),
-    "ending a race whose experts are dropped": lambda: patch.object(Race, "is_dropped", lambda self: False),
-    "the Thompson draw": lambda: followed_by(Race, "start", lambda self: self.luck.fill(0.0)),
-    "squaring the weights": lambda: patch.object(race, "POWER", 1),
-    "less tilt for weak advice": lambda: patch.object(Race, "promise", lambda self, correlations: 1.0),
-    "least": lambda: with_settings(least=0.0),
-    "memory": lambda: with_settings(memory=1.0),
+    "copying the winner": lambda: patch.object(race, "SURE", 2.0),
+    "`least`": lambda: with_settings(least=0.0),
+    "the critic's start at 0": lambda: patch.object(ppo, "CRITIC_GAIN", 1.0),
 }

@@ -105,7 +105,9 @@ class Reach(Ground):
         tip_x, tip_y = o[8] + o[4], o[9] + o[5]
         shoulder = o[8] * tip_y - o[9] * tip_x
         elbow = o[8] * (tip_y - 0.1 * o[2]) - o[9] * (tip_x - 0.1 * o[0])
-        return -hypot(action[0] - clip(100 * shoulder - 0.2 * o[6], 1.0), action[1] - clip(100 * elbow - 0.2 * o[7], 1.0))
+        return -hypot(
+            action[0] - clip(100 * shoulder - 0.2 * o[6], 1.0), action[1] - clip(100 * elbow - 0.2 * o[7], 1.0)
+        )
 
 
 @part

@@ -7,6 +7,8 @@ from bayes_shaping.core.arrays import Array, dot
 from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Posterior, Unshaped
 
+BEST_SCALE = 0.03  # as a share of the range of a task's scores: the best on the proving ground
+
 
 @part
 class FixedBonus(Unshaped):

@@ -49,6 +49,27 @@ def _pooled_interquartile_mean(samples: list[Array]) -> Array:
     return interquartile_mean(np.concatenate(quantiles, axis=-1))
 
 
+def regret_ratio(ours: list[Array], theirs: list[Array]) -> Estimate:
+    """The geometric mean over tasks, from each task's regrets in paired runs."""
+
+    def geometric_mean(chosen: list[Array]) -> Array:
+        means = [(a[runs].mean(-1), b[runs].mean(-1)) for a, b, runs in zip(ours, theirs, chosen, strict=True)]
+        top, bottom = np.log(np.maximum(means, 1e-9)).mean(0)
+        return np.exp(top - bottom)
+
+    return across_tasks([np.arange(len(runs)) for runs in ours], geometric_mean)
+
+
+def final_scores(curves: Array) -> Array:
+    return curves[:, -max(curves.shape[1] // 10, 1) :].mean(1)
+
+
+def change_in_final(ours: Array, theirs: Array, scale: float) -> str:
+    """From the curves of paired runs, as a share of `scale`."""
+    change = with_interval(np.mean, (final_scores(ours) - final_scores(theirs)) / scale)
+    return "{:+.0%} [{:+.0%}, {:+.0%}]".format(*change)
+
+
 def ratio_of_means(top: Array, bottom: Array, axis: int = -1) -> Array:
     return top.mean(axis) / bottom.mean(axis)
 

@@ -19,14 +19,7 @@ from bayes_shaping.core.perceptron import (
     make_perceptron,
     round_up,
 )
-from bayes_shaping.learners.network import (
-    COPY_TO_TARGET,
-    DESCEND,
-    EVALUATE_TARGET,
-    FIT,
-    Network,
-    make_network,
-)
+from bayes_shaping.learners.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
 
 BETA1, BETA2 = 0.9, 0.999
 QUADRUPLE = 4 * LANES

@@ -179,4 +179,6 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
         )
     low, high = task.range_to_explore
     bounds, n = np.array([space.low, space.high]), space.size
-    return Gaussian((low + high) / 2, (high - low) / 2, clip, entropy, bounds, np.zeros(n), np.ones(n), np.zeros((3, n)))
+    return Gaussian(
+        (low + high) / 2, (high - low) / 2, clip, entropy, bounds, np.zeros(n), np.ones(n), np.zeros((3, n))
+    )

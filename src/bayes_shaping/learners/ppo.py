@@ -79,7 +79,9 @@ class ActorCritic:
                 self.values[t, i] = self.critic.outputs[i, 0]
         self.normalise_rewards()
         gamma, trace_decay = self.discount.now.gamma, self.trace_decay
-        estimate_advantages(self.rewards, self.values, self.ended, self.last_values, gamma, trace_decay, self.advantages)
+        estimate_advantages(
+            self.rewards, self.values, self.ended, self.last_values, gamma, trace_decay, self.advantages
+        )
         copy_rows(self.advantages, self.actors[0].advantages)
 
     def update(self, spent: float) -> None:

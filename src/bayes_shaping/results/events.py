@@ -40,15 +40,23 @@ def story(rows: list[EventRow], runs: int) -> list[str]:
         return []
     won, undone, faded = (moments(rows, event) for event in ("won", "undone", "faded"))
     over = f" in {runs} runs" if runs > 1 else ""
-    lines = [f"Against a control that took no advice{over}, the advice won {_times(won)} and was undone {_times(undone)}."]
-    for event, title in (("won", "In the wins"), ("undone", "Undone"), ("dropped", "Dropped, for predicting no reward")):
+    lines = [
+        f"Against a control that took no advice{over}, the advice won {_times(won)} and was undone {_times(undone)}."
+    ]
+    for event, title in (
+        ("won", "In the wins"),
+        ("undone", "Undone"),
+        ("dropped", "Dropped, for predicting no reward"),
+    ):
         counts = collections.Counter(row.expert for row in rows if row.event == event)
         named = [f"{name} ×{count}" for name, count in counts.most_common(MOST_NAMED)]
         if named:
             lines.append(f"  {title}: {', '.join(named)}{', …' if len(counts) > MOST_NAMED else ''}.")
     if faded:
         step = max(step for _, step in faded)
-        lines.append(f"The advice had faded by step {step:,}. After that the leader learned from the task's reward alone.")
+        lines.append(
+            f"The advice had faded by step {step:,}. After that the leader learned from the task's reward alone."
+        )
     return lines
 
 

@@ -255,7 +255,9 @@ def load(directory: str | Path) -> Result:
     columns = _read_episodes(directory / EPISODES, summary)
     agents = _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist())
     tests = _read_tests(directory / TESTS, summary["tests"])
-    return Result(columns, summary, agents, tests, read_events(directory / EVENTS, summary["events"], summary["experts"]))
+    return Result(
+        columns, summary, agents, tests, read_events(directory / EVENTS, summary["events"], summary["experts"])
+    )
 
 
 def _read_tests(path: Path, rows: int) -> dict[str, Array]:

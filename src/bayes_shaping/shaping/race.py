@@ -16,10 +16,8 @@ from bayes_shaping.core.state import as_array, from_array
 
 CONTROL, ADVISED = 0, 1
 
-HOPE = 0.1  # the prior's mean and spread for a correlation, and the one that earns the whole tilt
-POWER = 2  # of the correlations, to favour the strongest
+HOPE = 0.1  # the prior's mean and spread for each expert's correlation with the return
 SURE = 0.975  # the probability of being the better that wins a race
-LONGEST = 0.2  # race, as a share of the budget
 FEWEST = 0.125  # of the steps, for the policy that is behind
 FADE = 1 / 3  # of the budget has the whole tilt, at its start, and as much has none, at its end
 
@@ -34,7 +32,6 @@ class Event(NamedTuple):
 class RaceSettings(NamedTuple):
     tilt: float
     least: float
-    memory: float
     weighs: bool  # otherwise the weights stay equal
 
 
@@ -68,24 +65,20 @@ def chance_positive(mean: Array | float, variance: Array | float, freedom: float
 class Race:
     """After each rollout: `note_episodes`, `note_rollout` and `decide`. The advised policy then learns from `tilted`."""
 
-    def __init__(self, names: list[str], settings: RaceSettings, rng: np.random.Generator) -> None:
+    def __init__(self, names: list[str], settings: RaceSettings) -> None:
         self.names = names
         self.settings = settings
-        self.rng = rng
         count = len(names)
         # Each expert's correlations with the return, as a count, a sum and a sum of squares. The prior counts as one.
-        self.recent = np.outer([1, HOPE, 2 * HOPE**2], np.ones(count))
-        self.lasting = self.recent.copy()
+        self.correlations = np.outer([1, HOPE, 2 * HOPE**2], np.ones(count))
         self.past_gains = np.zeros((2, count))  # over the races that each expert was in: the sum, and its variance
-        self.luck = np.zeros(count)  # the Thompson draw, in standard errors
         self.weights = np.full(count, 1 / count)
         self.dose = settings.tilt
         self.is_over = False
         self.events = [Event(0, "followed", name, "all advice is followed at first") for name in names]
-        self.start(0.0)
+        self.start()
 
-    def start(self, spent: float) -> None:
-        self.began = spent
+    def start(self) -> None:
         self.returns = np.zeros((3, 2))  # of each policy, as a count, a sum and a sum of squares
         self.doses = np.zeros(len(self.names))  # so far
         self.gain = np.zeros(2)  # of the advised policy's mean return over the control's, and its variance
@@ -111,51 +104,35 @@ class Race:
     def note_rollout(self, levels: Array, later_rewards: Array) -> None:
         """`levels` are [expert, step]. Leave out a rollout that says nothing, because every step was paid the same."""
         found = np.einsum("ki,i", standardised(levels), standardised(later_rewards)) / len(later_rewards)
-        sums = np.array([np.ones_like(found), found, found**2])
-        self.recent = self.settings.memory * self.recent + sums
-        self.lasting += sums
+        self.correlations += [np.ones_like(found), found, found**2]
 
     def decide(self, step: int, spent: float) -> int | None:
         """Returns the winner if a race has ended. The other policy must then become a copy of it."""
-        followed, winner = self.weights > 0, self.judge(spent)
+        winner, followed = None, self.weights > 0
         self.is_over = fading(spent) == 0
-        if winner is not None:
+        if self.is_over:
+            winner = self.leader
+            kept = "the advised policy" if winner == ADVISED else "the control"
+            self.log(step, "faded", np.ones_like(followed), f"{kept} goes on alone: {self.standing()}")
+        elif not 1 - SURE < self.chance < SURE:
+            winner = self.leader
             concerned = followed if followed.any() else self.doses > 0
             self.log(step, "won" if winner == ADVISED else "undone", concerned, self.standing())
+        if winner is not None:
             self.past_gains = self.gains()
-            self.luck = self.rng.normal(size=len(self.names))
-            self.start(spent)
-        if self.is_over:
-            self.log(step, "faded", np.ones_like(followed), "the rest of training is on the task's reward alone")
-        else:
-            self.weigh(spent)
-            self.log(step, "followed", (self.weights > 0) & ~followed, "it may predict reward")
-            self.log(step, "dropped", (self.weights == 0) & followed, "it does not seem to predict reward")
+            self.start()
+        if self.settings.weighs and not self.is_over:
+            self.weigh()
+            self.log(step, "followed", (self.weights > 0) & ~followed, "it predicts reward")
+            self.log(step, "dropped", (self.weights == 0) & followed, "it does not predict reward")
+        self.dose = self.settings.tilt * fading(spent)
+        self.doses += self.dose * self.weights
         return winner
 
-    def judge(self, spent: float) -> int | None:
-        if not 1 - SURE < self.chance < SURE or fading(spent) == 0:
-            return self.leader
-        if spent - self.began > LONGEST or self.is_dropped():
-            return CONTROL
-        return None
-
-    def is_dropped(self) -> bool:
-        return bool(self.doses.any() and not self.weights.any())
-
-    def weigh(self, spent: float) -> None:
-        self.dose = self.settings.tilt * fading(spent)
-        if self.settings.weighs:
-            mean, variance = mean_and_variance(self.recent)
-            drawn = mean + self.luck * np.sqrt(variance / self.recent[0])
-            weights = np.maximum(drawn - self.settings.least, 0) ** POWER
-            self.weights = weights / weights.sum() if weights.any() else weights
-            self.dose *= self.promise(mean)
-        self.doses += self.dose * self.weights
-
-    def promise(self, correlations: Array) -> float:
-        """Advice that barely predicts reward is barely followed."""
-        return min(max(self.weights @ correlations / HOPE, 0.0), 1.0)
+    def weigh(self) -> None:
+        mean, _ = mean_and_variance(self.correlations)
+        excess = np.maximum(mean - self.settings.least, 0)
+        self.weights = excess / excess.sum() if excess.any() else excess
 
     def tilted(self, task: Array, experts: Array) -> Array:
         """The advised policy's advantages, from the task's [step] and the experts' [expert, step]."""
@@ -169,15 +146,17 @@ class Race:
 
     def trust(self) -> Array:
         """To help, an expert must both predict reward and have gained over the control."""
-        mean, variance = mean_and_variance(self.lasting)
-        predicts = chance_positive(mean - self.settings.least, variance / self.lasting[0])
+        mean, variance = mean_and_variance(self.correlations)
+        predicts = chance_positive(mean - self.settings.least, variance / self.correlations[0])
         return np.minimum(predicts, chance_positive(*self.gains()))
 
     def standing(self) -> str:
         if self.returns[0].min() < 2:
             return "too few episodes ended to tell"
         control, advised = mean_and_variance(self.returns)[0]
-        return f"mean return {advised:.3g} against the control's {control:.3g}; better with probability {self.chance:.2f}"
+        return (
+            f"mean return {advised:.3g} against the control's {control:.3g}; better with probability {self.chance:.2f}"
+        )
 
     def log(self, step: int, event: str, concerned: Array, reason: str) -> None:
         self.events += [Event(step, event, self.names[k], reason) for k in np.flatnonzero(concerned)]

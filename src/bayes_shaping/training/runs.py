@@ -104,7 +104,10 @@ class RunMaker:
         agent = agent | self.task.statistics.for_agent()
         size = self.job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
-        arrays = run.ledger.arrays() | {"spans": spans(stream, self.job.posterior), "events": as_array(self.events(run))}
+        arrays = run.ledger.arrays() | {
+            "spans": spans(stream, self.job.posterior),
+            "events": as_array(self.events(run)),
+        }
         # A run that goes on would change the arrays that its agent shares with it.
         keep = np.asarray if progress.finished else np.array
         arrays |= {f"agent/{name}": keep(array) for name, array in (self.space_of_agents | agent).items()}

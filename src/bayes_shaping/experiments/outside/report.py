@@ -1,6 +1,5 @@
 """The tables and the picture of the outside tasks."""
 
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,18 +8,18 @@ import numpy as np
 from bayes_shaping.core import storage
 from bayes_shaping.core.arrays import Array
 from bayes_shaping.experiments.base import markdown_table
-from bayes_shaping.experiments.intervals import across_tasks, with_interval, written
+from bayes_shaping.experiments.intervals import change_in_final, final_scores, regret_ratio, with_interval, written
 from bayes_shaping.experiments.outside.curves import Measured, Suite
-from bayes_shaping.experiments.outside.rivals import RIVALS
-from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
+from bayes_shaping.experiments.outside.rivals import BONUS, RIVALS
+from bayes_shaping.experiments.outside.rows import BEST, GUARD, MIXED, NONE, ROWS, STOCK, WRONG
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.results import plots
 
 INTRODUCTION = """# Outside tasks
 
-Default settings, on paired seeds. Regret is the mean distance of the test curve from the best final score of
-any condition, and a final score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals
-over runs; each resample has its own best score. † marks a task that was first run after the defaults were frozen.
+Default settings, on paired seeds. Regret is the mean distance of the test curve from a fixed best score, and a final
+score is the mean over the last tenth of training. Brackets hold 95% bootstrap intervals over runs. † marks a task that
+played no part in choosing the defaults.
 """
 
 
@@ -31,35 +30,18 @@ class Scores:
         self.title = task + (" †" if ROWS[task].held_out else "")
         self.measured = measured
         self.curves = {kind: curves["test"] for kind, curves in measured.items() if kind != STOCK}
-        best = max(_final(curves).mean() for curves in self.curves.values())
-        self.range = best - min(curves.mean(0).min() for curves in self.curves.values())
+        self.best = BEST[task]
+        self.range = self.best - self.curves[NONE].mean(0).min()
 
-    def regret(self, kind: str, runs: Array) -> Array:
-        """The mean over the last axis of `runs`, which are indices. The best score comes from the same runs."""
-        size = len(self.curves[kind])
-        finals = [_final(curves) for curves in self.curves.values()]
-        best = functools.reduce(np.maximum, [(f[runs] if len(f) == size else f).mean(-1) for f in finals])
-        return best - self.curves[kind].mean(1)[runs].mean(-1)
-
-    def runs(self, kind: str) -> Array:
-        return np.arange(len(self.curves[kind]))
+    def regrets(self, kind: str) -> Array:
+        return self.best - self.curves[kind].mean(1)
 
     def has(self, *kinds: str) -> bool:
         """Whether all of them were run, and equally often."""
         return set(kinds) <= self.curves.keys() and len({len(self.curves[kind]) for kind in kinds}) == 1
 
-    def has_ratio(self, kind: str, other: str) -> bool:
-        return self.has(kind, other) and float(self.regret(other, self.runs(other))) > 0
-
     def final_change(self, kind: str) -> str:
-        if not (self.has(kind, NONE) and self.range > 0):
-            return ""
-        change = with_interval(np.mean, (_final(self.curves[kind]) - _final(self.curves[NONE])) / self.range)
-        return "{:+.0%} [{:+.0%}, {:+.0%}]".format(*change)
-
-
-def _final(curves: Array) -> Array:
-    return curves[:, -max(curves.shape[1] // 10, 1) :].mean(1)
+        return change_in_final(self.curves[kind], self.curves[NONE], self.range) if self.has(kind, NONE) else ""
 
 
 def write(suite: Suite, stem: Path) -> list[Path]:
@@ -73,29 +55,26 @@ def write(suite: Suite, stem: Path) -> list[Path]:
 
 
 def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    kinds = MIXED, WRONG
+    kinds, rivals = (MIXED, WRONG, BONUS, GUARD), (BONUS, GUARD, *RIVALS)
+    raced = [each for name, each in tasks.items() if ROWS[name].is_raced]
+    rows = []
+    for each in tasks.values():
+        facts = str(len(each.curves[NONE])), f"{each.best:g}", f"{each.regrets(NONE).mean():.3g}"
+        rows.append([each.title, *facts, *(_ratio([each], kind, NONE) for kind in kinds)])
+    for label, chosen in (("**Geometric mean, ppo**", raced), ("**Geometric mean, all**", list(tasks.values()))):
+        if chosen:
+            rows.append([label, "", "", "", *(_ratio(chosen, kind, NONE) for kind in kinds)])
+    yield "Regret, as a share of that with no advice", ["Task", "Runs", "Best", "Regret with none", *kinds], rows
     rows = [
-        [
-            each.title,
-            str(len(each.curves[NONE])),
-            f"{each.regret(NONE, each.runs(NONE)):.3g}",
-            *(_ratio([each], k, NONE) for k in kinds),
-        ]
+        [each.title, f"{final_scores(each.curves[NONE]).mean():.3g}", *map(each.final_change, (MIXED, WRONG))]
         for each in tasks.values()
     ]
-    for held_out, label in ((False, "**Geometric mean**"), (True, "**Geometric mean †**")):
-        if chosen := [each for name, each in tasks.items() if ROWS[name].held_out == held_out]:
-            rows.append([label, "", "", *(_ratio(chosen, kind, NONE) for kind in kinds)])
-    yield "Regret, as a share of that with no advice", ["Task", "Runs", "Regret with none", *kinds], rows
-    rows = [
-        [each.title, f"{_final(each.curves[NONE]).mean():.3g}", *map(each.final_change, kinds)]
-        for each in tasks.values()
-    ]
-    yield "Change in the final score, as a share of the curves' range", ["Task", "Final with none", *kinds], rows
-    rows = [[each.title, *(_ratio([each], MIXED, rival) for rival in RIVALS)] for each in tasks.values()]
+    yield "Change in the final score, as a share of the task's range", ["Task", "Final with none", MIXED, WRONG], rows
+    rows = [[each.title, *(_ratio([each], MIXED, rival) for rival in rivals)] for each in tasks.values()]
+    rows.append(["**Geometric mean, ppo**", *(_ratio(raced, MIXED, rival) for rival in rivals)])
     yield (
         "Regret with mixed advice, as a share of each rival's",
-        ["Task", *RIVALS],
+        ["Task", *rivals],
         [row for row in rows if any(row[1:])],
     )
     rows = [
@@ -108,19 +87,14 @@ def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[lis
 
 
 def _ratio(tasks: list[Scores], kind: str, other: str) -> str:
-    """Of the two regrets: for several tasks, its geometric mean."""
-    tasks = [each for each in tasks if each.has_ratio(kind, other)]
-
-    def geometric_mean(chosen: list[Array]) -> Array:
-        regrets = [[each.regret(k, runs) for k in (kind, other)] for each, runs in zip(tasks, chosen, strict=True)]
-        ours, theirs = np.log(np.maximum(regrets, 1e-9)).mean(0)
-        return np.exp(ours - theirs)
-
-    return written(across_tasks([each.runs(kind) for each in tasks], geometric_mean), 2) if tasks else ""
+    """Of the two regrets, if every task has both."""
+    if not (tasks and all(each.has(kind, other) for each in tasks)):
+        return ""
+    return written(regret_ratio([each.regrets(kind) for each in tasks], [each.regrets(other) for each in tasks]), 2)
 
 
 def _landings(landed: Array) -> list[str]:
-    return [written(with_interval(np.mean, share), 2) for share in (landed.mean(1), _final(landed))]
+    return [written(with_interval(np.mean, share), 2) for share in (landed.mean(1), final_scores(landed))]
 
 
 def _draw(tasks: list[Scores], stem: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Other ways to use the same mixed advice. Each is exact shaping, with settings that a search has chosen."""
+"""Other ways to use the same mixed advice. All but the bonus are exact shaping, with settings that a search has chosen."""
 
 import functools
 import itertools
@@ -10,14 +10,17 @@ import numpy as np
 
 from bayes_shaping.api import make_job
 from bayes_shaping.core.arrays import Array
-from bayes_shaping.experiments.base import with_experts
-from bayes_shaping.experiments.outside.rows import ROWS
+from bayes_shaping.experiments.base import override, with_experts
+from bayes_shaping.experiments.bonus import BEST_SCALE, Bonus, standardised_scales
+from bayes_shaping.experiments.outside.rows import BEST, ROWS
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import build_experts
 from bayes_shaping.experts.panel import Potentials
 
 AVERAGE, ONE_SCALE, BANDIT, HURL = RIVALS = "standardised average", "best single scale", "bandit", "HuRL"
+BONUS = "fixed bonus"
 RANDOM_STEPS = 5000
+CRASH = -120  # the bare lander's return
 
 
 class Tuning(NamedTuple):
@@ -59,6 +62,19 @@ def _random_answers(name: str) -> Array:
         for row, moment in zip(answers, task.roll(task.at_random()), strict=False):
             potentials.ask_python(task.view(moment.world), row)
     return answers
+
+
+def bonus_overrides(task: str) -> list[str]:
+    """An untrained agent scores about 0, but on the lander."""
+    size = BEST_SCALE * (BEST[task] - (CRASH if task.startswith("lander") else 0))
+    scales = [float(f"{scale:.4g}") for scale in standardised_scales(_random_answers(task), size)]
+    posterior = {"_target_": f"{Bonus.__module__}.Bonus", "name": "bonus", "scales": scales}
+    return [
+        "posterior=uniform",
+        "~posterior.prior",
+        override("posterior", posterior),
+        *with_experts(ROWS[task].mixed()),
+    ]
 
 
 def overrides(task: str, rival: str, tuning: Tuning) -> list[str]:

@@ -9,6 +9,7 @@ from bayes_shaping.experiments.suite import AdviceSet
 
 GRIDS, BODIES = (f"{__package__}.{module}" for module in ("grids", "bodies"))
 NONE, MIXED, WRONG, STOCK = "none", "mixed", "wrong-only", "stock reward"
+GUARD = "the guard"  # version 2's method under PPO, with mixed advice. Only its curves are kept.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Row:
     def overrides(self) -> list[str]:
         task = [override(f"domain.{key}", value) for key, value in self.task.items()]
         return ["domain=gym", *task, *self.learner.split(), f"runs={self.runs}", f"seed={self.seed}"]
+
+    @property
+    def is_raced(self) -> bool:
+        return "learner=ppo" in self.learner
 
     def mixed(self) -> AdviceSet:
         return self.plausible | self.wrong
@@ -62,6 +67,24 @@ def _lander(learner: str) -> Row:
     )
 
 
+# About the best final score of any one run of version 2. They are fixed, so that a new condition moves no ratio.
+BEST = {
+    "tabular DoorKey": 0.97,
+    "DoorKey": 0.95,
+    "DoorKey sb3": 0.93,
+    "lander dqn": -36,
+    "lander ppo": 72,
+    "Pendulum sb3": -132,
+    "Maze": 0.96,
+    "Reacher": 39,
+    "swing-up": 32,
+    "far cheetah": 10.4,
+    "Unlock": 0.97,
+    "ball in cup": 973,
+    "far hopper": 4.5,
+    "Acrobot": -79,
+    "finger": 576,
+}
 _FAR = {"function": f"{BODIES}:x_position"}
 ROWS = {
     "tabular DoorKey": _door_key(5, [f"{GRIDS}:Listed"], "learner=q episodes=300", 100),

@@ -8,7 +8,7 @@ from bayes_shaping.experiments.base import Condition, Experiment, Finding, with_
 from bayes_shaping.experiments.outside import curves, report, rivals
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG
 
-KINDS = (NONE, MIXED, WRONG, STOCK, *rivals.RIVALS)
+KINDS = (NONE, MIXED, WRONG, STOCK, rivals.BONUS, *rivals.RIVALS)
 TUNING_SEED = 10_000
 
 
@@ -42,6 +42,8 @@ def _measured(task: str, kind: str) -> Iterator[Condition]:
         yield Condition(labels, [*row.overrides(), *with_experts(experts)])
     elif kind == STOCK and task.startswith("lander"):
         yield Condition(labels, [*row.overrides(), "domain.wrappers=[]", *with_experts({})])
+    elif kind == rivals.BONUS and row.is_raced:
+        yield Condition(labels, [*row.overrides(), *rivals.bonus_overrides(task)])
     elif tuning := rivals.CHOSEN.get(task, {}).get(kind):
         yield Condition(labels, [*row.overrides(), *rivals.overrides(task, kind, tuning)])
 
