@@ -20,7 +20,7 @@ from bayes_shaping import InputError, check, train
 from bayes_shaping.api import make_job
 from bayes_shaping.core.config import choices
 from bayes_shaping.core.task import Task
-from bayes_shaping.learners import ppo
+from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.frames import make_frames
 from bayes_shaping.learners.policies import make_policy
 from bayes_shaping.training.runs import RunMaker
@@ -31,12 +31,12 @@ ONE = spaces.Discrete(1)
 
 
 def test_gae_is_the_discounted_sum_of_errors_and_stops_at_each_end():
-    facts = np.zeros((5, 1, 8))
-    facts[:, 0, ppo.VALUE], facts[:4, 0, ppo.REWARD] = [1, 2, 3, 4, 5], [1, 0, 2, 1]
-    facts[1, 0, [ppo.ENDED, ppo.BOOTSTRAP]] = 1, 10  # cut short, in a state worth 10
-    ppo.advantages(facts, 0.5, 0.4, 1.0)
+    values, rewards = np.c_[[1.0, 2, 3, 4, 5]], np.c_[[1.0, 0, 2, 1]]
+    ended, last_values = np.c_[[False, True, False, False]], np.c_[[0.0, 10, 0, 0]]  # cut short, in a state worth 10
+    advantages = np.zeros((4, 1))
+    estimate_advantages(rewards, values, ended, last_values, 0.5, 0.4, advantages)
     errors = [1 + 0.5 * 2 - 1, 0 + 0.5 * 10 - 2, 2 + 0.5 * 4 - 3, 1 + 0.5 * 5 - 4]
-    assert facts[:4, 0, ppo.ADVANTAGE] == pytest.approx(
+    assert advantages[:, 0] == pytest.approx(
         [errors[0] + 0.2 * errors[1], errors[1], errors[2] + 0.2 * errors[3], errors[3]]
     )
 

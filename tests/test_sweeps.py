@@ -153,13 +153,14 @@ def test_every_experiment_runs_and_draws(name, cli):
     }
 
 
-def test_each_resample_of_an_outside_task_has_its_own_best_score(tmp_path):
-    """Each advised run is at its own height for 3/4 of training, so any resample leaves 1/4 of the regret."""
-    advised = np.outer([1.0, 2.0, 30.0], np.arange(20) >= 5)
-    curves = {"none": 0 * advised, "mixed": advised}
-    suite = {"Maze": {kind: {"test": test, "steps": np.array(0)} for kind, test in curves.items()}}
-    table, *_ = report.write(suite, tmp_path / "outside")
-    assert "| Maze | 3 | 11 | 0.25 [0.25, 0.25] |" in table.read_text()
+def test_a_better_condition_moves_no_other_ratio_on_an_outside_task(tmp_path):
+    """The advised runs are at the best score for 3/4 of training."""
+    advised = np.outer([0.96] * 3, np.arange(20) >= 5)
+    for others in ({}, {"wrong-only": advised + 5}):
+        curves = {"none": 0 * advised, "mixed": advised} | others
+        suite = {"Maze": {kind: {"test": test, "steps": np.array(0)} for kind, test in curves.items()}}
+        table, *_ = report.write(suite, tmp_path / "outside")
+        assert "| Maze | 3 | 0.96 | 0.96 | 0.25 [0.25, 0.25] |" in table.read_text()
 
 
 def test_the_outside_tasks_run_in_parts_give_the_tables_of_one_run(cli):

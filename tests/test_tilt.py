@@ -1,4 +1,4 @@
-"""Advice under policy gradients: the evidence, the tilt, and what guards it."""
+"""Advice under Stable-Baselines3's policy gradients: the evidence, the tilt, and what guards it."""
 
 import gymnasium as gym
 import numpy as np
@@ -13,22 +13,16 @@ from scipy.optimize import nnls
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback, StopTrainingOnRewardThreshold
 from stable_baselines3.common.env_util import make_vec_env
-from test_invariance import clear_mdps
-from test_ppo import SMALL
 
 from bayes_shaping import train
-from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.core.errors import Caution
 from bayes_shaping.experiments.outside import grids
-from bayes_shaping.learners.ppo import VALUE
 from bayes_shaping.posteriors.agreement import ANYWHERE, ON_THE_WAY, TRUST, WEIGHT, make_agreement
-from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.sb3 import Advice
 from bayes_shaping.shaping import tilt as tilting
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP, make_guard
-from bayes_shaping.training.runs import RunMaker
 
 
 @settings(max_examples=30)
@@ -75,12 +69,19 @@ def test_advice_that_mostly_describes_success_is_not_trusted(there, is_followed)
     assert belief.report[TRUST, 1] == pytest.approx(float(is_followed), abs=0.01)
 
 
+def tilt_for(copies, rollout):
+    model = PPO("MlpPolicy", make_vec_env(Line, copies), n_steps=rollout, batch_size=4, device="cpu")
+    advice = Advice({"e": sum})
+    advice.init_callback(model)
+    model._setup_learn(100, advice)
+    advice.on_training_start({"total_timesteps": 100, "reset_num_timesteps": True, "callback": advice}, {})
+    return advice._shaping.tilter.tilt
+
+
 def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
     with compiling(False):
-        job = make_job("CartPole-v1", {"e": sum}, SMALL | {"copies": 1, "rollout": 4}, steps=100)
-        run = RunMaker.of(job, job.open()).make(0)
-        tilt = run.tilts.parts[0]
-        run.learner.facts[:4, 0, VALUE], tilt.advantages[:, 0] = [0, 9, 1, 2], [1, 10, 100, 1000]
+        tilt = tilt_for(1, 4)
+        tilt.task_values[:, 0], tilt.advantages[:, 0] = [0, 9, 1, 2], [1, 10, 100, 1000]
         tilt.apply(0.0)
     assert tilt.belief.products[[ON_THE_WAY, ANYWHERE], 0, 1].tolist() == [1101, 1111]
 
@@ -88,8 +89,7 @@ def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
 @pytest.mark.parametrize(("copies", "rollout"), [(1, 1024), (16, 64)])
 def test_outcomes_count_the_same_on_one_copy_as_on_many(copies, rollout):
     with compiling(False):
-        job = make_job("CartPole-v1", {"e": sum}, SMALL | {"copies": copies, "rollout": rollout}, steps=100)
-        tilt = RunMaker.of(job, job.open()).make(0).tilts.parts[0]
+        tilt = tilt_for(copies, rollout)
         tilt.steps[5::16, :, tilting.REWARD] = 1
         assert tilt.count_outcomes() == 16
 
@@ -210,89 +210,6 @@ def test_a_batch_that_misses_a_rare_reward_is_no_fall():
         for episode in range(32):
             guard.note_episode(float(episode < successes))
         assert guard.decide(spent, True) == order and guard.returns.count == 0
-
-
-@pytest.mark.parametrize("backend", ["auto", "torch"])
-def test_a_policy_goes_back_to_how_it_was_kept(backend):
-    job = make_job("Pendulum-v1", {}, SMALL | {"backend": backend}, max_steps=10, steps=100)
-    learner = RunMaker.of(job, job.open()).make(0).learner
-
-    def change():
-        learner.actor.targets[:] = 1.0
-        learner.actor.run(tilting.PREPARE, 8)
-        learner.actor.run(tilting.FIT, 8)
-        learner.policy.log_std[:] -= 1
-        return np.append(learner.actor.export()["layer_1"], learner.policy.log_std)
-
-    kept = change()
-    learner.keep_policy()
-    assert not np.array_equal(change(), kept)
-    learner.restore_policy()
-    assert np.array_equal(np.append(learner.actor.export()["layer_1"], learner.policy.log_std), kept)
-
-
-def test_an_experts_advantage_is_its_discounted_change_and_the_tilt_ends_at_two_thirds():
-    with compiling(False):
-        learner = SMALL | {"copies": 1, "rollout": 4}
-        job = make_job("CartPole-v1", {"e": sum}, learner, {"name": "calibrated", "horizon": 0.5}, steps=100)
-        tilt = RunMaker.of(job, job.open()).make(0).tilts.parts[0]._replace(weighs=False)
-        changes, task = np.array([1.0, -1.0, 0.0, 2.0]), np.array([1.0, 2.0, 4.0, 1.0])
-        tilt.steps[:, 0, tilting.CHANGES], tilt.advantages[:, 0] = changes, task
-        tilt.steps[2, 0, [tilting.ENDED, tilting.TERMINATED]] = 1
-        tilt.apply(2 / 3)
-        assert np.array_equal(tilt.advantages[:, 0], task)
-        tilt.guard.returns.known, tilt.guard.search.now.episodes = True, 8
-        tilt.apply(0.5)  # the critic gives 0 for the states, which are all 0
-    own = np.array([1 - 0.25, -1.0, 0.0, 2.0])
-    assert tilt.advantages[:, 0] == pytest.approx(task + 0.5 * task.std() * own / own.std())
-
-
-ROOM = {"name": "maze", "size": 40, "goal": [39, 39], "max_steps": 120}
-
-
-def in_the_room(experts):
-    return train(ROOM, experts, "ppo", steps=200_000, runs=2, threads=1)
-
-
-def test_partial_hints_find_a_reward_that_random_play_never_earns_in_any_units():
-    def advice(scale, offset):
-        return {"down": lambda cell: scale * cell[0] + offset, "right": lambda cell: cell[1] / scale}
-
-    result, rescaled = in_the_room(advice(1.0, 0.0)), in_the_room(advice(1024.0, -(2.0**20)))
-    assert in_the_room({}).episodes.train_return.sum() == 0
-    assert result.curves("train_return")[:, -20:].min() > 0.9
-    assert result.episodes.train_steps.equals(rescaled.episodes.train_steps)
-    assert (result.episodes.shaped_return == result.episodes.train_return).all()
-
-
-def test_wrong_advice_changes_nothing_and_right_advice_is_trusted():
-    wrong, right = {"tilt": lambda seen: abs(seen[2])}, {"upright": lambda seen: -abs(seen[2])}
-    none, ignored, mixed = (train("CartPole-v1", each, "ppo", steps=20_000) for each in ({}, wrong, wrong | right))
-    assert ignored.episodes.train_return.equals(none.episodes.train_return)
-    assert not mixed.episodes.train_return.equals(none.episodes.train_return)
-    assert mixed.trust["tilt"] < 0.1 < 0.7 < mixed.trust["upright"] and mixed.weights == {"tilt": 0, "upright": 1}
-
-
-def test_ppo_ends_at_the_optimal_actions_after_following_hostile_advice():
-    for mdp, best in clear_mdps(3):
-        hostile = {"hostile": {"advice": lambda state, action, best=best: 5.0 * (action != best[state])}}
-        learner, options = SMALL, {"gamma": mdp.gamma, "max_steps": 20, "steps": 20_000}
-        followed, alone = (train(tasks.as_task(mdp), e, learner, posterior="uniform", **options) for e in (hostile, {}))
-        early = [each.episodes.train_return[:200].mean() for each in (followed, alone)]
-        assert early[0] < early[1] - 0.2 and followed.trust["hostile"] == 0
-        assert [followed.agent.act(state) for state in range(3)] == best
-
-
-def test_ppo_ends_at_the_optimal_actions_after_following_a_hostile_potential(monkeypatch):
-    monkeypatch.setattr(Calibrated, "weighs_actions", False)  # so that it is followed, against the evidence
-    losses = []
-    for mdp, best in clear_mdps(3):
-        values, options = mdp.solve().max(1), {"gamma": mdp.gamma, "max_steps": 20, "steps": 20_000}
-        hostile = {"hostile": lambda state, values=values: -values[state]}
-        followed, alone = (train(tasks.as_task(mdp), each, SMALL, **options) for each in (hostile, {}))
-        losses.append(alone.episodes.train_return[:200].mean() - followed.episodes.train_return[:200].mean())
-        assert [followed.agent.act(state) for state in range(3)] == best
-    assert all(losses) and np.mean(losses) > 0
 
 
 class Line(gym.Env):

@@ -22,8 +22,8 @@ GUARD_CURVES = Path(__file__).with_name("guard.npz")  # by "family/condition", f
 SCALES = 0.003, 0.01, 0.03, 0.1, 0.3
 INTRODUCTION = """# The proving ground
 
-`make ground` trains {runs} paired runs of each, from seed {seed}. [The race](../race.md#the-proving-ground) describes the
-columns. Brackets hold 95% bootstrap intervals over runs.
+`make ground` trains {runs} paired runs of each, from seed {seed}. [The race](../race.md#the-proving-ground) describes
+the columns. Brackets hold 95% bootstrap intervals over runs.
 """
 
 

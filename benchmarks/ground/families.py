@@ -105,6 +105,7 @@ FAMILIES = {
     "cup": Family(worlds.Cup, 9, box(2), 1000, 300_000, 0, 950),
     "track": Family(worlds.Track, 6, box(2), 100, 150_000, -130, 0),
     "lure": Family(worlds.Lure, 2, choice(4), 150, 100_000, 0, 1, copies=1),
+    "room": Family(worlds.Room, 2, choice(4), 100, 200_000, 0, 1),
     "relay": Family(worlds.Relay, 4, choice(4), 100, 200_000, 0, 1.2),
     "crawl": Family(worlds.Crawl, 10, box(4), 200, 200_000, 0, 45),
     "crowd": Family(worlds.Crowd, 6, choice(6), 60, 200_000, 0, 1, hints(0, 3), hints(3, 20)),

@@ -13,8 +13,8 @@ from bayes_shaping.training.racing import Racing
 def with_settings(**changes):
     start = Race.__init__
 
-    def changed(self, names, settings):
-        start(self, names, settings._replace(**changes))
+    def changed(self, names, settings, rng):
+        start(self, names, settings._replace(**changes), rng)
 
     return patch.object(Race, "__init__", changed)
 
@@ -52,6 +52,7 @@ PARTS = {
     "more steps for the leader": lambda: patch.object(race, "FEWEST", 0.5),
     "the experts' critic": lambda: patch.object(expert_critic, "EPOCHS", 0),
     "copying the winner": lambda: patch.object(race, "SURE", 2.0),
+    "new mixes while nothing pays": lambda: patch.object(race, "PATIENCE", 1.0),
     "`least`": lambda: with_settings(least=0.0),
     "the critic's start at 0": lambda: patch.object(ppo, "CRITIC_GAIN", 1.0),
 }

@@ -206,7 +206,7 @@ class Door(Ground):
     def rating(self, k, o, action):
         """The first adviser heads straight for the next thing, even into a wall. The second likes to drop things."""
         if k == 1:
-            return 1.0 * (action == DROP or action == LEFT)
+            return 1.0 * (action in (DROP, LEFT))
         next_thing = 4 if o[OPEN] else 2 if o[HELD] else 0
         if o[AT_KEY]:
             return 1.0 * (action == TAKE)
@@ -391,6 +391,24 @@ class Lure(Ground):
 
     def hints(self, o):
         return o[0], o[1], -hypot(o[0] + 0.45, o[1]), -hypot(o[0], o[1])
+
+
+@part
+class Room(Ground):
+    """Random play never reaches the far corner. The wrong advice is the plausible advice negated, so the two cancel."""
+
+    def reset(self):
+        for j in range(2):
+            self.observation[j] = between(self.rng, -1, -0.8)
+
+    def step(self, action):
+        o = self.observation
+        walk(o, action, 0.08)
+        arrived = min(o[0], o[1]) > 0.8
+        return 1.0 * arrived, arrived, False
+
+    def hints(self, o):
+        return -hypot(o[0] - 1, o[1] - 1), o[0], hypot(o[0] - 1, o[1] - 1), -o[0]
 
 
 @part

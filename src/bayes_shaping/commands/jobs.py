@@ -117,7 +117,8 @@ def _what_is_kept(folder: Folder) -> str:
 
 def announce(result: Result, directory: Path, logged: str | None) -> None:
     console.print_result(result)
-    print(f"Results: {shown(directory)} (episodes.csv, summary.json, curves.png, agents)")
+    events = "events.csv, " if result.event_rows else ""
+    print(f"Results: {shown(directory)} (episodes.csv, {events}summary.json, curves.png, agents)")
     if logged:
         print(logged)
 

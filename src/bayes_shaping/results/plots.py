@@ -184,7 +184,7 @@ def draw_race(axes: Axes, result: Drawable) -> None:
     for name, colour in (("control", GREY), ("advised", BLUE)):
         returns = np.ma.masked_invalid(result.returns_of(name == "advised"))
         blocks = np.array_split(np.arange(returns.shape[1]), min(RACE_POINTS, returns.shape[1]))
-        means = np.ma.filled([returns[:, block].mean() for block in blocks], np.nan)
+        means = np.array([returns[:, block].mean() if returns[:, block].count() else np.nan for block in blocks])
         x = result.axis[1] * np.array([block.mean() + 1 for block in blocks])
         known = ~np.isnan(means)
         axes.plot(x[known], means[known], color=colour, linewidth=1.3, marker=".", markersize=3, label=name)

@@ -18,6 +18,7 @@ CONTROL, ADVISED = 0, 1
 
 HOPE = 0.1  # the prior's mean and spread for each expert's correlation with the return
 SURE = 0.975  # the probability of being the better that wins a race
+PATIENCE = 0.1  # the share of the budget for which a mix is tried while nothing pays
 FEWEST = 0.125  # of the steps, for the policy that is behind
 FADE = 1 / 3  # of the budget has the whole tilt, at its start, and as much has none, at its end
 
@@ -63,15 +64,18 @@ def chance_positive(mean: Array | float, variance: Array | float, freedom: float
 
 
 class Race:
-    """After each rollout: `note_episodes`, `note_rollout` and `decide`. The advised policy then learns from `tilted`."""
+    """After each rollout: `note_episodes`, `note_rollout` and `decide`. The advised policy learns from `tilted`."""
 
-    def __init__(self, names: list[str], settings: RaceSettings) -> None:
+    def __init__(self, names: list[str], settings: RaceSettings, rng: np.random.Generator) -> None:
         self.names = names
         self.settings = settings
+        self.rng = rng
         count = len(names)
         # Each expert's correlations with the return, as a count, a sum and a sum of squares. The prior counts as one.
         self.correlations = np.outer([1, HOPE, 2 * HOPE**2], np.ones(count))
         self.past_gains = np.zeros((2, count))  # over the races that each expert was in: the sum, and its variance
+        self.luck = np.zeros(count)  # a Thompson draw, in standard errors, while nothing pays
+        self.tried_since = 0.0  # the last evidence, or the last draw
         self.weights = np.full(count, 1 / count)
         self.dose = settings.tilt
         self.is_over = False
@@ -101,10 +105,12 @@ class Race:
             self.gain = np.array([gain, (variances / freedom).sum()])
             self.chance = float(chance_positive(*self.gain, freedom.min()))
 
-    def note_rollout(self, levels: Array, later_rewards: Array) -> None:
+    def note_rollout(self, levels: Array, later_rewards: Array, spent: float) -> None:
         """`levels` are [expert, step]. Leave out a rollout that says nothing, because every step was paid the same."""
         found = np.einsum("ki,i", standardised(levels), standardised(later_rewards)) / len(later_rewards)
         self.correlations += [np.ones_like(found), found, found**2]
+        self.luck[:] = 0
+        self.tried_since = spent
 
     def decide(self, step: int, spent: float) -> int | None:
         """Returns the winner if a race has ended. The other policy must then become a copy of it."""
@@ -118,20 +124,28 @@ class Race:
             winner = self.leader
             concerned = followed if followed.any() else self.doses > 0
             self.log(step, "won" if winner == ADVISED else "undone", concerned, self.standing())
+        elif self.settings.weighs and spent - self.tried_since > PATIENCE:
+            winner = self.leader
+            self.log(
+                step, "won" if winner == ADVISED else "undone", followed, "rewards never varied: another mix is tried"
+            )
+            self.luck = self.rng.normal(size=len(self.names))
+            self.tried_since = spent
         if winner is not None:
             self.past_gains = self.gains()
             self.start()
         if self.settings.weighs and not self.is_over:
             self.weigh()
-            self.log(step, "followed", (self.weights > 0) & ~followed, "it predicts reward")
-            self.log(step, "dropped", (self.weights == 0) & followed, "it does not predict reward")
+            self.log(step, "followed", (self.weights > 0) & ~followed, "it may predict reward")
+            self.log(step, "dropped", (self.weights == 0) & followed, "it does not seem to predict reward")
         self.dose = self.settings.tilt * fading(spent)
         self.doses += self.dose * self.weights
         return winner
 
     def weigh(self) -> None:
-        mean, _ = mean_and_variance(self.correlations)
-        excess = np.maximum(mean - self.settings.least, 0)
+        mean, variance = mean_and_variance(self.correlations)
+        drawn = mean + self.luck * np.sqrt(variance / self.correlations[0])
+        excess = np.maximum(drawn - self.settings.least, 0)
         self.weights = excess / excess.sum() if excess.any() else excess
 
     def tilted(self, task: Array, experts: Array) -> Array:

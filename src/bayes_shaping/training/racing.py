@@ -91,11 +91,12 @@ class Racing:
 
     def update(self, _: int) -> None:
         race, learner, notes, ended = self.race, self.learner, self.notes, self.learner.ended
+        spent = self.ledger.spent()
         race.note_episodes(notes.players[ended], notes.returns[ended])
         self.estimate((learner.discount.now.gamma, learner.trace_decay))
         if np.ptp(notes.rewards) > 0 or notes.terminated.any():
-            race.note_rollout(notes.levels.reshape(ended.size, -1).T, notes.later_rewards.ravel())
-        winner = race.decide(int(self.ledger.now.steps), self.ledger.spent())
+            race.note_rollout(notes.levels.reshape(ended.size, -1).T, notes.later_rewards.ravel(), spent)
+        winner = race.decide(int(self.ledger.now.steps), spent)
         if winner is not None:
             self.copy_policy(winner)
         experts = self.critic.advantages.reshape(-1, ended.size)

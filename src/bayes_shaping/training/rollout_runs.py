@@ -108,7 +108,7 @@ class RolloutRuns(RunMaker, learner=Ppo):
         rollout = learner.states, notes.changes, learner.ended, notes.terminated
         critic = make_expert_critic(network, learner.batch, *rollout, settings.horizon, rng)
         least = settings.least or LEAST_WITH_ADVANTAGES
-        race = Race(self.raced, RaceSettings(settings.tilt or 0.0, least, self.posterior.weighs_actions))
+        race = Race(self.raced, RaceSettings(settings.tilt or 0.0, least, self.posterior.weighs_actions), rng)
         return Racing(race, learner, critic, notes, ledger, reports)
 
     def _guides(self, driver: Driver, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator) -> list[Guide]:

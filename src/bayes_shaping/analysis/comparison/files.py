@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ from bayes_shaping.analysis.comparison.rounds import Round
 from bayes_shaping.analysis.comparison.study import FRESH, Study
 from bayes_shaping.analysis.comparison.wording import labelled_effects
 from bayes_shaping.core import storage
-from bayes_shaping.core.tables import write_rows
 from bayes_shaping.core.errors import InputError
+from bayes_shaping.core.tables import write_rows
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import job_folders, locked
 from bayes_shaping.training.job import Job

@@ -1,4 +1,4 @@
-"""Other ways to use the same mixed advice. All but the bonus are exact shaping, with settings that a search has chosen."""
+"""Other ways to use the same mixed advice. All but the bonus shape exactly, with settings chosen by a search."""
 
 import functools
 import itertools
