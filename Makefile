@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 OFFLINE := WANDB_MODE=offline WANDB_ERROR_REPORTING=false
 
-.PHONY: run test test-lowest lint figures benchmark results calibration outside
+.PHONY: run test test-lowest lint figures benchmark results calibration ground outside
 
 run: .venv/installed
 	$(BIN)/python train.py domain=cartpole learner=dqn runs=20
@@ -40,6 +40,10 @@ results: .venv/installed
 calibration: .venv/installed-outside
 	$(BIN)/python benchmarks/constants.py > docs/results/constants.md
 	$(BIN)/python benchmarks/trust.py > docs/results/trust.md
+
+# PPO's advice and its baselines, on compiled tasks. It takes a few minutes.
+ground: .venv/installed
+	cd benchmarks && ../$(BIN)/python -m ground | tee ../docs/results/ground.md
 
 # The outside tasks take hours. Run it again to go on after a stop. ONLY="Maze,Reacher" keeps the other tasks' results.
 outside: .venv/installed-outside

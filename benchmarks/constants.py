@@ -9,11 +9,6 @@ from bayes_shaping.experiments.base import markdown_table, with_experts
 from bayes_shaping.experiments.suite import CASES
 
 TABLES = {name: "runs=30" for name in CASES if "dqn" not in name and name != "mountain car"}
-PPO = {
-    "cartpole q": "learner=ppo steps=40000 runs=8",
-    "open room": "learner=ppo episodes=null steps=150000 runs=8",
-    "cliff": "learner=ppo episodes=null steps=60000 domain.max_steps=100 runs=8",
-}
 # For a discount, it is the distance from 1 that is halved and doubled.
 MEMORY, TRIALS = (0.985, 0.94), (5, 20)
 OF_TABLES = {
@@ -24,7 +19,6 @@ OF_TABLES = {
     "least": (0.075, 0.3),
     "memory": MEMORY,
 }
-OF_PPO = {"tilt": (0.5, 2), "horizon": (0.925, 0.7), "least": (0.015, 0.06), "memory": MEMORY}
 
 
 @functools.cache
@@ -46,12 +40,9 @@ def shares(tasks, *changes):
 if __name__ == "__main__":
     print(
         "# The constants of `calibrated`\n\nEach cell holds the regret with mixed advice and with bad advice alone, as "
-        "a share of that with none: the geometric mean over tasks of the benchmark, from seed 0. For `memory` and "
-        "`horizon` it is the distance from 1 that is halved and doubled."
+        "a share of that with none: the geometric mean over tasks of the benchmark, from seed 0. For `memory` "
+        "it is the distance from 1 that is halved and doubled."
     )
-    for title, tasks, constants in (("Tables, 30 runs", TABLES, OF_TABLES), ("PPO, 8 runs", PPO, OF_PPO)):
-        rows = [
-            [key, *(shares(tasks, f"posterior.{key}={value}") for value in values)] for key, values in constants.items()
-        ]
-        print(f"\n## {title}\n\nOn {', '.join(task.removesuffix(' q') if tasks is PPO else task for task in tasks)}.")
-        print(f"The defaults give {shares(tasks)}.\n\n" + markdown_table(["Key", "Halved", "Doubled"], rows), end="")
+    rows = [[key, *(shares(TABLES, f"posterior.{key}={value}") for value in pair)] for key, pair in OF_TABLES.items()]
+    print(f"\n## Tables, 30 runs\n\nOn {', '.join(TABLES)}.\nThe defaults give {shares(TABLES)}.\n")
+    print(markdown_table(["Key", "Halved", "Doubled"], rows), end="")

@@ -11,6 +11,7 @@ import numpy as np
 from measure import print_table, seconds, trained
 
 import bayes_shaping
+from bayes_shaping.experiments.suite import built_in
 from bayes_shaping.results.console import estimate
 
 STEPS = 100 * 2048
@@ -87,6 +88,18 @@ def ppo():
         bare = _bare_steps(name, vector, STEPS // 4)
         rows.append([f"{name}, {vector}", *(f"{1e6 * time:.1f}" for time in (whole, bare, whole - bare))])
     print_table(["µs a step, without tests", "in all", "the task's own", "added"], rows)
+
+
+def race():
+    """On a compiled task with compiled experts, nearly all of the time is the learner's own."""
+    rows, task = [], {"name": "cartpole", "stop_after": 0}
+    for count in (0, 1, 5, 10, 20, 40):
+        experts = {f"guess_{k}": built_in("guess") for k in range(count)}
+        time = trained(task, experts, "ppo", posterior="calibrated", steps=STEPS, test_every=10**6).seconds / STEPS
+        none = rows[0][1] if rows else time
+        rows.append([count, time, time / none])
+    cells = [[str(count), f"{1e6 * time:.2f}", f"{ratio:.2f}x"] for count, time, ratio in rows]
+    print_table(["experts", "µs a step, without tests", "over none"], cells)
 
 
 def processes():

@@ -11,6 +11,7 @@ SECTIONS = {
     "dqn": "core",
     "shapes": "core",
     "ppo": "policies",
+    "race": "policies",
     "processes": "policies",
     "wrapper": "outside",
     "gymnasium": "outside",
