@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import gymnasium
 import hypothesis
 import pytest
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 ROOT = Path(__file__).parents[1]
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.settings.load_profile("quick")

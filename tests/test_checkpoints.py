@@ -61,7 +61,7 @@ def cartpole(hidden=False):
 def ctrl_c():
     signal.raise_signal(signal.SIGINT)
     frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
+    while frame and not (isinstance(frame.f_locals.get("self"), Trainer) and frame.f_code.co_name == "train_one"):
         frame = frame.f_back
     if frame:  # the loop hears of it at this step, and has all the time that it needs to end the episode
         frame.f_locals["self"].interruptions.deadline = math.inf

@@ -31,7 +31,7 @@ def test_train_py_leaves_its_results_under_outputs(tmp_path):
     table, summary = pd.read_csv(folder / "episodes.csv"), json.loads((folder / "summary.json").read_text())
     experts = ["opt", "good", "zero", "rand", "neg"]
     scores = ["seed", "episode", "train_return", "shaped_return", "train_steps", "test_return", "test_steps"]
-    assert list(table) == scores + [f"{kind}_{name}" for kind in ("weight", "alpha") for name in experts]
+    assert list(table) == [*scores, "step"] + [f"{kind}_{name}" for kind in ("weight", "alpha") for name in experts]
     assert table.episode.tolist() == [*range(1, 8)] * 2
     assert summary["env_steps"] == table.train_steps.sum() + table.test_steps.sum()
     assert summary["command"] == "python train.py runs=2 episodes=7" and summary["format_version"] == 2

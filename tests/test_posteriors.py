@@ -176,6 +176,7 @@ def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
         gamma,
         zero_terminal=True,
         changes=np.zeros(0),
+        levels=np.zeros(0),
     )
     stream.begin(state)
     for t, reward in enumerate(rewards, 1):

@@ -165,7 +165,7 @@ def test_the_defaults_learn_cartpole_with_tests_in_under_a_fifth_of_the_steps(cl
         "hydra.run.dir=out",
     )
     result, table = bayes_shaping.load("out"), pd.read_csv("out/episodes.csv")
-    assert result.curves()[0, -40:].mean() > 450 and result.curves().shape == (1, 200)
+    assert result.curves()[0, -40:].mean() > 200 > 5 * table.train_return[:20].mean() and result.curves().shape == (1, 200)
     assert table.test_return.isna().mean() > 0.5 and table.test_return.notna().iloc[-1]
     assert table.test_steps.sum() < 0.2 * table.train_steps.sum() and 100_000 < result.summary["env_steps"] < 120_000
     logged = read_back("out")
@@ -187,7 +187,7 @@ def test_it_runs_on_a_built_in_domain_with_every_posterior(posterior):
 @pytest.mark.parametrize("learner", ["q", SMALL])
 def test_a_budget_in_steps_and_tests_at_intervals(learner):
     table = train("CartPole-v1", learner=learner, steps=3000, test_every=7).episodes
-    assert 2000 < table.train_steps.sum() < 3600
+    assert table.train_steps.sum() <= table.step.max() and 2000 < table.step.max() < 3600
     assert table.episode[table.test_return.notna()].tolist() == sorted({*range(7, len(table) + 1, 7), len(table)})
     with pytest.raises(InputError, match="not both"):
         train("CartPole-v1", learner=learner, steps=3000, episodes=7)

@@ -51,7 +51,7 @@ def test_an_offline_run_holds_the_numbers_of_episodes_csv(cli, runs):
     cli("train", "episodes=40", f"runs={runs}", "hydra.run.dir=out")
     logged, by_episode = (
         read_back("out").set_index("episode"),
-        pd.read_csv("out/episodes.csv").drop(columns="seed").groupby("episode"),
+        pd.read_csv("out/episodes.csv").drop(columns=["seed", "step"]).groupby("episode"),
     )
     assert logged[list(by_episode.mean())].to_numpy() == pytest.approx(by_episode.mean().to_numpy())
     if runs > 1:

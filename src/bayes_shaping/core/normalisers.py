@@ -199,14 +199,10 @@ class Link:
         frozen = [] if self.learns else [each for each in self.switches if each.update_running_mean]
         for wrapper in frozen:
             wrapper.update_running_mean = False
-        if meter := self.meter:
-            meter.paid = 0.0
-            meter.normaliser.env = meter
         try:
-            returned = method(*arguments, **options)
+            with self.meter or contextlib.nullcontext():
+                returned = method(*arguments, **options)
         finally:
-            if meter:
-                meter.normaliser.env = meter.env
             for wrapper in frozen:
                 wrapper.update_running_mean = True
         if self.learns:
@@ -222,6 +218,13 @@ class _Meter(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, normaliser: Any) -> None:
         super().__init__(normaliser.env)
         self.normaliser, self.paid = normaliser, 0.0
+
+    def __enter__(self) -> Any:
+        self.paid = 0.0
+        self.normaliser.env = self
+
+    def __exit__(self, *error: Any, **options: Any) -> Any:
+        self.normaliser.env = self.env
 
     def step(self, action: Any) -> Any:
         returned = self.env.step(action)
