@@ -13,13 +13,13 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from bayes_shaping.experiments.base import markdown_table
-from bayes_shaping.experiments.intervals import change_in_final, regret_ratio, written
+from bayes_shaping.experiments.intervals import change_in_final, regret_ratio
 from ground.conditions import BONUS, MIXED, NONE, PLAUSIBLE, TWO, WRONG, applies, train
 from ground.families import FAMILIES
 from ground.parts import PARTS
 
 GUARD_CURVES = Path(__file__).with_name("guard.npz")  # by "family/condition", from seed 0
-SCALES = 0.003, 0.01, 0.03, 0.1, 0.3
+SCALES = 0.01, 0.03, 0.1
 INTRODUCTION = """# The proving ground
 
 `make ground` trains {runs} paired runs of each, from seed {seed}. [The race](../race.md#the-proving-ground) describes
@@ -46,7 +46,7 @@ def measure(options, columns):
 def ratio(ours, theirs, names=FAMILIES):
     names = [name for name in names if name in ours and name in theirs]
     regrets = [[FAMILIES[name].best - curves[name].mean(1) for name in names] for curves in (ours, theirs)]
-    return written(regret_ratio(*regrets), 2) if names else ""
+    return "{:.2f} [{:.2f}, {:.2f}]".format(*regret_ratio(*regrets)) if names else ""
 
 
 def stored_guard(options):
@@ -71,6 +71,7 @@ def baselines(options):
     rows = [[name, *(ratio(curves, none, [name]) for curves in found.values())] for name in none]
     rows.append(["**Geometric mean**", *(ratio(curves, none) for curves in found.values())])
     rows.append(["**Mixed, as a share of it**", "", "", *(ratio(found[MIXED], c) for c in list(found.values())[2:6])])
+    rows[-1] += [""] * (len(rows[0]) - len(rows[-1]))
     show("Regret, as a share of that with no advice", ["Family", *found], rows)
     rows = []
     for name in none:

@@ -77,7 +77,7 @@ class Family(NamedTuple):
     max_steps: int
     steps: int
     worst: float  # about what an untrained agent scores
-    best: float  # about the best final score of any run in tuning
+    best: float  # about the best final score of any run
     plausible: tuple = (Hint(index=0), Hint(index=1))
     wrong: tuple = (Hint(index=2), Hint(index=3))
     copies: int = 32
@@ -96,7 +96,7 @@ RIGHT_RATING, WRONG_RATING = (Rating(index=0),), (Rating(index=1),)
 FAMILIES = {
     "maze": Family(worlds.Maze, 6, box(2), 300, 300_000, 0, 1),
     "reach": Family(worlds.Reach, 10, box(2), 50, 300_000, 0, 38),
-    "swing": Family(worlds.Swing, 5, box(1), 250, 300_000, 0, 25),
+    "swing": Family(worlds.Swing, 5, box(1), 250, 300_000, 0, 190),
     "door": Family(worlds.Door, 12, choice(7), 640, 300_000, 0, 0.99, hints(0, 3), hints(3, 5)),
     "push": Family(worlds.Push, 6, box(2), 100, 300_000, 0, 1),
     "land": Family(worlds.Land, 6, choice(4), 300, 400_000, -105, -48, hints(0, 3), hints(3, 5)),

@@ -90,7 +90,8 @@ def _ratio(tasks: list[Scores], kind: str, other: str) -> str:
     """Of the two regrets, if every task has both."""
     if not (tasks and all(each.has(kind, other) for each in tasks)):
         return ""
-    return written(regret_ratio([each.regrets(kind) for each in tasks], [each.regrets(other) for each in tasks]), 2)
+    ratio = regret_ratio([each.regrets(kind) for each in tasks], [each.regrets(other) for each in tasks])
+    return "{:.2f} [{:.2f}, {:.2f}]".format(*ratio)
 
 
 def _landings(landed: Array) -> list[str]:
