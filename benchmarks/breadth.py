@@ -13,10 +13,10 @@ import torch
 from measure import print_table, seconds, steps_of, trained
 
 import bayes_shaping
-from bayes_shaping.core.config import choices
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.sources import demonstrate
 from bayes_shaping.experiments.suite import near
+from bayes_shaping.settings.config import choices
 
 FOLDER = tempfile.TemporaryDirectory()
 

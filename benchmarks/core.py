@@ -14,10 +14,10 @@ from measure import gradient_steps_of, print_table, seconds, trained, trainer_fo
 
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
-from bayes_shaping.core.tables import write_table
 from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
-from bayes_shaping.learners.network import EVALUATE, FIT
+from bayes_shaping.networks.network import EVALUATE, FIT
+from bayes_shaping.persistence.tables import write_table
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import result_so_far
 from bayes_shaping.results.tracking import Logger

@@ -11,7 +11,7 @@ import numpy as np
 from measure import print_table, seconds, trainer_for
 from outside import Idle
 
-from bayes_shaping.core import boundary
+from bayes_shaping.tasks import boundary
 from bayes_shaping.training.checkpoints import Checkpoints
 
 JOBS = {

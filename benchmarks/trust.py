@@ -9,9 +9,9 @@ from pathlib import Path
 
 from training import job_from, trained
 
-from bayes_shaping.analysis.comparison.rounds import Budget
-from bayes_shaping.analysis.comparison.running import Runner
-from bayes_shaping.analysis.comparison.worker import Worker
+from bayes_shaping.comparison.rounds import Budget
+from bayes_shaping.comparison.running import Runner
+from bayes_shaping.comparison.worker import Worker
 from bayes_shaping.experiments.base import markdown_table, with_experts
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.outside.rows import ROWS

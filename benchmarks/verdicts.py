@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 import bayes_shaping
-from bayes_shaping.core.user_code import load_function
+from bayes_shaping.settings.user_code import load_function
 
 REPEATS, APART = 200, 1000  # the repeats' seeds do not overlap
 TRUTH_SEED = 10**7  # nor do those that measure the true effects

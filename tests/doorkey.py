@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping.api import make_job
+from bayes_shaping.arrays import draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import draw
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.results.collecting import header_of

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from bayes_shaping.analysis.mdp import Mdp
+from bayes_shaping.checking.mdp import Mdp
 
 
 class Table(gym.Env):

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
-from bayes_shaping.core.bins import make_bins
-from bayes_shaping.core.neighbours import make_neighbours
-from bayes_shaping.core.task import Task
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experts.datasets import Steps, read_steps
 from bayes_shaping.experts.demonstrations import decision_tree, similarity
 from bayes_shaping.experts.inverse import infer_reward
-from bayes_shaping.shaping.memory import make_memory
+from bayes_shaping.networks.bins import make_bins
+from bayes_shaping.networks.neighbours import make_neighbours
+from bayes_shaping.shaping.advice_table import make_memory
+from bayes_shaping.tasks.task import Task
 
 
 def task_of(name):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import bayes_shaping
 from bayes_shaping import ExpertError, InputError, ShapedReward, VectorShapedReward, check, train
-from bayes_shaping.core.boundary import read_mask
+from bayes_shaping.tasks.boundary import read_mask
 
 PAIR, FINE = spaces.Box(-1, 1, (2,)), np.float32([0.1, 0.2])
 SMALL_DQN = {"name": "dqn", "warm_up": 0, "batch": 4, "hidden": [8]}

@@ -16,7 +16,7 @@ from PIL import Image
 import bayes_shaping
 from bayes_shaping.api import make_job
 from bayes_shaping.commands.overrides import compose_words, job_of
-from bayes_shaping.core.config import choices
+from bayes_shaping.settings.config import choices
 
 QUICK = ("episodes=5", "logger=none")
 

@@ -15,10 +15,10 @@ from scipy import stats
 from test_tracking import read_back
 
 import bayes_shaping
-from bayes_shaping.analysis.comparison import design, intervals, rounds, running, wording
-from bayes_shaping.analysis.comparison.effects import Estimate, measure, worth_keeping
-from bayes_shaping.analysis.comparison.scores import Scores
-from bayes_shaping.analysis.comparison.study import FRESH, conduct
+from bayes_shaping.comparison import design, intervals, rounds, running, wording
+from bayes_shaping.comparison.effects import Estimate, measure, worth_keeping
+from bayes_shaping.comparison.scores import Scores
+from bayes_shaping.comparison.study import FRESH, conduct
 from bayes_shaping.results import console
 from bayes_shaping.results.result import locked
 from bayes_shaping.training.trainer import Trainer

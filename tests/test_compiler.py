@@ -5,11 +5,11 @@ import uuid
 import numpy as np
 import pytest
 
+from bayes_shaping import arrays
 from bayes_shaping.compiler import cache, pipelines
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import bind, fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core import arrays
 
 
 def spy_on(monkeypatch, owner, name):

@@ -12,7 +12,7 @@ import pytest
 from conftest import ROOT
 
 import bayes_shaping
-from bayes_shaping.core.config import choices, defaults
+from bayes_shaping.settings.config import choices, defaults
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_A_PERSON = re.compile(r"bayes-shaping (advise|dashboard$|record (domain=\S+ )?--|watch (?!.*--gif))|presses=")

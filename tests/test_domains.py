@@ -6,8 +6,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import bayes_shaping
-from bayes_shaping.analysis.invariance import Solved
 from bayes_shaping.api import make_job
+from bayes_shaping.checking.invariance import Solved
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.domains.platformer import game, level
 from bayes_shaping.experiments.suite import CASES

@@ -13,8 +13,8 @@ from stable_baselines3 import PPO
 
 import bayes_shaping
 from bayes_shaping import InputError, ShapedReward
-from bayes_shaping.analysis.comparison.files import Log
 from bayes_shaping.api import make_job
+from bayes_shaping.comparison.files import Log
 from bayes_shaping.experiments.manifest import Manifest, report
 from bayes_shaping.experts.datasets import read_steps
 from bayes_shaping.experts.presses import read_log

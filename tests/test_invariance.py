@@ -5,8 +5,8 @@ import pytest
 import tasks
 
 import bayes_shaping
-from bayes_shaping.analysis.invariance import shaping_bonus
-from bayes_shaping.analysis.mdp import Mdp, changed_states
+from bayes_shaping.checking.invariance import shaping_bonus
+from bayes_shaping.checking.mdp import Mdp, changed_states
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.horizon import bound, loss, planned_policy
 

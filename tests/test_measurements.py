@@ -9,10 +9,9 @@ import pytest
 from gymnasium import spaces
 
 import bayes_shaping
-from bayes_shaping import InputError, train
-from bayes_shaping.core import limits
-from bayes_shaping.core.errors import Caution
-from bayes_shaping.training.logs import make_log
+from bayes_shaping import InputError, limits, train
+from bayes_shaping.errors import Caution
+from bayes_shaping.training.paged_table import make_log
 
 PPO = {"name": "ppo", "hidden": [16], "epochs": 1}
 SB3 = {"name": "sb3", "copies": 32, "kwargs": {"n_steps": 64, "n_epochs": 1, "batch_size": 2048}}

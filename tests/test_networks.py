@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
-from bayes_shaping.learners import network as operations
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
-from bayes_shaping.training.runs import RunMaker
+from bayes_shaping.networks import network as operations
+from bayes_shaping.training.runner import RunMaker
 
 
 def fitted(backend, inputs, actions, updates, **changes):

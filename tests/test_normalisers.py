@@ -9,11 +9,11 @@ from gymnasium.wrappers.utils import RunningMeanStd
 import bayes_shaping
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
-from bayes_shaping.core.normalisers import Statistics, running_moments
-from bayes_shaping.core.state import capture, restore
 from bayes_shaping.experts.base import Problem
-from bayes_shaping.training.copies import STARTED
+from bayes_shaping.persistence.state import capture, restore
+from bayes_shaping.tasks.normalisers import Statistics, running_moments
 from bayes_shaping.training.trainer import Trainer
+from bayes_shaping.training.vector import STARTED
 
 TABLE = {"name": "q", "bins": 9}  # no state may lie on the edge of a bin
 PPO = {"name": "ppo", "copies": 2, "rollout": 32, "batch": 32, "hidden": [16], "lr": 0.01, "lr_min": 0.01}

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import bayes_shaping
 from bayes_shaping import ExpertError, InputError, train
-from bayes_shaping.training import pool, workers
+from bayes_shaping.training.processes import pool, workers
 from bayes_shaping.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("error:The runs train one after another", "ignore:The job in")

@@ -11,14 +11,14 @@ from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_shaping
-from bayes_shaping.core.signal import make_signal
-from bayes_shaping.core.task import Task
 from bayes_shaping.experiments.suite import CASES
 from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
 from bayes_shaping.shaping.stream import Held, Stream, update_belief
+from bayes_shaping.tasks.rewards import make_signal
+from bayes_shaping.tasks.task import Task
 
 
 def updated(alpha, evidence):

@@ -18,12 +18,12 @@ from test_tracking import read_back
 import bayes_shaping
 from bayes_shaping import InputError, check, train
 from bayes_shaping.api import make_job
-from bayes_shaping.core.config import choices
-from bayes_shaping.core.task import Task
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.frames import make_frames
 from bayes_shaping.learners.policies import make_policy
-from bayes_shaping.training.runs import RunMaker
+from bayes_shaping.settings.config import choices
+from bayes_shaping.tasks.task import Task
+from bayes_shaping.training.runner import RunMaker
 
 SMALL = {"name": "ppo", "copies": 4, "rollout": 32, "batch": 64, "hidden": [16], "lr": 0.01}
 PAIR = SMALL | {"copies": 2}  # for vector=async, where each copy starts a process
@@ -165,7 +165,10 @@ def test_the_defaults_learn_cartpole_with_tests_in_under_a_fifth_of_the_steps(cl
         "hydra.run.dir=out",
     )
     result, table = bayes_shaping.load("out"), pd.read_csv("out/episodes.csv")
-    assert result.curves()[0, -40:].mean() > 200 > 5 * table.train_return[:20].mean() and result.curves().shape == (1, 200)
+    assert result.curves()[0, -40:].mean() > 200 > 5 * table.train_return[:20].mean() and result.curves().shape == (
+        1,
+        200,
+    )
     assert table.test_return.isna().mean() > 0.5 and table.test_return.notna().iloc[-1]
     assert table.test_steps.sum() < 0.2 * table.train_steps.sum() and 100_000 < result.summary["env_steps"] < 120_000
     logged = read_back("out")

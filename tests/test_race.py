@@ -18,9 +18,9 @@ from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.posteriors.calibrated import Calibrated
-from bayes_shaping.shaping.lineup import make_lineup
 from bayes_shaping.shaping.race import ADVISED, CONTROL, Race, RaceSettings
-from bayes_shaping.training.runs import RunMaker
+from bayes_shaping.training.ppo.allocation import make_lineup
+from bayes_shaping.training.runner import RunMaker
 
 
 def new_race(experts=2):

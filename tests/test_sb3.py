@@ -26,15 +26,15 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, VecFr
 
 import bayes_shaping
 from bayes_shaping import AskInside, ExpertError, InputError, ShapedReward
-from bayes_shaping.core.errors import Caution
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import Caution
 from bayes_shaping.experts.function import ModuleValue
 from bayes_shaping.sb3 import Advice
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.shaping import Shaping
 from bayes_shaping.shaping.wrappers import make_shaper
+from bayes_shaping.tasks.task import Task
 from bayes_shaping.training import checkpoints
-from bayes_shaping.training.ledger import make_ledger
+from bayes_shaping.training.episode_log import make_ledger
 from bayes_shaping.training.trainer import Trainer
 
 GAMMA = 0.9

@@ -19,9 +19,9 @@ from gymnasium.envs.toy_text import CliffWalkingEnv
 
 from bayes_shaping import InputError, check, train
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.digests import digest
-from bayes_shaping.core.purity import is_pure
 from bayes_shaping.experts.base import Expert, Formula
+from bayes_shaping.settings.digests import digest
+from bayes_shaping.settings.purity import is_pure
 
 
 def python(code, folder, **env):
@@ -236,8 +236,8 @@ def test_an_edit_in_a_users_subpackage_is_compiled_and_reruns_a_sweep(tmp_path, 
 
 
 def test_code_that_was_edited_since_it_was_imported_is_not_kept_on_disk(monkeypatch):
+    from bayes_shaping import arrays
     from bayes_shaping.compiler import cache
-    from bayes_shaping.core import arrays
 
     opened = []
     monkeypatch.setattr(

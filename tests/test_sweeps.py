@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import bayes_shaping
-from bayes_shaping.core.config import choices
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.outside import report
 from bayes_shaping.results.result import Result
+from bayes_shaping.settings.config import choices
 
 SWEEP = ("train", "-m", "learner=q,sarsa", "expert=opt,good", "episodes=30", "runs=3", "logger=none")
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from bayes_shaping import train
 from bayes_shaping.compiler.cache import compiling
-from bayes_shaping.core.errors import Caution
+from bayes_shaping.errors import Caution
 from bayes_shaping.experiments.outside import grids
 from bayes_shaping.posteriors.agreement import ANYWHERE, ON_THE_WAY, TRUST, WEIGHT, make_agreement
 from bayes_shaping.posteriors.sharing import share_out
@@ -267,7 +267,7 @@ def test_the_callback_says_if_training_stops_while_advice_biases_it():
         on_the_line(Advice({"e": lambda seen: seen[0]}), 20_000, Stop())
 
 
-@pytest.mark.filterwarnings("error::bayes_shaping.core.errors.Caution")
+@pytest.mark.filterwarnings("error::bayes_shaping.errors.Caution")
 def test_the_callback_shapes_exactly_if_another_may_stop_training_and_goes_on_that_way(tmp_path):
     experts, stop = {"e": lambda seen: seen[0]}, StopTrainingOnRewardThreshold(-1.0)
     first = Advice(experts)

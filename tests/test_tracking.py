@@ -19,7 +19,7 @@ from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 import bayes_shaping
 from bayes_shaping.commands import dashboard
-from bayes_shaping.experiments.workspace import build
+from bayes_shaping.experiments.dashboard import build
 from bayes_shaping.results import tracking
 from bayes_shaping.results.history import history
 from bayes_shaping.results.result import Result

@@ -14,7 +14,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
-from bayes_shaping.training.copies import REACHED, REWARD, STARTED, STEP, TERMINATED, TRUNCATED, InEnvPool
+from bayes_shaping.training.vector import REACHED, REWARD, STARTED, STEP, TERMINATED, TRUNCATED, InEnvPool
 
 PPO = {"name": "ppo", "copies": 2, "rollout": 16, "batch": 16, "hidden": [16]}
 

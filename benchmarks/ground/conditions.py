@@ -1,12 +1,12 @@
 """Trains a family under a method or a baseline."""
 
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.experiments.bonus import BEST_SCALE, Bonus, standardised_scales
+from bayes_shaping.experiments.baselines.bonus import BEST_SCALE, Bonus, standardised_scales
 from bayes_shaping.experts.uninformed import Rand
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import result_so_far
+from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.trainer import Trainer
 from ground.families import FAMILIES, Rating, domain, random_answers

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.experts.actions import ActionExpert, Rater
 from bayes_shaping.experts.base import Expert, Formula

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_shaping.learners import ppo
 from bayes_shaping.shaping import expert_critic, race
 from bayes_shaping.shaping.race import ADVISED, Race, standardised
-from bayes_shaping.training.racing import Racing
+from bayes_shaping.training.ppo.racing import Racing
 
 
 def with_settings(**changes):

@@ -4,8 +4,8 @@ from math import cos, hypot, pi, sin
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, draw, fill
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import Array, draw, fill
 from bayes_shaping.domains.base import World
 
 

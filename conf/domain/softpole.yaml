@@ -2,7 +2,7 @@ defaults:
   - _self_
   - override /posterior@_global_.posterior: calibrated
 
-_target_: bayes_shaping.domains.softpole.SoftPole
+_target_: bayes_shaping.experiments.softpole.SoftPole
 name: softpole
 gamma: 0.99
 max_steps: 10000

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
-    from bayes_shaping.analysis.comparison.running import Comparison
     from bayes_shaping.api import check, train
-    from bayes_shaping.comparing import compare
-    from bayes_shaping.core.errors import ExpertError, InputError
+    from bayes_shaping.comparison.api import compare
+    from bayes_shaping.comparison.running import Comparison
+    from bayes_shaping.errors import ExpertError, InputError
     from bayes_shaping.experts.saved import load_agent
     from bayes_shaping.results.result import Result, load
     from bayes_shaping.shaping.wrappers import AskInside, ShapedReward, VectorShapedReward
 
 _HOMES = {
-    "analysis.comparison.running": ("Comparison",),
+    "comparison.running": ("Comparison",),
     "api": ("check", "train"),
-    "comparing": ("compare",),
-    "core.errors": ("ExpertError", "InputError"),
+    "comparison.api": ("compare",),
+    "errors": ("ExpertError", "InputError"),
     "experts.saved": ("load_agent",),
     "results.result": ("Result", "load"),
     "shaping.wrappers": ("AskInside", "ShapedReward", "VectorShapedReward"),

@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.analysis.check import Report, check_advice
+from bayes_shaping.checking.check import Report, check_advice
 from bayes_shaping.compiler.cache import compiling
-from bayes_shaping.core.config import choices, choose, section
-from bayes_shaping.core.errors import InputError, caution
-from bayes_shaping.core.settings import Choice
-from bayes_shaping.core.user_code import load_function
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.experts.saved import SavedAgent, load_agent
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import UNCHECKED, claim, result_so_far
 from bayes_shaping.results.result import Result
+from bayes_shaping.settings.base import Choice
+from bayes_shaping.settings.config import choices, choose, section
+from bayes_shaping.settings.user_code import load_function
 from bayes_shaping.training.job import Job, read_job
 from bayes_shaping.training.trainer import Trainer
 

@@ -9,12 +9,12 @@ from bayes_shaping.commands.jobs import announce, shown, train_in_view
 from bayes_shaping.commands.overrides import compose_words, job_of
 from bayes_shaping.commands.session import KEYS, Person, Session
 from bayes_shaping.commands.window import Window
-from bayes_shaping.core.config import section
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.presses import Log, Pressing
 from bayes_shaping.learners.base import EpsilonGreedy
 from bayes_shaping.results.folder import claim
 from bayes_shaping.results.tracking import Logger
+from bayes_shaping.settings.config import section
 from bayes_shaping.training.trainer import Trainer
 
 YOU, PRESSES = "you", "presses.jsonl"

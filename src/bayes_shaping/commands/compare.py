@@ -12,21 +12,21 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from bayes_shaping.analysis.comparison import files
-from bayes_shaping.analysis.comparison.design import JOBS, Batch, Subset, with_experts
-from bayes_shaping.analysis.comparison.rounds import Budget
-from bayes_shaping.analysis.comparison.running import Runner
-from bayes_shaping.analysis.comparison.tracking import log_comparison
-from bayes_shaping.analysis.comparison.worker import Worker
 from bayes_shaping.commands.jobs import Outcome, shown
 from bayes_shaping.commands.launchers import failures_of, is_in_process, launch, threads_for_each_job
 from bayes_shaping.commands.overrides import job_of, tidy
 from bayes_shaping.commands.reporting import EXPECTED, explain, short_warnings
 from bayes_shaping.commands.train import COMMAND, prepare, run_hydra
-from bayes_shaping.core.config import section
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.comparison import files
+from bayes_shaping.comparison.design import JOBS, Batch, Subset, with_experts
+from bayes_shaping.comparison.rounds import Budget
+from bayes_shaping.comparison.running import Runner
+from bayes_shaping.comparison.tracking import log_comparison
+from bayes_shaping.comparison.worker import Worker
+from bayes_shaping.errors import InputError
 from bayes_shaping.results.result import SUMMARY, job_folders, read_summary
 from bayes_shaping.results.tracking import Logger
+from bayes_shaping.settings.config import section
 from bayes_shaping.training.job import Job
 
 OWN_KEYS = ("minutes", "tolerance", "subset")  # those that train does not have

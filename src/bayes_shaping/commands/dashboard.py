@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.experiments.workspace import build
+from bayes_shaping.errors import InputError
+from bayes_shaping.experiments.dashboard import build
+from bayes_shaping.persistence import storage
 from bayes_shaping.results.tracking import first_line, wants_online
 
 

@@ -15,12 +15,12 @@ from omegaconf import DictConfig
 from bayes_shaping.commands.launchers import threads_for_each_job
 from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import EXPECTED, explain, short_errors, short_warnings
-from bayes_shaping.core.config import section
-from bayes_shaping.core.errors import caution
+from bayes_shaping.errors import caution
 from bayes_shaping.results import console
 from bayes_shaping.results.folder import UNCHECKED, Folder, claim, result_so_far
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger, Tracker
+from bayes_shaping.settings.config import section
 from bayes_shaping.training.interruptions import every
 from bayes_shaping.training.trainer import Trainer
 

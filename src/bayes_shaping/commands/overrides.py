@@ -7,8 +7,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import OverrideParseException
 from omegaconf import DictConfig
 
-from bayes_shaping.core import config
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings import config
 from bayes_shaping.training import job
 
 GROUPS = ("domain", "learner", "posterior", "protocol", "steering", "expert")

@@ -9,12 +9,12 @@ from typing import Any
 import gymnasium as gym
 
 from bayes_shaping.commands.overrides import compose_words
-from bayes_shaping.core.config import choices, defaults, section
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import Domain
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.saved import SavedAgent, load_agent
+from bayes_shaping.settings.config import choices, defaults, section
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.task import Task
 
 # Tasks and wrappers of these packages are opened without asking.
 _KNOWN = re.compile(r"(minigrid|gymnasium_robotics|ale_py):[\w/-]+|(minigrid|gymnasium)\.wrappers:[A-Z]\w+")

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from bayes_shaping.analysis.comparison.files import FINDINGS, PICTURE
-from bayes_shaping.analysis.comparison.running import Comparison
 from bayes_shaping.commands.jobs import shown
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.comparison.files import FINDINGS, PICTURE
+from bayes_shaping.comparison.running import Comparison
+from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment, Finding
 from bayes_shaping.experiments.manifest import manifests, report
 from bayes_shaping.results.result import CURVES, job_folders, load

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bayes_shaping.commands.playback import open_task, parser_for, within
 from bayes_shaping.commands.window import CLOSE, Status, Window
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Moment, Playable, Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.datasets import record
+from bayes_shaping.tasks.task import Moment, Playable, Task
 
 ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
 

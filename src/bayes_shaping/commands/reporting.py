@@ -12,7 +12,7 @@ from typing import Any
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
-from bayes_shaping.core.errors import Caution, InputError
+from bayes_shaping.errors import Caution, InputError
 
 EXPECTED = (InputError, OSError, MemoryError, HydraException, OmegaConfBaseException)
 

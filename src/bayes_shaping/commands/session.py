@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.commands.window import CLOSE, FRAMES_PER_SECOND, PRESS_SECONDS, Status, Window
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
 from bayes_shaping.experts.actions import Advice, Rater
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.presses import Log, Pressing, lags

@@ -12,13 +12,13 @@ from bayes_shaping.commands.jobs import shown
 from bayes_shaping.commands.launchers import Died, failures_of, launch
 from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import explain
-from bayes_shaping.core.config import section
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Experiment
 from bayes_shaping.experiments.manifest import report, write_manifest
 from bayes_shaping.results import console
 from bayes_shaping.results.kinds import refuse_other_kinds
-from bayes_shaping.training.pool import shared_pool
+from bayes_shaping.settings.config import section
+from bayes_shaping.training.processes.pool import shared_pool
 
 
 def run_sweep(sweeper: Any, arguments: list[str]) -> None:

@@ -12,8 +12,8 @@ from omegaconf import DictConfig
 
 from bayes_shaping.commands.overrides import tidy
 from bayes_shaping.commands.reporting import short_errors
-from bayes_shaping.core.config import CONF
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings.config import CONF
 
 COMMAND = "BAYES_SHAPING_COMMAND"  # launchers pass the environment on to their jobs
 

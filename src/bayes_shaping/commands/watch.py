@@ -9,9 +9,9 @@ from PIL import Image
 
 from bayes_shaping.commands.playback import open_task, parser_for, within
 from bayes_shaping.commands.window import CLOSE, Status, Window
-from bayes_shaping.core import storage
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Moment, Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.persistence import storage
+from bayes_shaping.tasks.task import Moment, Task
 
 
 def main(arguments: list[str]) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import matplotlib
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 
 FRAMES_PER_SECOND = 30
 STAGE, SIDE, FOOT, PAD = (800, 480), 270, 104, 18

@@ -2,11 +2,11 @@
 
 from typing import Any, ClassVar, Literal
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Fields
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.settings import Count, Settings, Share, Whole
-from bayes_shaping.core.task import Task
+from bayes_shaping.settings.base import Count, Settings, Share, Whole
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.task import Task
 
 
 class World(Fields):

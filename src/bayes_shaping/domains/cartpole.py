@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
+from bayes_shaping.settings.protocol import Protocol
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5

@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import is_ours, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.settings import Count
-from bayes_shaping.core.spaces import first_fault
-from bayes_shaping.core.task import Task, Transitions
 from bayes_shaping.domains.base import Domain, World
 from bayes_shaping.domains.finite import outcomes_by_stepping
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings.base import Count
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.spaces import first_fault
+from bayes_shaping.tasks.task import Task, Transitions
 
 
 class BuiltIn(Domain):

@@ -9,11 +9,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.task import Task, Transitions
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.snapshots import layers
+from bayes_shaping.tasks.task import Task, Transitions
 
 PROBABILITY, SUCCESSOR, REWARD, TERMINATED = range(4)
 _TOY_TEXT = (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv)

@@ -12,19 +12,19 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.toy_text import TaxiEnv
 
-from bayes_shaping.core import boundary, normalisers
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError, brief, caution
-from bayes_shaping.core.normalisers import Statistics, layers
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.state import seeded
-from bayes_shaping.core.task import Task, Transitions, View
-from bayes_shaping.core.user_code import import_from_here, load_function
+from bayes_shaping.arrays import Array
 from bayes_shaping.domains import finite
+from bayes_shaping.domains.adapter import RESET, Host, Hosted
 from bayes_shaping.domains.base import Domain, World
-from bayes_shaping.domains.hosted import RESET, Host, Hosted
 from bayes_shaping.domains.pooled import PooledEnv
 from bayes_shaping.domains.snapshots import copy_of
+from bayes_shaping.errors import InputError, brief, caution
+from bayes_shaping.persistence.state import seeded
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.settings.user_code import import_from_here, load_function
+from bayes_shaping.tasks import boundary, normalisers
+from bayes_shaping.tasks.normalisers import Statistics, layers
+from bayes_shaping.tasks.task import Task, Transitions, View
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
 LONGEST_CLOCK = 50_000

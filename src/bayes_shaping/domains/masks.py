@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core import boundary
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Task
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
+from bayes_shaping.tasks import boundary
+from bayes_shaping.tasks.task import Task
 
 
 class Masks:

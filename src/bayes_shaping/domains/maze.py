@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Field, model_validator
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
+from bayes_shaping.settings.protocol import Protocol
 
 MOVES = ((0, -1), (-1, 0), (0, 1), (1, 0))  # left, up, right, down
 Cell = tuple[int, int]

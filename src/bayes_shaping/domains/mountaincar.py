@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.protocol import Protocol
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
+from bayes_shaping.settings.protocol import Protocol
 
 LEFT_END, RIGHT_END, GOAL, MAX_SPEED = -1.2, 0.6, 0.5, 0.07
 

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.spaces import row_of
+from bayes_shaping.errors import InputError
+from bayes_shaping.tasks.spaces import row_of
 
 NO_LIMIT = 2**31 - 1
 # In these families, as in Gymnasium's originals, the time limit does nothing but cut episodes. In others it may

@@ -13,7 +13,7 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core.normalisers import layers
+from bayes_shaping.tasks.normalisers import layers
 
 _REBUILT_BY_RESET = ("Box2D", "pygame")  # libraries whose objects cannot be pickled, and need not be
 _PLAIN_DATA: tuple[Any, ...] = (

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.settings import Settings
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.panels import grid, save_both
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result, load
+from bayes_shaping.settings.base import Settings
 
 
 @dataclass(frozen=True)

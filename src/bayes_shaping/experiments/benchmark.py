@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, override, with_experts
 from bayes_shaping.experiments.intervals import (
     Estimate,
@@ -21,6 +20,7 @@ from bayes_shaping.experiments.intervals import (
 )
 from bayes_shaping.experiments.panels import draw_estimates, grid, save_both
 from bayes_shaping.experiments.suite import CASES, AdviceSet, Case
+from bayes_shaping.persistence import storage
 from bayes_shaping.results import plots
 from bayes_shaping.results.result import load
 

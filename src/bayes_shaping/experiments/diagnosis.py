@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.fidelity import ALL, published
 from bayes_shaping.experiments.intervals import with_interval, written

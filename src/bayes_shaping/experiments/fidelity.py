@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.config import PACKAGE
 from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.experiments.panels import grid, move_legends_aside
+from bayes_shaping.persistence import storage
 from bayes_shaping.results import console, plots
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.statistics import mean_and_error
+from bayes_shaping.settings.config import PACKAGE
 
 Cells = dict[tuple[str, str], dict[str, Result]]  # by domain and learner, then by expert
 ALL = "all five"

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, dot
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array, dot
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import Count, Positive, Whole
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Formula, Potential, Problem
 from bayes_shaping.experts.kinds import read_experts
+from bayes_shaping.settings.base import Count, Positive, Whole
 
 
 @part

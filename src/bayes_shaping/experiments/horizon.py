@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from bayes_shaping.analysis.invariance import Solved, shaping_bonus
-from bayes_shaping.analysis.mdp import Mdp
 from bayes_shaping.api import make_job
+from bayes_shaping.arrays import Array
+from bayes_shaping.checking.invariance import Solved, shaping_bonus
+from bayes_shaping.checking.mdp import Mdp
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import NonNegative, Share
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, with_experts
 from bayes_shaping.experiments.intervals import with_interval, written
 from bayes_shaping.experiments.panels import grid, save_both
 from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.persistence import storage
 from bayes_shaping.results import plots
+from bayes_shaping.settings.base import NonNegative, Share
+from bayes_shaping.tasks.task import Task
 
 TASK = "FrozenLake8x8-v1"
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 
 Estimate = tuple[float, float, float]  # a value and its interval
 RESAMPLES = 2000

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.config import choices, defaults
 from bayes_shaping.experiments.base import Experiment, Finding
+from bayes_shaping.persistence import storage
 from bayes_shaping.results.result import fingerprint_of, job_folders
+from bayes_shaping.settings.config import choices, defaults
 
 
 class _Entry(BaseModel):

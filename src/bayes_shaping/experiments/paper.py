@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Literal
 
-from bayes_shaping.core.config import usual_experts
-from bayes_shaping.core.settings import Count
 from bayes_shaping.experiments import fidelity
 from bayes_shaping.experiments.base import Condition, Experiment, Finding
 from bayes_shaping.experiments.fidelity import ALL, LEARNERS, WEIGHT_EPISODES, Cells
 from bayes_shaping.experiments.panels import grid, move_legends_aside, save_both, shared_legend
 from bayes_shaping.results import plots
+from bayes_shaping.settings.base import Count
+from bayes_shaping.settings.config import usual_experts
 
 DOMAINS = {1: "gridworld", 2: "cartpole"}
 HEADINGS = {"gridworld": ("Gridworld", "Steps to goal"), "cartpole": ("CartPole", "Steps balanced")}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_shaping.api import make_job, train
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import Condition, Finding
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experiments.intervals import ratio_of_means, with_interval, written

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, group, markdown_table, with_experts
 from bayes_shaping.experiments.intervals import with_interval, written
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
+from bayes_shaping.persistence import storage
 from bayes_shaping.results import console, plots
 
 LABELS = {"train_steps": "Steps in the training episode", "train_return": "Score of the training episode"}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayes_shaping.core.config import defaults
+from bayes_shaping.settings.config import defaults
 
 AdviceSet = dict[str, dict[str, Any]]
 SCALES, OFFSETS = (0.001, 1000.0, 0.03, 30.0, 7.0), (1000.0, -1000.0, 300.0, -40.0, 0.5)

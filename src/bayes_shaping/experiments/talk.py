@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import ActionExpert, Advice, Rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, draw
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import Array, draw
-from bayes_shaping.core.settings import Count, NonNegative, Share
 from bayes_shaping.domains.platformer.game import AHEAD, ENEMY_X, ENEMY_Y, ON_GROUND, SIGHT, buttons
 from bayes_shaping.experts.actions import Advice, Rater
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.presses import Cursor, Pressing, lags
+from bayes_shaping.settings.base import Count, NonNegative, Share
 
 
 @kernel

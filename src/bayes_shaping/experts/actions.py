@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import ask
-from bayes_shaping.core.settings import Share
-from bayes_shaping.core.task import Task, View
 from bayes_shaping.experts.base import Expert, Formula
 from bayes_shaping.experts.python import context_of, wanted_context
+from bayes_shaping.settings.base import Share
+from bayes_shaping.tasks.boundary import ask
+from bayes_shaping.tasks.task import Task, View
 
 Rated = Literal["steer", "blend", "pies", "look_ahead", "look_back", "initial", "dpba", "reward", "potential"]
 Form = Literal["feedback", Rated]

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import load_function
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import Advice, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Potential, Problem
 from bayes_shaping.experts.saved import SavedAgent, agent_file, load_agent
+from bayes_shaping.settings.user_code import load_function
+from bayes_shaping.tasks.task import Task
 
 
 class Agent(Expert):

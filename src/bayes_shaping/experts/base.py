@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Fields
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.settings import Settings
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings.base import Settings
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.task import Task
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import read_mask
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
+from bayes_shaping.tasks.boundary import read_mask
 
 _OF_POLICIES = {"value_scale", "choices", "action_centre"}  # arrays that a learner of Q does not save
 

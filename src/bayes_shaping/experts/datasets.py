@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.spaces import Coordinates
-from bayes_shaping.core.tables import plain_name, read_table, write_table
-from bayes_shaping.core.task import Moment, Task
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.layouts import as_rows, episode_lengths, joined, main_names, read_npz
+from bayes_shaping.persistence.tables import plain_name, read_table, write_table
+from bayes_shaping.tasks.spaces import Coordinates
+from bayes_shaping.tasks.task import Moment, Task
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import Fields, part
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.neighbours import Neighbours, make_neighbours
-from bayes_shaping.core.settings import Count, Positive
-from bayes_shaping.core.task import ENORMOUS, Task
 from bayes_shaping.experts.actions import ActionExpert, Advice, AnyAction, Rater
 from bayes_shaping.experts.base import Formula, Problem
 from bayes_shaping.experts.datasets import Steps, dataset_files, read_steps
 from bayes_shaping.experts.inverse import infer_reward
+from bayes_shaping.networks.neighbours import Neighbours, make_neighbours
+from bayes_shaping.settings.base import Count, Positive
+from bayes_shaping.tasks.task import ENORMOUS, Task
 
 FARTHEST = 25.0  # squared widths; beyond it similarity is under 4e-6, and counts as 0
 

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib", "sbx")
 _INSTEAD = (

@@ -9,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 from pydantic import AliasChoices, Field
 
-from bayes_shaping.core.spaces import row_of
-from bayes_shaping.core.user_code import load_function
 from bayes_shaping.experts.actions import ActionExpert, Advice, python_rater
 from bayes_shaping.experts.base import Expert, Potential, Problem
 from bayes_shaping.experts.foreign import check_object, is_q_network
 from bayes_shaping.experts.python import Batched
+from bayes_shaping.settings.user_code import load_function
+from bayes_shaping.tasks.spaces import row_of
 
 
 class Function(Expert):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.task import Task
 from bayes_shaping.experts.base import Formula
 from bayes_shaping.experts.datasets import Steps
+from bayes_shaping.tasks.task import Task
 
 KNOTS, MOST_LEVELS = 9, 2000
 SEGMENT = 5  # steps; episodes differ in length, so the trajectories compared are pieces of one length

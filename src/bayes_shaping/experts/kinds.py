@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.config import choose, section
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Task, View
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import Advice, AnyAction, Rater, python_rater
 from bayes_shaping.experts.base import Expert, Formula, Problem
 from bayes_shaping.experts.foreign import check_object
 from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.experts.saved import SavedAgent
+from bayes_shaping.settings.config import choose, section
+from bayes_shaping.tasks.task import Task, View
 
 # The key that says what kind of advice a user's own expert is.
 KINDS = {

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
+from bayes_shaping.persistence import storage
 
 OBSERVATIONS = ("observations", "obs", "observation", "states", "state")
 ACTIONS = ("actions", "acts", "acs", "action", "act")

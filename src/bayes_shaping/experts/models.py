@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, argmax, copy, fill
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array, argmax, copy, fill
-from bayes_shaping.core.bins import AXIS, LAST, STRIDE, Bins
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import Inputs
-from bayes_shaping.core.neighbours import Neighbours, make_neighbours
-from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Formula
-from bayes_shaping.experts.baselines import RECIPE, BaselinesModel
+from bayes_shaping.experts.sb3_policies import RECIPE, BaselinesModel
+from bayes_shaping.networks.bins import AXIS, LAST, STRIDE, Bins
+from bayes_shaping.networks.inputs import Inputs
+from bayes_shaping.networks.neighbours import Neighbours, make_neighbours
+from bayes_shaping.networks.perceptron import WEIGHTS, Perceptron, make_perceptron
+from bayes_shaping.persistence import storage
 
 
 class Model(Formula):
@@ -94,7 +94,7 @@ class ImageModel:
     def __init__(self, arrays: dict[str, Array], outputs: int, image: list[int]) -> None:
         import torch
 
-        from bayes_shaping.core.convolution import Convolutional
+        from bayes_shaping.networks.convolution import Convolutional
 
         def load(prefix: str, outputs: int) -> Any:
             with torch.device("meta"):

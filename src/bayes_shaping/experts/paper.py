@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.config import PACKAGE
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.perceptron import WEIGHTS, Perceptron, make_perceptron
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.networks.perceptron import WEIGHTS, Perceptron, make_perceptron
+from bayes_shaping.settings.config import PACKAGE
 
 NET_FILE = PACKAGE / "data" / "published" / "cartpole_net.json"
 

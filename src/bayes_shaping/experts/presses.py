@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import NonNegative, Positive
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import LONGEST_DELAY, Advice, Rater
 from bayes_shaping.experts.base import Expert, Problem
+from bayes_shaping.persistence import storage
+from bayes_shaping.settings.base import NonNegative, Positive
 
 _FIELDS = ("step", "value", "nearest", "farthest")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import ask, ask_about_batch, own_copy
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import View
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
+from bayes_shaping.tasks.boundary import ask, ask_about_batch, own_copy
+from bayes_shaping.tasks.task import View
 
 CONTEXT = ("info", "env")
 ANSWERS = "expert_answers"  # the key of `info` under which AskInside passes answers out

@@ -10,18 +10,19 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.links import bind
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.boundary import flat_mask
-from bayes_shaping.core.errors import InputError, caution
-from bayes_shaping.core.normalisers import Frozen, Statistics
-from bayes_shaping.core.spaces import Coordinates
-from bayes_shaping.core.task import Playable, Task
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.base import Formula, formula_value
 from bayes_shaping.experts.choosing import Chooser
 from bayes_shaping.experts.foreign import check_agent_file
 from bayes_shaping.experts.models import is_users_module, make_model
+from bayes_shaping.persistence import storage
+from bayes_shaping.tasks.boundary import flat_mask
+from bayes_shaping.tasks.normalisers import Frozen, Statistics
+from bayes_shaping.tasks.spaces import Coordinates
+from bayes_shaping.tasks.task import Playable, Task
 
 _evaluating = threading.RLock()  # a model works in arrays of its own
 

@@ -1,9 +1,9 @@
 """Experts that know nothing, on any task."""
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.settings import NonNegative
 from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, Problem
+from bayes_shaping.settings.base import NonNegative
 
 
 @part

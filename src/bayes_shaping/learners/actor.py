@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import FLOAT32_ROOM
-from bayes_shaping.learners.network import DESCEND, PREPARE, Network
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners.policies import Policy
 from bayes_shaping.learners.rollout_states import RolloutStates
+from bayes_shaping.networks.inputs import FLOAT32_ROOM
+from bayes_shaping.networks.network import DESCEND, PREPARE, Network
 
 TINY = 1e-8
 

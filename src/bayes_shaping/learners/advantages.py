@@ -1,7 +1,7 @@
 """Generalised advantage estimation (Schulman and others 2016)."""
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.core.arrays import Array
 
 
 @kernel

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Fields, Variables, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.bins import Bins
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import Count, Settings, Share
-from bayes_shaping.core.signal import Signal
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners.exploration import Explorer, Rate, Schedule, make_schedule
+from bayes_shaping.networks.bins import Bins
+from bayes_shaping.settings.base import Count, Settings, Share
+from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.task import Task
 
 
 class Horizon(Variables):

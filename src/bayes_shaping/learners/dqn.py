@@ -6,18 +6,18 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from bayes_shaping.arrays import Array, argmax_among, copy, dot
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, argmax_among, copy, dot
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.inputs import FLOAT32_ROOM, SAVED_STATES, Inputs, make_inputs
-from bayes_shaping.core.settings import Count, NonNegative, Share, Whole
-from bayes_shaping.core.signal import Signal
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
 from bayes_shaping.learners.exploration import Schedule
-from bayes_shaping.learners.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
 from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.replay import Replay, make_replay
+from bayes_shaping.networks.inputs import FLOAT32_ROOM, SAVED_STATES, Inputs, make_inputs
+from bayes_shaping.networks.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
+from bayes_shaping.settings.base import Count, NonNegative, Share, Whole
+from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.task import Task
 
 ADAM_EPSILON = 1e-7
 WARM_UP_SHARE = 0.25  # of the episodes, at most

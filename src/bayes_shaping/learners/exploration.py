@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, argmax_among, draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, argmax_among, draw
 
 GUIDED_EXPLORATION = 0.5  # the largest share of random actions that advice replaces
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.inputs import Inputs
-from bayes_shaping.core.spaces import has_channels_last
+from bayes_shaping.networks.inputs import Inputs
+from bayes_shaping.tasks.spaces import has_channels_last
 
 
 @part

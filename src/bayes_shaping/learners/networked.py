@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.cache import compiles
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.settings import Count, NonNegative
-from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import load_function
 from bayes_shaping.learners.base import Learner
-from bayes_shaping.learners.fused import make_fused
-from bayes_shaping.learners.network import Network
+from bayes_shaping.networks.fused import make_fused
+from bayes_shaping.networks.network import Network
+from bayes_shaping.settings.base import Count, NonNegative
+from bayes_shaping.settings.user_code import load_function
+from bayes_shaping.tasks.task import Task
 
 
 class Networked(Learner):
@@ -48,8 +48,8 @@ class Networked(Learner):
         limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
         if not self.calls_python(task):
             return make_fused(initial(widths), batch, clip=self.clip, **settings)
-        from bayes_shaping.core.convolution import Convolutional
-        from bayes_shaping.learners import torch_network
+        from bayes_shaping.networks import torch_network
+        from bayes_shaping.networks.convolution import Convolutional
 
         if is_perceptron:
             module = torch_network.as_layers(initial(widths), settings["leak"])

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.signal import Signal
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.tabular import Table, Tabular
+from bayes_shaping.tasks.rewards import Signal
 
 
 class Ring(Variables):

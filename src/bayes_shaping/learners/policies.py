@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, fill
 from bayes_shaping.compiler.parts import Fields, kernel, part
-from bayes_shaping.core.arrays import Array, fill
-from bayes_shaping.core.task import Task
+from bayes_shaping.tasks.task import Task
 
 BARRED = -1e30  # added to the logit of an illegal action
 ADAM_EPSILON = 1e-5

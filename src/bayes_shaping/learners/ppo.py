@@ -7,19 +7,19 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, copy_rows, draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, copy_rows, draw
-from bayes_shaping.core.inputs import make_inputs
-from bayes_shaping.core.settings import Count, NonNegative, Positive, Share
-from bayes_shaping.core.task import Task
 from bayes_shaping.learners.actor import Actor, make_actor, step_and_copy
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.base import Discount
-from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.policies import ADAM_EPSILON, make_policy
 from bayes_shaping.learners.rollout_states import RolloutStates, make_rollout_states
+from bayes_shaping.networks.inputs import make_inputs
+from bayes_shaping.networks.network import FIT, PREPARE, Network
+from bayes_shaping.settings.base import Count, NonNegative, Positive, Share
+from bayes_shaping.tasks.task import Task
 
 INPUT_LIMIT = 10.0  # standard deviations
 DISCRETE_ENTROPY = 0.01

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, copy, draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, copy, draw
-from bayes_shaping.core.signal import Signal
-from bayes_shaping.core.task import Task
 from bayes_shaping.learners.frames import Frames, Vectors, make_frames
+from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.task import Task
 
 
 class Filled(Variables):

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.inputs import Inputs
-from bayes_shaping.core.task import Task
-from bayes_shaping.learners.network import EVALUATE, Network
+from bayes_shaping.networks.inputs import Inputs
+from bayes_shaping.networks.network import EVALUATE, Network
+from bayes_shaping.tasks.task import Task
 
 
 class Observed(Variables):

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, argmax_among, copy, dot
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, argmax_among, copy, dot
-from bayes_shaping.core.bins import Bins, count_cells, make_bins
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import Count
-from bayes_shaping.core.signal import Signal
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
 from bayes_shaping.learners.exploration import Schedule
+from bayes_shaping.networks.bins import Bins, count_cells, make_bins
+from bayes_shaping.settings.base import Count
+from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.task import Task
 
 MOST_GRIDS = 256
 TOO_LARGE = "Use learner=dqn, or fewer learner.bins."

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, argmax_among, copy
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, argmax_among, copy
-from bayes_shaping.core.settings import Share
-from bayes_shaping.core.signal import Signal
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.tabular import Table, Tabular
+from bayes_shaping.settings.base import Share
+from bayes_shaping.tasks.rewards import Signal
 
 FAINT = 1e-3  # a trace below this is dropped
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, argmax, dot, fill, normalise
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, argmax, dot, fill, normalise
 from bayes_shaping.posteriors.base import FIRM_TRUST, Unshaped
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.posteriors.trials import normal_probability

@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.parts import Fields, Variables, part
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import Positive, Settings
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.settings.base import Positive, Settings
+from bayes_shaping.tasks.task import Task
 
 WINDOW = 2000  # an episode longer than this gives its evidence in pieces
 FIRM_TRUST = 0.9  # advice that was followed with this much trust keeps its weight once it is outgrown

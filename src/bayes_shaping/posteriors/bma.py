@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, argmax, copy, normalise
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import Array, argmax, copy, normalise
-from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
+from bayes_shaping.tasks.task import Task
 
 
 @part

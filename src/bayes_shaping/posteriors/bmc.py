@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy, normalise
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import Array, copy, normalise
-from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
+from bayes_shaping.tasks.task import Task
 
 SMALLEST_ALPHA = 1e-100
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, fill
-from bayes_shaping.core.settings import Positive, Whole
-from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.agreement import Agreement, make_agreement
 from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory, Unshaped
 from bayes_shaping.posteriors.regression import EVERYWHERE, SAMPLES, Regression, make_regression
+from bayes_shaping.settings.base import Positive, Whole
+from bayes_shaping.tasks.task import Task
 
 WEIGHT, TRUST, SCALE = range(3)
 FELT = 1e-4

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array
 
 
 class Moments(Variables):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import dot
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.core.arrays import dot
-from bayes_shaping.core.settings import Count
-from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Trajectory
 from bayes_shaping.posteriors.bmc import Bmc, DirichletBelief
+from bayes_shaping.settings.base import Count
+from bayes_shaping.tasks.task import Task
 
 
 @part

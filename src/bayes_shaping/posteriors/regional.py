@@ -6,16 +6,16 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, copy, dot, fill
-from bayes_shaping.core.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.settings import Share
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError
+from bayes_shaping.networks.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
 from bayes_shaping.posteriors.base import Belief, Trajectory
 from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibrating
 from bayes_shaping.posteriors.regression import MASS, YY
+from bayes_shaping.settings.base import Share
+from bayes_shaping.tasks.task import Task
 
 MOST_AXES = 32
 LOYALTY = 3.0  # the boundary in use needs only a third of the gain, so that it does not flicker

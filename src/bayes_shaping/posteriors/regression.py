@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array, argmax, copy, dot, fill, normalise
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array, argmax, copy, dot, fill, normalise
 from bayes_shaping.posteriors.base import Trajectory
 from bayes_shaping.posteriors.sharing import share_out
 

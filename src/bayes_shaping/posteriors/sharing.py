@@ -1,7 +1,7 @@
 """Shares out the credit among experts that overlap, so that partial hints add up and a copy adds nothing."""
 
+from bayes_shaping.arrays import Array, dot, fill
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.core.arrays import Array, dot, fill
 
 MOST_SWEEPS, SETTLED = 50, 1e-3
 

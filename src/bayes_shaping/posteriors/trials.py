@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array
 from bayes_shaping.posteriors.base import FIRM_TRUST
 
 MEMORY = 0.98  # of each episode's evidence, because an agent can outgrow its advice

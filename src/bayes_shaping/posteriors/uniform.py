@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_shaping.core.task import Task
 from bayes_shaping.posteriors.base import Belief, Fixed, WithPrior
+from bayes_shaping.tasks.task import Task
 
 
 class Uniform(WithPrior):

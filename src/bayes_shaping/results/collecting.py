@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.state import from_array
-from bayes_shaping.core.task import Task
+from bayes_shaping.arrays import Array
 from bayes_shaping.experts.saved import SavedAgent
+from bayes_shaping.persistence.state import from_array
 from bayes_shaping.results.events import EventRow
 from bayes_shaping.results.summary import Summary
+from bayes_shaping.tasks.task import Task
 from bayes_shaping.training.checkpoints import Record
+from bayes_shaping.training.episode_log import SCORES, TEST_COLUMNS
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.ledger import SCORES, TEST_COLUMNS
 from bayes_shaping.training.trainer import Trainer
 
 WHOLE = ("seed", "episode", "step", "advised", "train_steps", "test_steps")

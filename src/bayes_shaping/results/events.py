@@ -4,8 +4,9 @@ import collections
 from pathlib import Path
 from typing import NamedTuple
 
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.tables import read_rows
+from bayes_shaping import limits
+from bayes_shaping.persistence import storage
+from bayes_shaping.persistence.tables import read_rows
 
 MOST_NAMED = 8
 

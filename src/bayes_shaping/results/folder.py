@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.results.collecting import collect, header_of
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import CURVES, EPISODES, SUMMARY, Result, load, locked, read_summary

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.results.result import STRETCHES, Result
 from bayes_shaping.results.statistics import mean_and_error
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 
 _SIGNS = {
     "job": ("summary.json", "episodes.csv", "checkpoint/job.json"),

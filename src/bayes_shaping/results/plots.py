@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
+from bayes_shaping.persistence import storage
 from bayes_shaping.results.events import EventRow, moments
 from bayes_shaping.results.statistics import mean_and_error
 

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import numpy as np
 
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.tables import read_table, write_rows, write_table
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.saved import SavedAgent, load_agent
+from bayes_shaping.persistence import storage
+from bayes_shaping.persistence.tables import read_table, write_rows, write_table
 from bayes_shaping.results.collecting import WHOLE, collect, with_whole_numbers
 from bayes_shaping.results.events import EventRow, read_events
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.training import checkpoints
-from bayes_shaping.training.ledger import TEST_COLUMNS
+from bayes_shaping.training.episode_log import TEST_COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 
 
 def mean_and_error(values: Array) -> tuple[Array, Array]:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from bayes_shaping.core import storage
-from bayes_shaping.training.ledger import SCORES
+from bayes_shaping.persistence import storage
+from bayes_shaping.training.episode_log import SCORES
 
 
 class Condition(BaseModel):

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.settings import Settings
+from bayes_shaping.persistence import storage
 from bayes_shaping.results.history import MOST_POINTS, Row, history, live_rows, seed_metrics, spaced
 from bayes_shaping.results.result import STRETCHES, Result
+from bayes_shaping.settings.base import Settings
 
 # W&B asks for about 1,000 calls a minute.
 CALLS_A_MINUTE = 1_000

@@ -18,25 +18,25 @@ except ImportError as error:
     raise ImportError("This needs Stable-Baselines3: pip install 'bayes-shaping[sb3]'") from error
 
 from bayes_shaping.api import make_job
-from bayes_shaping.core.errors import InputError, caution
-from bayes_shaping.core.settings import Choice
-from bayes_shaping.core.task import Task
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.kinds import Experts, read_experts
 from bayes_shaping.experts.saved import describe
 from bayes_shaping.posteriors.base import WINDOW
 from bayes_shaping.results.collecting import header_for
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger
-from bayes_shaping.sb3.layers import Layers
 from bayes_shaping.sb3.output import Output, Snapshot, result_of
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.saving import Memory, read_memory, was_tilted, write_memory
+from bayes_shaping.sb3.saved_advice import Memory, read_memory, was_tilted, write_memory
 from bayes_shaping.sb3.shaping import Shaping, check_algorithm, follows_gradients
 from bayes_shaping.sb3.stopping import may_stop_training, without_tilt
+from bayes_shaping.sb3.wrappers import Layers
+from bayes_shaping.settings.base import Choice
 from bayes_shaping.shaping.shaper import spans
 from bayes_shaping.shaping.wrappers import make_shaper
+from bayes_shaping.tasks.task import Task
 from bayes_shaping.training.checkpoints import Record
-from bayes_shaping.training.ledger import make_ledger
+from bayes_shaping.training.episode_log import make_ledger
 
 __all__ = ["Advice"]
 LONGEST = 10**11  # steps; a training that another callback will stop may ask for any number

@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core.boundary import own_copy
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.task import Task
-from bayes_shaping.domains.hosted import RESET, REWARD, SCORE, Host
-from bayes_shaping.sb3.copies import OWN_REWARD
+from bayes_shaping.domains.adapter import RESET, REWARD, SCORE, Host
+from bayes_shaping.errors import InputError
+from bayes_shaping.sb3.vector import OWN_REWARD
+from bayes_shaping.tasks.boundary import own_copy
+from bayes_shaping.tasks.task import Task
 
 DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale the rewards or experts down."
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from stable_baselines3.common.save_util import recursive_getattr
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.state import as_array, from_array
+from bayes_shaping.arrays import Array
+from bayes_shaping.persistence.state import as_array, from_array
 from bayes_shaping.sb3.shaping import Shaping
 
 _COUNTERS = ["num_timesteps", "_episode_num", "_n_updates", "_current_progress_remaining"]

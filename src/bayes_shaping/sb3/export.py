@@ -1,4 +1,4 @@
-"""A model's policy as the arrays of a saved agent. experts/baselines.py reads them."""
+"""A model's policy as the arrays of a saved agent. experts/sb3_policies.py reads them."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecFrameStack
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.state import as_array
-from bayes_shaping.core.task import Task
-from bayes_shaping.experts.baselines import PARAMETER, RECIPE, as_json, leaves, space_as_json
-from bayes_shaping.sb3.layers import Layers
+from bayes_shaping.arrays import Array
+from bayes_shaping.experts.sb3_policies import PARAMETER, RECIPE, as_json, leaves, space_as_json
+from bayes_shaping.persistence.state import as_array
+from bayes_shaping.sb3.wrappers import Layers
 from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.tasks.task import Task
 
 MOST_STATES, MOST_NUMBERS = 2048, 2**18
 

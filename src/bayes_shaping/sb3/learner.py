@@ -13,14 +13,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from bayes_shaping.core import limits
-from bayes_shaping.core.errors import InputError, brief
-from bayes_shaping.core.settings import Count
-from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import load_function
-from bayes_shaping.experts.baselines import leaves
+from bayes_shaping import limits
+from bayes_shaping.errors import InputError, brief
+from bayes_shaping.experts.sb3_policies import leaves
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.sb3.shaping import check_algorithm, follows_gradients
+from bayes_shaping.settings.base import Count
+from bayes_shaping.settings.user_code import load_function
+from bayes_shaping.tasks.task import Task
 
 _ALGORITHMS = ("stable_baselines3", "sb3_contrib")
 # The options whose values are classes, and where a bare name is looked for.

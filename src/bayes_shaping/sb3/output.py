@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core.errors import InputError, caution
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.results.collecting import collect
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import AGENTS, CURVES, EPISODES, SUMMARY, Result, fingerprint_of, load, locked
 from bayes_shaping.results.tracking import Logger, WandbTracker
 from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, Pace, Record
+from bayes_shaping.training.episode_log import TRAIN_RETURN, Ledger
 from bayes_shaping.training.interruptions import every
-from bayes_shaping.training.ledger import TRAIN_RETURN, Ledger
 
 LIVE_SECONDS = 5  # between updates of W&B
 Snapshot = tuple[Record, float]  # and the seconds of training

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.sb3.layers import Layers
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.sb3.patching import replaced
+from bayes_shaping.sb3.wrappers import Layers
 from bayes_shaping.shaping.shaper import Shaper
 
 _READERS = {"sample", "_get_samples", "_get_real_samples", "_get_virtual_samples"}

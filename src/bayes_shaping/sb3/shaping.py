@@ -10,17 +10,17 @@ import torch
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.posteriors.agreement import Agreement
-from bayes_shaping.sb3.copies import Copies
 from bayes_shaping.sb3.export import Visited, export
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.replay import Replay
 from bayes_shaping.sb3.tilting import Tilter
+from bayes_shaping.sb3.vector import Copies
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.training.ledger import Ledger
+from bayes_shaping.training.episode_log import Ledger
 
 NO_ADVISERS = np.zeros((2, 0))
 LONGEST_PRINTED_NAME = 30  # Stable-Baselines3 cuts longer ones short in its table, and fails if two then agree

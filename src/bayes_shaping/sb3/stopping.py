@@ -4,7 +4,7 @@ from typing import Any
 
 from stable_baselines3.common import callbacks
 
-from bayes_shaping.core.settings import Choice
+from bayes_shaping.settings.base import Choice
 
 STOPPERS = (
     callbacks.StopTrainingOnMaxEpisodes,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.compiler.links import bind, fetch
-from bayes_shaping.core.inputs import make_inputs
 from bayes_shaping.learners.ppo import INPUT_LIMIT, Ppo
 from bayes_shaping.learners.rollout_states import make_rollout_states
-from bayes_shaping.sb3.copies import Copies
+from bayes_shaping.networks.inputs import make_inputs
+from bayes_shaping.sb3.vector import Copies
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
 from bayes_shaping.shaping.race import fading
 from bayes_shaping.shaping.shaper import Shaper

@@ -7,20 +7,20 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import links
-from bayes_shaping.core import limits
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import ExpertError, InputError
-from bayes_shaping.core.settings import Count, Positive, Settings
-from bayes_shaping.core.task import Task, View
+from bayes_shaping.errors import ExpertError, InputError
 from bayes_shaping.experts.actions import Advice, Rater, rate_action
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.learners.base import EpsilonGreedy, Learner
 from bayes_shaping.posteriors.trials import make_trials
+from bayes_shaping.settings.base import Count, Positive, Settings
+from bayes_shaping.shaping.advice_table import Memory, make_memory
 from bayes_shaping.shaping.forms import FORMS, Adviser, AdviserState, Remembers, Turn, TurnState
-from bayes_shaping.shaping.memory import Memory, make_memory
 from bayes_shaping.shaping.steering import Council, Spread, Steerer, advise, handle_event
+from bayes_shaping.tasks.task import Task, View
 
 REMEMBERED_GAMMA = 0.9  # the most by which a learned Φ looks ahead, unless it is paid
 

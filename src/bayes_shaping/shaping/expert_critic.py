@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, draw
 from bayes_shaping.learners.advantages import estimate_advantages
-from bayes_shaping.learners.network import FIT, PREPARE, Network
 from bayes_shaping.learners.rollout_states import RolloutStates
+from bayes_shaping.networks.network import FIT, PREPARE, Network
 
 EPOCHS = 2  # over each rollout
 

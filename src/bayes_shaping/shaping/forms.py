@@ -2,11 +2,11 @@
 
 import math
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import Fields, Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.shaping.memory import FAINT, Memory
+from bayes_shaping.shaping.advice_table import FAINT, Memory
 from bayes_shaping.shaping.stream import shaping
 
 LARGEST_RATING = 1e150  # its square is still finite

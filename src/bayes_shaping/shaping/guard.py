@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy, fill
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, copy, fill
 from bayes_shaping.posteriors.agreement import PAYS, PAYS_IF_LEARNING, SURE, Agreement
 from bayes_shaping.shaping.search import PATIENCE, Search, Tries
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.state import as_array, from_array
+from bayes_shaping.persistence.state import as_array, from_array
 
 CONTROL, ADVISED = 0, 1
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.posteriors.agreement import SURE
 from bayes_shaping.posteriors.trials import normal_probability
 

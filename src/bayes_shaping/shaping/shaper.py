@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.links import bind, fetch, links
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
-from bayes_shaping.core.arrays import Array, copy
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.signal import make_signal
-from bayes_shaping.core.spaces import has_fixed_size
-from bayes_shaping.core.task import View
-from bayes_shaping.experts.panel import Panel, Potentials
+from bayes_shaping.errors import InputError
+from bayes_shaping.experts.potentials import Panel, Potentials
 from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Unshaped, make_trajectory
+from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.shaping.stream import Held, Stream, shaping, update_belief
+from bayes_shaping.tasks.rewards import make_signal
+from bayes_shaping.tasks.spaces import has_fixed_size
+from bayes_shaping.tasks.task import View
 
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 

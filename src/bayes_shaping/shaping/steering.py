@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.links import call, fetch
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, copy, dot, fill
 from bayes_shaping.posteriors.trials import Trials
 from bayes_shaping.shaping.forms import SPREAD_MEMORY, Turn
 

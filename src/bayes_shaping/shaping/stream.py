@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.links import call, fetch
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, copy, dot, fill
-from bayes_shaping.core.signal import Signal
-from bayes_shaping.experts.panel import Panel
+from bayes_shaping.experts.potentials import Panel
 from bayes_shaping.posteriors.base import Belief, Trajectory
+from bayes_shaping.tasks.rewards import Signal
 
 
 @kernel

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.core.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.posteriors.agreement import Agreement

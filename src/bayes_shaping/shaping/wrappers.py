@@ -11,23 +11,23 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from bayes_shaping.core.boundary import check_spaces, read_reset, read_reward, read_step
-from bayes_shaping.core.config import choose, section
-from bayes_shaping.core.errors import InputError, caution
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.settings import Choice
-from bayes_shaping.core.state import capture, restore
-from bayes_shaping.core.task import Task
 from bayes_shaping.domains.base import Domain
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.actions import Advice
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.function import Function
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
-from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.experts.potentials import Potentials
 from bayes_shaping.experts.python import ANSWERS, PythonExpert
+from bayes_shaping.persistence.state import capture, restore
 from bayes_shaping.posteriors.base import WINDOW, Posterior
-from bayes_shaping.shaping.saving import load_posterior, save_posterior
+from bayes_shaping.settings.base import Choice
+from bayes_shaping.settings.config import choose, section
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.shaping.saved_posterior import load_posterior, save_posterior
 from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.tasks.boundary import check_spaces, read_reset, read_reward, read_step
+from bayes_shaping.tasks.task import Task
 
 RELABELLING = (
     "A wrapper cannot shape rewards that are worked out again for other goals, as in hindsight replay (HER). "

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.core import limits, storage
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.errors import caution
-from bayes_shaping.core.state import capture, restore
+from bayes_shaping import limits
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import caution
+from bayes_shaping.persistence import storage
+from bayes_shaping.persistence.state import capture, restore
 
 FOLDER, HEADER, UNFINISHED = "checkpoint", "job.json", "unfinished.npz"
 TIME_SHARE = 1 / 250  # of the training, for each kind of file

@@ -10,24 +10,24 @@ from typing import Annotated, Any
 import gymnasium as gym
 from pydantic import Field, SerializeAsAny
 
+from bayes_shaping import limits
 from bayes_shaping.compiler.cache import compiling
-from bayes_shaping.core import limits
-from bayes_shaping.core.config import PACKAGE
-from bayes_shaping.core.digests import digest
-from bayes_shaping.core.errors import InputError
-from bayes_shaping.core.protocol import Protocol
-from bayes_shaping.core.purity import is_pure
-from bayes_shaping.core.settings import Count, Settings
-from bayes_shaping.core.task import Task
-from bayes_shaping.core.user_code import is_users_class, load_function
 from bayes_shaping.domains.base import Domain
+from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import ActionExpert
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.experts.kinds import read_experts
 from bayes_shaping.experts.python import wanted_context
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
+from bayes_shaping.settings.base import Count, Settings
+from bayes_shaping.settings.config import PACKAGE
+from bayes_shaping.settings.digests import digest
+from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.settings.purity import is_pure
+from bayes_shaping.settings.user_code import is_users_class, load_function
 from bayes_shaping.shaping.advisers import Steering
+from bayes_shaping.tasks.task import Task
 
 
 class Job(Settings):

@@ -2,15 +2,15 @@
 
 import math
 
+from bayes_shaping.arrays import argmax_among
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.core.arrays import argmax_among
-from bayes_shaping.core.errors import InputError
 from bayes_shaping.domains.base import World
+from bayes_shaping.errors import InputError
 from bayes_shaping.learners.base import Student
 from bayes_shaping.learners.exploration import Explorer
 from bayes_shaping.shaping.steering import Steerer
 from bayes_shaping.shaping.stream import Stream
-from bayes_shaping.training.ledger import DIVERGED, Ledger
+from bayes_shaping.training.episode_log import DIVERGED, Ledger
 
 NOT_CHOSEN = -1
 FLAT = 1e-9  # while Q is flatter than this, any preference decides

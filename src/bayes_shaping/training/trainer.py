@@ -8,15 +8,15 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 from bayes_shaping.compiler.cache import compiles, compiling
-from bayes_shaping.core.state import seeded
-from bayes_shaping.core.task import Task
+from bayes_shaping.persistence.state import seeded
+from bayes_shaping.tasks.task import Task
 from bayes_shaping.training import rollout_runs  # noqa: F401, for the runs of PPO
 from bayes_shaping.training.checkpoints import Checkpoints, Pace, Record
 from bayes_shaping.training.cores import cores, one_thread
 from bayes_shaping.training.interruptions import TICK, Interruptions, every
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.runs import RunMaker
-from bayes_shaping.training.workers import Workers
+from bayes_shaping.training.processes.workers import Workers
+from bayes_shaping.training.runner import RunMaker
 
 
 class Trainer:

@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from bayes_shaping.core.arrays import Array
-from bayes_shaping.core.protocol import Protocol
+from bayes_shaping.arrays import Array
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.domains.platformer.game import LEVELS, Game, Hero
 from bayes_shaping.domains.platformer.level import ROWS
 from bayes_shaping.domains.platformer.picture import draw_game
+from bayes_shaping.settings.protocol import Protocol
 
 
 class Platformer(BuiltIn):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, fill
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.core.arrays import Array, fill
 from bayes_shaping.domains.base import World
 from bayes_shaping.domains.platformer.level import (
     BLOB,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayes_shaping.arrays import Array, draw, fill
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.core.arrays import Array, draw, fill
 
 EMPTY, GROUND, CRATE, COIN, GEM = range(5)
 ROWS, FLOOR, MARGIN = 12, 2, 8

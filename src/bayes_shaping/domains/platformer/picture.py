@@ -6,7 +6,7 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.domains.platformer.game import FINISH_MARGIN, Game
 from bayes_shaping.domains.platformer.level import BLOB, COIN, CRATE, GEM, GONE, GROUND, ROWS
 

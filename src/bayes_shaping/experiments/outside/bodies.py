@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 
 
 class BareLander(gym.Wrapper[Any, Any, Any, Any]):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import Finding
 from bayes_shaping.experiments.outside.rows import STOCK
+from bayes_shaping.persistence import storage
 from bayes_shaping.results.result import Result
 
 MOST_BYTES = 10**8

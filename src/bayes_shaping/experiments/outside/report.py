@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bayes_shaping.core import storage
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import markdown_table
 from bayes_shaping.experiments.intervals import change_in_final, final_scores, regret_ratio, with_interval, written
 from bayes_shaping.experiments.outside.curves import Measured, Suite
 from bayes_shaping.experiments.outside.rivals import BONUS, RIVALS
 from bayes_shaping.experiments.outside.rows import BEST, GUARD, MIXED, NONE, ROWS, STOCK, WRONG
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
+from bayes_shaping.persistence import storage
 from bayes_shaping.results import plots
 
 INTRODUCTION = """# Outside tasks

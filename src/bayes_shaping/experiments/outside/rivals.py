@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_shaping.api import make_job
-from bayes_shaping.core.arrays import Array
+from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import override, with_experts
-from bayes_shaping.experiments.bonus import BEST_SCALE, Bonus, standardised_scales
+from bayes_shaping.experiments.baselines.bonus import BEST_SCALE, Bonus, standardised_scales
 from bayes_shaping.experiments.outside.rows import BEST, ROWS
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import build_experts
-from bayes_shaping.experts.panel import Potentials
+from bayes_shaping.experts.potentials import Potentials
 
 AVERAGE, ONE_SCALE, BANDIT, HURL = RIVALS = "standardised average", "best single scale", "bandit", "HuRL"
 BONUS = "fixed bonus"

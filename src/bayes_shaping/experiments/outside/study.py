@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from bayes_shaping.core.errors import InputError
+from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, with_experts
 from bayes_shaping.experiments.outside import curves, report, rivals
 from bayes_shaping.experiments.outside.rows import MIXED, NONE, ROWS, STOCK, WRONG

@@ -1,0 +1,76 @@
+"""Trains a comparison's jobs in this process."""
+
+import contextlib
+import functools
+from pathlib import Path
+
+from bayes_shaping.comparison.design import Batch
+from bayes_shaping.errors import InputError
+from bayes_shaping.results.collecting import header_of
+from bayes_shaping.results.folder import claim, result_so_far
+from bayes_shaping.results.result import Result, load
+from bayes_shaping.settings.base import Settings
+from bayes_shaping.settings.digests import digest
+from bayes_shaping.tasks.task import Task
+from bayes_shaping.training.cores import cores
+from bayes_shaping.training.job import Job
+from bayes_shaping.training.trainer import Trainer
+
+
+class Worker:
+    """Takes the jobs one after another, each on every core. With no `directory`, nothing is written."""
+
+    def __init__(self, job: Job, directory: Path | None, command: str) -> None:
+        self.job, self.directory, self.command = job, directory, command
+        self.width = job.threads or cores()  # the runs that a job trains at once
+        self._trainer: Trainer | None = None
+        self._seconds = 0.0  # of this round's earlier jobs
+        self._cleanup = contextlib.ExitStack()
+        # Training may change the user's objects, and every job must be known by what they were at the start.
+        self._digests = {id(group): digest(group) for group in job.groups() if directory}
+        self._stamps = {path: path.stat().st_mtime_ns for group in job.groups() for path in group.files()}
+
+    @functools.cached_property
+    def task(self) -> Task:
+        """Opened once, because that can take longer than a job of tables."""
+        return self._cleanup.enter_context(contextlib.closing(self.job.open()))
+
+    def start(self, batches: list[Batch]) -> None:
+        """Called before the results of a round are asked for. A launcher trains them all here."""
+        self._seconds = 0.0
+
+    def result(self, batch: Batch) -> Result:
+        job = batch.job(self.job)
+        for path, stamp in self._stamps.items():
+            if path.stat().st_mtime_ns != stamp:
+                raise InputError(f"{path} was changed during the comparison, whose runs must all have the same advice.")
+        try:
+            if self.directory is None:
+                self._trainer = Trainer(job, self.task)
+                self._trainer.train()
+                return result_so_far(self._trainer, header_of(self._trainer, self.command))
+            with claim(self.directory / batch.folder(), job, job.fingerprint(self._digest)) as folder:
+                if folder.is_finished:
+                    folder.checkpoints.remove()  # in case the job was killed as it ended
+                    return load(folder.directory)
+                self._trainer = Trainer(job, self.task)
+                folder.draws = False  # a picture takes longer than most jobs
+                return folder.train(self._trainer, self.command)
+        finally:
+            self._seconds, self._trainer = self.seconds_trained() or 0.0, None
+
+    def _digest(self, group: Settings) -> str:
+        return self._digests.get(id(group)) or digest(group)
+
+    def runs_done(self) -> float:
+        """Of those whose results have not been handed over yet, counting parts of runs."""
+        trainer = self._trainer
+        return trainer.budget_spent() / (self.job.episodes or self.job.steps or 1) if trainer else 0
+
+    def seconds_trained(self) -> float | None:
+        """In this round, without compilation. None if that is not known."""
+        trainer = self._trainer
+        return self._seconds + (trainer.seconds if trainer else 0.0)
+
+    def close(self) -> None:
+        self._cleanup.close()

@@ -1,0 +1,1 @@
+"""Other ways to use advice, which the studies set beside ours."""

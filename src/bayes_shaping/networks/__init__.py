@@ -1,0 +1,1 @@
+"""Function approximators and their kernels: perceptrons, torch modules, tile codings and nearest neighbours."""

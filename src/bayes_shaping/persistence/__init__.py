@@ -1,0 +1,1 @@
+"""Files that are whole or absent, CSV tables, and running state as arrays."""

@@ -1,0 +1,71 @@
+"""Composes the files in conf/ with Hydra, for the command line and for Python alike."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from bayes_shaping.errors import InputError
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel holds conf/ inside the package; a checkout has it at the top.
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"
+
+
+def _loader(config_dir: str | Path | None) -> ConfigLoaderImpl:
+    # hydra.compose works on one global instance, which the user's own Hydra program may hold.
+    setup_globals()  # resolvers such as ${now:}
+    search = create_config_search_path(str(CONF))
+    if config_dir is not None:
+        search.prepend("config_dir", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
+    return ConfigLoaderImpl(search)
+
+
+def compose(overrides: list[str], config_dir: str | Path | None = None) -> DictConfig:
+    return _loader(config_dir).load_configuration("config", overrides, RunMode.RUN, from_shell=False)
+
+
+def choose(config_dir: str | Path | None = None, **names: str | list[str] | None) -> DictConfig:
+    """The config that these choices from the groups give. None leaves a group at its default."""
+    overrides = []
+    for group, chosen in names.items():
+        known = choices(group, config_dir)
+        for name in [] if chosen is None else chosen if isinstance(chosen, list) else [chosen]:
+            if name not in known:
+                raise InputError(f"There is no {group} named {name!r}. Choose from: {', '.join(known)}.")
+        overrides += [] if chosen is None else [f"{group}={chosen!r}"]
+    if config_dir is not None:
+        return compose(overrides, config_dir)
+    return _compose_once(tuple(overrides), tuple(os.path.getmtime(path) for path in CONF.rglob("*.yaml")))
+
+
+@functools.lru_cache(maxsize=256)
+def _compose_once(overrides: tuple[str, ...], modified: tuple[float, ...]) -> DictConfig:
+    return compose(list(overrides))
+
+
+def choices(group: str, config_dir: str | Path | None = None) -> list[str]:
+    folders = [CONF] if config_dir is None else [CONF, Path(config_dir)]
+    return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
+
+
+def section(config: DictConfig, key: str) -> Any:
+    if not isinstance(node := config.get(key), DictConfig):
+        raise InputError(f"{key}={node!r} does not choose a {key}.")
+    return OmegaConf.to_container(node, resolve=True)
+
+
+def defaults(group: str, name: str) -> dict[str, Any]:
+    """The keys of one choice. The domain is one for which no learner is tuned."""
+    return section(choose(**{"domain": "gym", group: name}), group)
+
+
+def usual_experts(domain: str) -> list[str]:
+    return list(choose(domain=domain).expert)

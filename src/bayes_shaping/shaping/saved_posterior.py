@@ -1,0 +1,87 @@
+"""A shaper's posterior as a JSON file."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_shaping.arrays import Array
+from bayes_shaping.errors import InputError
+from bayes_shaping.persistence import storage
+from bayes_shaping.persistence.state import members
+from bayes_shaping.posteriors.regression import XX, XY, YY
+from bayes_shaping.shaping.shaper import Shaper
+
+
+class SavedPosterior(storage.Stored, allow_inf_nan=True):
+    version: ClassVar[int] = 2
+    posterior: str
+    experts: list[str]
+    state: dict[str, Any]
+
+
+def _state(shaper: Shaper) -> dict[str, Array]:
+    """The belief's variables, and its arrays of real numbers. The others follow from the settings."""
+    arrays = {name: value for name, value in members(shaper.belief) if isinstance(value, np.ndarray)}
+    return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
+
+
+def posterior_as_json(shaper: Shaper) -> dict[str, Any]:
+    about = {"format_version": SavedPosterior.version, "posterior": shaper.posterior.name, "experts": shaper.names}
+    return {**about, "state": {name: array.tolist() for name, array in _state(shaper).items()}}
+
+
+def save_posterior(shaper: Shaper, path: Path) -> None:
+    storage.write_json(path, posterior_as_json(shaper))
+
+
+def load_posterior(shaper: Shaper, path: Path) -> None:
+    restore_posterior(shaper, SavedPosterior.read(path), path)
+
+
+def restore_posterior(shaper: Shaper, saved: SavedPosterior, path: Path) -> None:
+    state = _state(shaper)
+    if (saved.posterior, saved.experts) != (shaper.posterior.name, shaper.names):
+        raise InputError(
+            f"{path} holds posterior={saved.posterior} for the experts {saved.experts}, "
+            f"and not posterior={shaper.posterior.name} for {shaper.names}."
+        )
+    content = _from_version_1(saved.state, state) if saved.format_version == 1 else saved.state
+    for name, array in state.items():
+        if not _is_possible(content.get(name), name, array, shaper.belief):
+            raise storage.damaged(path, f"state.{name} is missing, impossible, or for another task or settings")
+    for name, array in state.items():
+        array[...] = np.reshape(content[name], array.shape)
+
+
+def _from_version_1(content: dict[str, Any], state: dict[str, Array]) -> dict[str, Any]:
+    """Its regression had two more totals, and kept only recent evidence, with nothing of how the experts overlap."""
+    if "regression.totals" not in state:
+        return content
+    added = {
+        f"regression.{name}": 0 * state[f"regression.{name}"]
+        for name in ("products", "correlations", "overlap", "slopes")
+    }
+    with contextlib.suppress(TypeError, ValueError, IndexError):  # such a file is then found to be damaged
+        added["regression.totals"] = np.array(content.get("regression.totals"))[:, :-2]
+        sums, squares = np.array(content.get("regression.sums"), float), added["regression.totals"][:, [YY]]
+        added["regression.lasting"] = sums[:, XY] / np.maximum(np.sqrt(sums[:, XX] * squares), 1e-300)
+    return content | added
+
+
+def _is_possible(content: Any, name: str, like: Array, belief: Any) -> bool:
+    try:
+        value = np.array(content).reshape(like.shape).astype(float, casting="safe")
+    except (TypeError, ValueError):
+        return False
+    # Compiled code uses these two as indices, without checking them.
+    if name == "stripes.axes":
+        return np.array_equal(value, like)
+    if name == "chosen.boundary":
+        return value in range(-1, len(belief.boundaries))
+    if like.dtype.kind != "f":
+        return bool(0 <= value < 2**53 and value == value.round())
+    if name == "report":
+        return bool(np.isfinite(value).all() and (value >= 0).all() and (value[0] <= 1 + 1e-9).all())
+    return bool((np.isfinite(value) if name == "coefficients" else ~np.isnan(value)).all())

@@ -1,0 +1,1 @@
+"""PPO's loop, and the race within it."""

@@ -1,0 +1,1 @@
+"""Fresh processes, for runs and for copies of a task that call Python."""

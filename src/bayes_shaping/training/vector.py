@@ -1,0 +1,354 @@
+"""Many copies of a task, stepped together. A copy whose episode ends starts the next within the same step."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bayes_shaping.arrays import Array, copy
+from bayes_shaping.compiler.cache import compiles, compiling
+from bayes_shaping.compiler.calls import PythonCall
+from bayes_shaping.compiler.links import call, fetch, links
+from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.domains.adapter import RESET, Host
+from bayes_shaping.domains.gym import Gym, GymTask, trial
+from bayes_shaping.domains.masks import Masks
+from bayes_shaping.domains.pooled import masks_in
+from bayes_shaping.errors import InputError, caution
+from bayes_shaping.experts.potentials import Potentials
+from bayes_shaping.experts.python import PythonExpert
+from bayes_shaping.persistence.state import seeded
+from bayes_shaping.tasks.boundary import LARGEST, read_reward, task_failed
+from bayes_shaping.tasks.spaces import row_of
+from bayes_shaping.tasks.task import Decoded, Task, View
+from bayes_shaping.training.processes.subprocesses import CannotStart, Processes
+
+REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
+REWARD, TERMINATED, TRUNCATED, SCORE, STEPS = range(5)  # a host's outcome, and the episode's length
+FEW_COORDINATES = 64  # a new process checks so many in plain Python, which saves it the compiler's start
+STEP = -1  # any other request is for a reset, after that many steps of an earlier sitting
+
+
+@part
+class Copies:
+    actions: Array  # [copy, coordinate]; or, where actions are listed, one column of their places
+    observations: Array  # [REACHED or STARTED, copy, coordinate]
+    answers: Array  # [REACHED or STARTED, copy, expert], of the experts that are Python functions
+    outcomes: Array  # [copy, REWARD and so on]
+    legal: Array  # [copy, action], for the next step; no columns if the task can have no mask
+    worlds: Array  # links, for a compiled task
+    python: PythonCall
+    calls_python: bool
+    max_steps: int
+
+    def reset(self, steps_so_far: int) -> None:
+        for i in range(len(self.worlds)):
+            call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], self.outcomes[i]))
+        if self.calls_python:
+            self.python.call(steps_so_far)
+
+    def step(self) -> None:
+        for i in range(len(self.worlds)):
+            outcome = self.outcomes[i]
+            call(self.worlds[i], (False, self.actions[i], self.observations[REACHED, i], outcome))
+            outcome[TRUNCATED] = outcome[TRUNCATED] or outcome[STEPS] == self.max_steps
+            if self.has_ended(i):
+                call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], outcome))
+        if self.calls_python:
+            self.python.call(STEP)
+
+    def has_ended(self, i: int) -> bool:
+        return self.outcomes[i, TERMINATED] != 0 or self.outcomes[i, TRUNCATED] != 0
+
+
+@kernel
+def _move(world: Any, resets: bool, action: Any, observation: Array, outcome: Array) -> float:
+    if resets:
+        world.reset()
+        outcome[STEPS] = 0
+    else:
+        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = world.step(action)
+        outcome[SCORE] = outcome[REWARD]
+        outcome[STEPS] += 1
+    copy(world.observation, observation)
+    return 0.0
+
+
+def _move_by_place(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
+    return _move(fetch(pointer), resets, int(action[0]), observation, outcome)
+
+
+def _move_by_vector(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
+    return _move(fetch(pointer), resets, action, observation, outcome)
+
+
+class Driver:
+    """Python's side of some copies. This one, for compiled worlds, only asks the experts."""
+
+    def __init__(self, task: Task, potentials: Potentials | None, count: int) -> None:
+        self.task, self.count = task, count
+        self.potentials, self.experts = potentials, potentials.python if potentials else []
+        self.actions = np.zeros((count, 1 if task.heads.are_listed else task.action_coordinates.size))
+        self.observations = np.zeros((2, count, task.coordinates.size))
+        self.answers = np.zeros((2, count, len(potentials.names) if potentials else 0))
+        self.outcomes = np.zeros((count, STEPS + 1))
+        self.legal = np.ones((count, sum(task.heads.choices) if task.masked else 0), bool)
+        self.statistics = np.zeros((count, len(task.statistics.values)))  # of each copy's wrappers
+        self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
+
+    def copies(self, worlds: Sequence[Any] = ()) -> Copies:
+        move = _move_by_place if self.task.heads.are_listed else _move_by_vector
+        linked = links(move, worlds, False, self.actions[0], self.observations[0, 0], self.outcomes[0])
+        arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
+        python, needed = PythonCall(self.handle, self), bool(self.experts or not worlds)
+        return Copies(*arrays, linked, python, needed, self.task.max_steps)
+
+    def view(self, i: int) -> View:
+        """Of the state from which a copy is about to act."""
+        return Decoded(self.current[i], self.task.coordinates)
+
+    def handle(self, request: int) -> None:
+        teaches = self.potentials is not None and self.statistics.size > 0  # a tester has no potentials
+        if self.statistics.size:
+            self.statistics[:] = self.task.statistics.values
+        self.step() if request == STEP else self.reset(int(request))
+        if teaches:
+            self.task.statistics.merge(self.statistics)
+        if not self.experts:
+            return
+        if request == STEP:
+            self.ask(REACHED, np.flatnonzero(self.outcomes[:, TERMINATED] == 0))
+        ended = np.flatnonzero(self.outcomes[:, TERMINATED] + self.outcomes[:, TRUNCATED])
+        self.ask(STARTED, ended if request == STEP else np.arange(self.count))
+
+    def step(self) -> None:
+        pass
+
+    def reset(self, steps_so_far: int) -> None:
+        pass
+
+    def ask(self, slot: int, rows: Array) -> None:
+        if self.potentials and len(rows):
+            batch = self.task.coordinates.decode(self.observations[slot, rows])
+            asked = self.experts, self.answers[slot, rows], self.infos_of(slot, rows)
+            self.answers[slot, rows] = self.potentials.ask_about_batch(batch, len(rows), *asked)
+
+    def infos_of(self, slot: int, rows: Array) -> list[dict[str, Any]]:
+        return [{}] * len(rows)
+
+    def take_those_asked_singly(self) -> list[PythonExpert]:
+        """Only the experts that take batches are then left to `ask`."""
+        singly = [expert for expert in self.experts if not expert.takes_batches]
+        self.experts = [expert for expert in self.experts if expert.takes_batches]
+        return singly
+
+    def shares_with(self, other: Any) -> bool:
+        return False
+
+    def close(self) -> None:
+        pass
+
+    def state(self) -> dict[str, Array]:
+        return {}  # unfinished episodes start again
+
+    def restore(self, state: Any) -> None:
+        pass
+
+
+class InProcess(Driver):
+    """Python environments, in turn. An expert sees each before it is reset, and a batched one all together."""
+
+    def __init__(self, task: Task, potentials: Potentials | None, envs: list[Any], seeds: list[int], owned: bool):
+        super().__init__(task, potentials, len(envs))
+        self.seeds, self.hosts = seeds, [Host(env, task, 0, owned, by_heads=True) for env in envs]
+        self.singly = self.take_those_asked_singly()
+        self.rows = [
+            [(self.observations[slot, i], self.answers[slot, i]) for slot in range(2)] for i in range(self.count)
+        ]
+        for i, host in enumerate(self.hosts):
+            host.outcome, host.legal = self.outcomes[i], self.legal[i]
+            host.link = task.statistics.link(host.env, self.statistics[i], learns=potentials is not None)
+        self.lengths = [0] * self.count
+
+    def view(self, i: int) -> View:
+        return self.hosts[i]
+
+    def reset(self, steps_so_far: int) -> None:
+        for i, host in enumerate(self.hosts):
+            host.seed, self.lengths[i] = self.seeds[i] + steps_so_far, 0
+            self.move(host, RESET, *self.rows[i][STARTED])
+
+    def step(self) -> None:
+        task = self.task
+        actions = self.actions[:, 0].astype(int).tolist() if task.heads.are_listed else self.actions
+        for i, host in enumerate(self.hosts):
+            ended = self.move(host, actions[i], *self.rows[i][REACHED])
+            self.lengths[i] += 1
+            if self.lengths[i] == task.max_steps:
+                ended = host.outcome[TRUNCATED] = True
+            if ended:
+                self.lengths[i] = 0
+                self.move(host, RESET, *self.rows[i][STARTED])
+
+    def move(self, host: Host, action: Any, observation: Array, answers: Array) -> bool:
+        host.vector = observation
+        terminated, truncated = host.advance(action)
+        if not terminated:
+            for expert in self.singly:
+                answers[expert.column] = expert.ask(host)
+        return terminated or truncated
+
+    def shares_with(self, other: Any) -> bool:
+        return other.hosts[0].env is self.hosts[0].env
+
+    def close(self) -> None:
+        for host in self.hosts:
+            host.close()
+
+
+class InSubprocesses(Driver):
+    """Each process holds an `InProcess` of one copy, and shows its arrays."""
+
+    def __init__(self, task: GymTask, potentials: Potentials, seeds: list[int]) -> None:
+        super().__init__(task, potentials, len(seeds))
+        task.statistics.begin([])
+        experts = SimpleNamespace(names=potentials.names, python=self.take_those_asked_singly())
+        compiled, outline = compiles() and task.coordinates.size > FEW_COORDINATES, task.outline()
+        service = functools.partial(_one_copy, task.domain, outline, experts, compiled)
+        with seeded(0), contextlib.closing(task.domain.make_env()) as env:
+            expected = trial(outline, env) if task.repeats else None
+        arguments = [(seed, None if i else expected) for i, seed in enumerate(seeds)]
+        self.processes = Processes(service, arguments, [each for each in task.domain.code() if isinstance(each, str)])
+
+    def reset(self, steps_so_far: int) -> None:
+        self.send(steps_so_far)
+
+    def step(self) -> None:
+        self.send(STEP)
+
+    def send(self, request: int) -> None:
+        requests = [(request, np.append(actions, self.task.statistics.values).tobytes()) for actions in self.actions]
+        packed = np.frombuffer(b"".join(self.processes.ask(requests))).reshape(self.count, -1)
+        shown = _shown(self)
+        ends = np.cumsum([array.shape[1] for array in shown])
+        for array, columns in zip(shown, np.split(packed, ends[:-1], axis=1), strict=True):
+            array[:] = columns
+
+    def close(self) -> None:
+        self.processes.close()
+
+
+def _shown(driver: Driver) -> list[Array]:
+    return [*driver.observations, *driver.answers, driver.outcomes, driver.legal, driver.statistics]
+
+
+@contextlib.contextmanager
+def _one_copy(
+    domain: Gym, task: Task, experts: Any, compiled: bool, seed: int, expected: Any
+) -> Iterator[Callable[[Any], bytes]]:
+    """In a process of its own."""
+
+    def answer(message: tuple[int, bytes]) -> bytes:
+        numbers, size = np.frombuffer(message[1]), driver.actions.size
+        driver.actions[0], task.statistics.values[:] = numbers[:size], numbers[size:]
+        driver.handle(message[0])
+        return np.concatenate(_shown(driver), axis=None, dtype=float).tobytes()
+
+    with compiling(compiled):
+        if expected:
+            with seeded(0), contextlib.closing(domain.make_env()) as env:
+                if trial(task, env) != expected:
+                    raise InputError("it plays differently there, so it relies on something that this process has set")
+        with seeded(seed):
+            driver = InProcess(task, experts, [domain.make_env()], [seed], owned=True)
+            with contextlib.closing(driver):
+                yield answer
+
+
+class InEnvPool(Driver):
+    def __init__(self, task: GymTask, potentials: Potentials | None, seed: int, count: int) -> None:
+        super().__init__(task, potentials, count)
+        self.env: Any = task.env.unwrapped
+        self.seed, self.infos = seed, [dict[str, Any](), {}]
+        self.pool: Any = None
+        self.masks = Masks(task, task.heads.are_listed)
+        self.places = np.zeros((2, count), int)  # each copy's row in the batch of `infos`
+
+    def reset(self, steps_so_far: int) -> None:
+        self.pool = self.env.make_pool(self.count, self.seed + steps_so_far)
+        self.start(np.arange(self.count, dtype=np.int32))
+
+    def start(self, rows: Array) -> None:
+        observations, self.infos[STARTED] = self.pool.reset(rows)
+        self.observations[STARTED, rows] = self.task.coordinates.encode_batch(observations, len(rows))
+        self.places[STARTED, rows] = np.arange(len(rows))
+        self.outcomes[rows, STEPS] = 0
+        self.note_masks(rows, observations, self.infos[STARTED])
+
+    def note_masks(self, rows: Array, observations: Any, infos: dict[str, Any], ended: Array | None = None) -> None:
+        if self.legal.size:
+            for place, mask in enumerate(masks_in(observations, infos)):
+                self.masks.fill(self.legal[rows[place]], mask, ended is not None and ended[place])
+
+    def step(self) -> None:
+        task, outcomes = self.task, self.outcomes
+        vectors = task.listed_vectors[self.actions[:, 0].astype(int)] if task.heads.are_listed else self.actions
+        try:
+            returned = self.pool.step(task.action_coordinates.decode(vectors))
+        except Exception as error:
+            raise task_failed("The task's step", error) from error
+        observations, outcomes[:, REWARD], outcomes[:, TERMINATED], outcomes[:, TRUNCATED], self.infos[REACHED] = (
+            returned
+        )
+        self.observations[REACHED], self.places[REACHED] = (
+            task.coordinates.encode_batch(observations, self.count),
+            range(self.count),
+        )
+        if not np.abs(outcomes[:, REWARD]).max() < LARGEST:
+            list(map(read_reward, outcomes[:, REWARD]))
+        outcomes[:, SCORE] = outcomes[:, REWARD]
+        outcomes[:, STEPS] += 1
+        outcomes[:, TRUNCATED] = returned[3] | (outcomes[:, STEPS] == task.max_steps)
+        ended = returned[2] | (outcomes[:, TRUNCATED] != 0)
+        self.note_masks(np.arange(self.count), observations, self.infos[REACHED], ended)
+        if len(rows := np.flatnonzero(ended)):
+            self.start(rows.astype(np.int32))
+
+    def infos_of(self, slot: int, rows: Array) -> list[dict[str, Any]]:
+        if not any("info" in expert.wants for expert in self.experts):
+            return super().infos_of(slot, rows)
+        return [row_of(self.infos[slot], place) for place in self.places[slot, rows]]
+
+
+def make_drivers(
+    task: Task, potentials: Potentials, seed: int, count: int, more_follow: bool
+) -> tuple[Driver, Copies, Copies]:
+    """The driver and copies for training, and one copy for tests."""
+    *seeds, test_seed = np.random.SeedSequence(seed).generate_state(count + 1).tolist()
+    if not (isinstance(task, GymTask) and task.calls_python):
+        driver, tester = Driver(task, potentials, count), Driver(task, None, 1)
+        return driver, driver.copies(list(map(task.make_world, seeds))), tester.copies([task.make_world(test_seed)])
+    if task.domain.vector == "envpool":
+        driver, tester = InEnvPool(task, potentials, seeds[0], count), InEnvPool(task, None, test_seed, 1)
+    elif task.domain.vector == "async" and (elsewhere := _in_subprocesses(task, potentials, seeds)):
+        driver = elsewhere
+        tester = InProcess(task, None, [task.domain.make_env()], [test_seed], owned=True)
+    else:
+        envs, test_env = task.make_envs(seed, count, more_follow)
+        driver = InProcess(task, potentials, envs, seeds, not task.is_single)
+        tester = InProcess(task, None, [test_env or envs[0]], [test_seed], owned=bool(test_env) and not task.is_single)
+    return driver, driver.copies(), tester.copies()
+
+
+def _in_subprocesses(task: GymTask, potentials: Potentials, seeds: list[int]) -> Driver | None:
+    reason = "only one can be made"
+    if not task.is_single:
+        try:
+            return InSubprocesses(task, potentials, seeds)
+        except CannotStart as error:
+            reason = str(error).rstrip(".")
+    caution(f"The copies of {task.name} train in one process, because they cannot be sent to others: {reason}.")
+    return None
