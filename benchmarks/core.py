@@ -94,7 +94,7 @@ def dqn():
     peak, rows = peak_multiply_adds(), []
     for domain, inputs, actions in [("cartpole", 4, 2), ("gridworld", 16, 4)]:
         trainer = trained(domain, learner="dqn", runs=10)
-        learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.maker.make(0)
+        learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.runner.make(0)
         compile_for(train, run)(run)
         whole, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
         arguments = run.learner, run.stream.signal.mix, 20_000

@@ -32,11 +32,11 @@ def trained(*arguments, repeats=3, **settings):
 
 def steps_of(trainer):
     """Training and test steps."""
-    return sum(run.env_steps for run in trainer.records.values())
+    return sum(run.env_steps for run in trainer.run_results.values())
 
 
 def gradient_steps_of(trainer):
-    return sum(run.gradient_steps for run in trainer.records.values())
+    return sum(run.gradient_steps for run in trainer.run_results.values())
 
 
 def print_table(header, rows):

@@ -91,10 +91,10 @@ def gymnasium():
     print_table(["µs", "ours", "plain loop or SB3", "ratio"], rows)
 
 
-def _queries(rater, queries):
+def _queries(rating_function, queries):
     total = 0.0
     for i in range(len(queries)):
-        total += rater.rate(queries[i], i % 2)
+        total += rating_function.rate(queries[i], i % 2)
     return total
 
 
@@ -111,16 +111,20 @@ def advice():
 
     task, rng = trainer_for("cartpole").task, np.random.default_rng(0)
 
-    def wobbly(world):
-        return int(rng.integers(2) if rng.random() < 0.3 else world.observation[2] + 0.5 * world.observation[3] > 0)
+    def wobbly(environment):
+        return int(
+            rng.integers(2) if rng.random() < 0.3 else environment.observation[2] + 0.5 * environment.observation[3] > 0
+        )
 
     moments = (m for m in task.roll(wobbly, episodes=600) if m.action is not None)
-    table, times = np.array([[m.episode, *m.world.observation, m.action] for m in moments]), []
+    table, times = np.array([[m.episode, *m.environment.observation, m.action] for m in moments]), []
     queries = np.ascontiguousarray(np.vstack([table[-1000:, 1:5], task.random_observations]))
     for count in (1000, 100_000):
-        rater = similarity(Steps(table[:count, 0], table[:count, 1:5], table[:count, 5].astype(int)), task, 0.2)
-        ask = compile_for(_queries, rater, queries)
-        times.append(seconds(lambda: ask(rater, queries), 10) / len(queries))  # noqa: B023
+        rating_function = similarity(
+            Steps(table[:count, 0], table[:count, 1:5], table[:count, 5].astype(int)), task, 0.2
+        )
+        ask = compile_for(_queries, rating_function, queries)
+        times.append(seconds(lambda: ask(rating_function, queries), 10) / len(queries))  # noqa: B023
     assert len(table) > 101_000
     print_table(
         ["µs a query", "1,000 steps", "100,000", "ratio"],

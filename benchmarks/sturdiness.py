@@ -32,8 +32,8 @@ class Timed(Checkpoints):
     def keep_state(self, *arguments):
         self.spent += seconds(lambda: Checkpoints.keep_state(self, *arguments), 1)
 
-    def keep_records(self, *arguments):
-        self.spent += seconds(lambda: Checkpoints.keep_records(self, *arguments), 1)
+    def keep_run_results(self, *arguments):
+        self.spent += seconds(lambda: Checkpoints.keep_run_results(self, *arguments), 1)
 
 
 def checkpoints():

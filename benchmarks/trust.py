@@ -10,7 +10,7 @@ from pathlib import Path
 from training import job_from, trained
 
 from bayes_shaping.comparison.rounds import Budget
-from bayes_shaping.comparison.running import Runner
+from bayes_shaping.comparison.running import Comparer
 from bayes_shaping.comparison.worker import Worker
 from bayes_shaping.experiments.base import markdown_table, with_experts
 from bayes_shaping.experiments.dpba import talk
@@ -48,8 +48,8 @@ def judged(words, experts, runs):
     """Each expert's final trust, and its effect."""
     job = job_from(*words, "posterior=calibrated", "seed=0", *with_experts(experts))
     trust = trained(job.model_copy(update={"seed": 1000, "runs": max(runs // 4, 3)})).trust
-    with Runner(Worker(job, None, ""), Budget(runs=runs, minutes=None, tolerance=0.005)) as runner:
-        effects = runner.run(lambda keep: "").experts
+    with Comparer(Worker(job, None, ""), Budget(runs=runs, minutes=None, tolerance=0.005)) as comparer:
+        effects = comparer.run(lambda keep: "").experts
     return [(expert, trust[expert], effects[expert]) for expert in trust]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from bayes_shaping.api import make_job
 from bayes_shaping.arrays import draw
 from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import result_so_far
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.training.trainer import Trainer
 
 X, Y, FACING, HELD, OPEN, KEY_X, KEY_Y, DOOR_X, DOOR_Y = range(9)  # a held key's cell is (0, 0)
@@ -25,7 +25,7 @@ class Door(Variables):
 
 
 @part
-class Rooms(World):
+class Rooms(Environment):
     rng: np.random.Generator
     side: int
     step_reward: float
@@ -80,7 +80,7 @@ class DoorKey(BuiltIn):
     def spaces(self):
         return gym.spaces.MultiDiscrete(self.counts()), gym.spaces.Discrete(7)
 
-    def world(self, rng, protocol):
+    def environment(self, rng, protocol):
         now = Door()
         return Rooms(np.zeros(9), rng, self.side, self.step_reward, self.goal_reward, 0.9 / self.max_steps, now)
 

@@ -17,7 +17,7 @@ from bayes_shaping.experts.demonstrations import decision_tree, similarity
 from bayes_shaping.experts.inverse import infer_reward
 from bayes_shaping.networks.bins import make_bins
 from bayes_shaping.networks.neighbours import make_neighbours
-from bayes_shaping.shaping.advice_table import make_memory
+from bayes_shaping.shaping.advice_table import make_advice_table
 from bayes_shaping.tasks.task import Task
 
 
@@ -57,7 +57,7 @@ def test_an_unsafe_pair_is_refused(form, learner):
 
 
 def test_a_press_goes_to_the_steps_before_it_and_fades_from_its_own_time():
-    memory = make_memory(make_bins(np.zeros(1), np.array([9.0]), np.array([10]), [[0]]), 2, 0.5, 0.9)
+    memory = make_advice_table(make_bins(np.zeros(1), np.array([9.0]), np.array([10]), [[0]]), 2, 0.5, 0.9)
 
     def press():
         memory.begin()
@@ -86,11 +86,11 @@ def test_the_tree_finds_the_nearest_point(count, dimensions, seed):
 
 
 def test_similarity_is_a_gaussian_of_the_nearest_state_with_that_action():
-    rater = similarity(
+    rating_function = similarity(
         Steps(np.zeros(3), np.array([[0.0, 0], [19, 19], [10, 0]]), np.array([2, 2, 3])), task_of("maze"), 0.2
     )
     expected = [0, 0, np.exp(-(3**2 + 4**2) / 19**2 / 0.08), np.exp(-(7**2 + 4**2) / 19**2 / 0.08)]
-    assert [rater.rate(np.array([3.0, 4.0]), action) for action in range(4)] == pytest.approx(expected)
+    assert [rating_function.rate(np.array([3.0, 4.0]), action) for action in range(4)] == pytest.approx(expected)
 
 
 def test_hat_recovers_a_rule_and_inverse_rl_prefers_the_demonstrated_states():

@@ -31,34 +31,39 @@ def test_gymnasiums_checker(name, monkeypatch):
     assert env.spec.max_episode_steps == env.unwrapped.domain.max_steps and len(np.unique(env.render())) > 3
 
 
-def _step(world, action):
-    return world.step(action)
+def _step(environment, action):
+    return environment.step(action)
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("cartpole", "CartPole-v1"), ("mountaincar", "MountainCar-v0")])
 def test_the_compiled_task_matches_gymnasiums_step_for_step(ours, theirs):
-    world, env, rng, ends = (opened(ours).task.make_world(5), gym.make(theirs).unwrapped, np.random.default_rng(0), 0)
-    step = compile_for(_step, world, 0)
+    environment, env, rng, ends = (
+        opened(ours).task.make_environment(5),
+        gym.make(theirs).unwrapped,
+        np.random.default_rng(0),
+        0,
+    )
+    step = compile_for(_step, environment, 0)
     observation, _ = env.reset(seed=5)
-    world.reset()
+    environment.reset()
     for _ in range(3000):
-        assert world.observation == pytest.approx(observation, abs=1e-6)
+        assert environment.observation == pytest.approx(observation, abs=1e-6)
         action = int(
             rng.integers(env.action_space.n) if rng.random() < 0.3 else (env.action_space.n - 1) * (observation[1] > 0)
         )
         observation, reward, terminated, _, _ = env.step(action)
-        assert step(world, action)[:2] == (reward, terminated)
+        assert step(environment, action)[:2] == (reward, terminated)
         if terminated:
             observation, ends = env.reset()[0], ends + 1
-            world.reset()
+            environment.reset()
     assert ends > 5
 
 
 @pytest.mark.parametrize(("protocol", "last"), [("safe", (1.0, False)), ("paper", (0.0, True))])
 def test_cartpoles_time_limit(protocol, last):
-    world = opened("cartpole", protocol, max_steps=2).task.make_world(0)
-    world.reset()
-    assert [world.step(action)[:2] for action in (0, 1)] == [(1.0, False), last]
+    environment = opened("cartpole", protocol, max_steps=2).task.make_environment(0)
+    environment.reset()
+    assert [environment.step(action)[:2] for action in (0, 1)] == [(1.0, False), last]
 
 
 def test_the_gridworld_charges_for_walls_and_for_flags_out_of_turn():
@@ -72,7 +77,9 @@ def test_opt_is_the_optimal_value_along_the_best_route():
     solved, opt = Solved.of(problem.task), Opt().build(problem)
     values = dict(zip(map(tuple, solved.states), solved.q.max(1), strict=True))
     route = list(
-        problem.task.roll(lambda world: solved.q[list(values).index(tuple(world.observation))].argmax(), episodes=1)
+        problem.task.roll(
+            lambda environment: solved.q[list(values).index(tuple(environment.observation))].argmax(), episodes=1
+        )
     )
     assert (route[-1].step, route[-1].score, values[4, 0, 0]) == (22, -22, -22)
     assert all(
@@ -105,14 +112,16 @@ def test_levels_follow_the_seed_and_a_simple_script_can_finish_them():
     task = opened("platformer").task
     ends = [
         m
-        for m in task.roll(lambda world: 9 if is_sensible(world.observation, 9) else 11, episodes=30)
+        for m in task.roll(lambda environment: 9 if is_sensible(environment.observation, 9) else 11, episodes=30)
         if m.action is None
     ]
     assert 15 < sum(end.score > 1000 for end in ends) < 30
-    worlds = [task.make_world(seed) for seed in (1, 1, 2)]
-    for world in worlds:
-        world.reset()
-    assert np.array_equal(worlds[0].cells, worlds[1].cells) and not np.array_equal(worlds[0].cells, worlds[2].cells)
+    environments = [task.make_environment(seed) for seed in (1, 1, 2)]
+    for environment in environments:
+        environment.reset()
+    assert np.array_equal(environments[0].cells, environments[1].cells) and not np.array_equal(
+        environments[0].cells, environments[2].cells
+    )
     assert all(task.observation_space.contains(seen.astype(int)) for seen in task.random_observations)
 
 
@@ -126,12 +135,12 @@ def test_levels_follow_the_seed_and_a_simple_script_can_finish_them():
     ],
 )
 def test_meeting_an_enemy(kind, height, shielded, expected):
-    world = opened("platformer").task.make_world(0)
-    world.reset()
-    world.hero.y, world.hero.shielded = world.hero.y + height, shielded
-    world.enemies[0] = world.hero.x, level.FLOOR, 0, kind, 0
-    assert world.step(4)[:2] == expected
-    assert world.observation[game.SHIELDED] == 0
+    environment = opened("platformer").task.make_environment(0)
+    environment.reset()
+    environment.hero.y, environment.hero.shielded = environment.hero.y + height, shielded
+    environment.enemies[0] = environment.hero.x, level.FLOOR, 0, kind, 0
+    assert environment.step(4)[:2] == expected
+    assert environment.observation[game.SHIELDED] == 0
 
 
 def test_the_game_is_learned_without_advice_and_sooner_with_a_simulated_teacher():

@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 import bayes_shaping
 from bayes_shaping import InputError, ShapedReward
 from bayes_shaping.api import make_job
-from bayes_shaping.comparison.files import Log
+from bayes_shaping.comparison.files import RoundLog
 from bayes_shaping.experiments.manifest import Manifest, report
 from bayes_shaping.experts.datasets import read_steps
 from bayes_shaping.experts.presses import read_log
@@ -83,7 +83,7 @@ def test_a_stored_comparison_and_checkpoint_open():
     folder = STORED.with_name("2")
     found = bayes_shaping.Comparison.read(folder / "comparison" / "comparison.json")
     assert (found.experts["opt"].verdict, found.keep) == ("helps", ["opt"])
-    assert Log.read(folder / "comparison" / "rounds.json").rounds
+    assert RoundLog.read(folder / "comparison" / "rounds.json").rounds
     assert len(bayes_shaping.load(folder / "killed").episodes) == 20
 
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 import bayes_shaping
 from bayes_shaping import InputError, limits, train
 from bayes_shaping.errors import Caution
-from bayes_shaping.training.paged_table import make_log
+from bayes_shaping.training.paged_table import make_paged_table
 
 PPO = {"name": "ppo", "hidden": [16], "epochs": 1}
 SB3 = {"name": "sb3", "copies": 32, "kwargs": {"n_steps": 64, "n_epochs": 1, "batch_size": 2048}}
@@ -100,7 +100,7 @@ def test_a_step_that_could_be_misread_is_refused_with_its_row(name, separator, s
 
 def test_a_log_keeps_its_rows_in_order_up_to_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "ARRAY_BYTES", 8 * 40)
-    log = make_log(2, most_rows=4)
+    log = make_paged_table(2, most_rows=4)
     with pytest.raises(InputError, match="Lower steps"):
         for number in range(100):
             log.page[log.new_row()] = number

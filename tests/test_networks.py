@@ -9,7 +9,7 @@ from bayes_shaping.api import make_job
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
 from bayes_shaping.networks import network as operations
-from bayes_shaping.training.runner import RunMaker
+from bayes_shaping.training.runner import Runner
 
 
 def fitted(backend, inputs, actions, updates, **changes):
@@ -89,7 +89,7 @@ def test_the_gpu_follows_the_fused_kernel():
 
 def test_batches_are_uniform_and_without_replacement():
     replay, counts = make_replay(50, 4, make_job("cartpole").open(), 1, np.random.default_rng(0)), np.zeros(50)
-    replay.now.added = 10
+    replay.added = 10
     for _ in range(3000):
         replay.draw()
         assert len(set(replay.drawn)) == 4
@@ -105,12 +105,12 @@ def test_the_default_dqn_learns(name, episodes, least):
 @pytest.mark.parametrize(("double", "value"), [(True, 3.0), (False, 7.0)])
 def test_the_double_target_values_the_online_choice_by_the_target_network(double, value):
     job = make_job("cartpole", [], {"name": "dqn", "hidden": [], "batch": 1, "target_every": 9, "double": double})
-    run = RunMaker.of(job, job.open()).make(0)
+    run = Runner.of(job, job.open()).make(0)
     learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].net.weights(1)
     weights[:], bias[:] = 0, [3, 7]
     learner.network.run(operations.COPY_TO_TARGET, 0)
     bias[:] = [2, 1]
-    run.stream.signal.rewards[0] = 0.5
-    learner.replay.add(learner.states, 1, run.stream.signal, False, learner.barred)
-    learner.train(run.stream.signal.mix)
+    run.stream.rewards.values[0] = 0.5
+    learner.replay.add(learner.states, 1, run.stream.rewards, False, learner.barred)
+    learner.train(run.stream.rewards.mix)
     assert learner.network.targets[0, :2] == pytest.approx([2, 0.5 + 0.95 * value])

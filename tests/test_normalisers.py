@@ -109,12 +109,12 @@ def test_copies_in_other_processes_share_them_too():
 
 def test_a_checkpoint_of_ppo_keeps_them():
     job = make_job(normalised, learner=PPO, steps=64)
-    maker = Trainer(job, job.open()).maker
-    run = maker.make(0)
-    maker.compile(run)(run)
-    state = {name: array.copy() for name, array in capture(maker.state_of(run)).items()}
-    resumed = maker.make(0)
-    restore(maker.state_of(resumed), state)
+    runner = Trainer(job, job.open()).runner
+    run = runner.make(0)
+    runner.compile(run)(run)
+    state = {name: array.copy() for name, array in capture(runner.state_of(run)).items()}
+    resumed = runner.make(0)
+    restore(runner.state_of(resumed), state)
     tester = resumed.tester.python.owner
     tester.handle(0)
     assert tester.observations[STARTED, 0] == pytest.approx(-1.48, abs=0.01)  # a new wrapper would show 0.01
@@ -138,7 +138,7 @@ def test_as_an_expert_an_agent_sees_what_it_saw_in_training():
     job = make_job(normalised, {"old": agent})
     task = job.open()
     potential = job.expert["old"].build(Problem(job.domain, task, job.protocol))
-    advised = [potential(m.world.observation) for m in task.roll(lambda world: 0, episodes=1)]
+    advised = [potential(m.environment.observation) for m in task.roll(lambda environment: 0, episodes=1)]
     env = agent.prepare(normalised())
     seen = [env.reset()[0], *(env.step(0)[0] for _ in range(8))]
     assert advised == pytest.approx(list(map(agent.value, seen))) and np.ptp(advised) > 0.5
@@ -158,4 +158,4 @@ def test_wrappers_inside_a_normaliser_of_rewards_are_the_task_and_those_outside_
         return gym.wrappers.ClipReward(NormalizeReward(doubled), -0.1, 0.1)
 
     task = make_job(make).open()
-    assert [moment.score for moment in task.roll(lambda world: 0, episodes=2)][-1] == 8
+    assert [moment.score for moment in task.roll(lambda environment: 0, episodes=2)][-1] == 8

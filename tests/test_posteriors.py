@@ -16,8 +16,8 @@ from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
-from bayes_shaping.shaping.stream import Held, Stream, update_belief
-from bayes_shaping.tasks.rewards import make_signal
+from bayes_shaping.shaping.stream import Stream, update_posterior
+from bayes_shaping.tasks.rewards import make_reward_vector
 from bayes_shaping.tasks.task import Task
 
 
@@ -55,19 +55,19 @@ def test_algorithm_1_is_exact_when_alpha_sums_to_a_billion():
 
 def belief_after(name, values, rewards, **settings):
     experts = values.shape[-1]
-    belief = Posterior.named("posterior", {"name": name, **settings}).build(
+    posterior_state = Posterior.named("posterior", {"name": name, **settings}).build(
         list("abcdefgh"[:experts]), None, np.random.default_rng(0)
     )
     for episode_values, episode_rewards in zip(values, rewards, strict=True):
         trajectory = make_trajectory(len(episode_rewards), 0, experts, 0.9)
-        belief.features(np.zeros(0), episode_values[0], np.zeros(len(belief.coefficients)))
+        posterior_state.features(np.zeros(0), episode_values[0], np.zeros(len(posterior_state.coefficients)))
         for row, reward in zip(episode_values, episode_rewards, strict=True):
             trajectory.visit(np.zeros(0), row)
             trajectory.pay(reward)
         trajectory.close(True, True)
         with np.errstate(all="ignore"):
-            belief.update(trajectory)
-    return belief
+            posterior_state.update(trajectory)
+    return posterior_state
 
 
 @pytest.mark.parametrize("name", ["bmc", "online", "bma", "calibrated", "bandit"])
@@ -76,13 +76,13 @@ def belief_after(name, values, rewards, **settings):
     rewards=arrays(float, (3, 5), elements=st.floats(-1e100, 1e100)),
 )
 def test_any_evidence_leaves_finite_weights_that_sum_to_at_most_one(name, values, rewards):
-    belief = belief_after(name, values, rewards)
-    assert np.isfinite(belief.report).all() and np.isfinite(belief.coefficients).all()
-    assert (belief.report[0] >= 0).all() and belief.report[0].sum() < 1 + 1e-9
+    posterior_state = belief_after(name, values, rewards)
+    assert np.isfinite(posterior_state.report).all() and np.isfinite(posterior_state.coefficients).all()
+    assert (posterior_state.report[0] >= 0).all() and posterior_state.report[0].sum() < 1 + 1e-9
     if name != "calibrated":
-        assert belief.report[0].sum() == pytest.approx(1)
+        assert posterior_state.report[0].sum() == pytest.approx(1)
     if name in ("bmc", "online"):
-        assert (belief.report[1] > 0).all()
+        assert (posterior_state.report[1] > 0).all()
 
 
 def test_model_averaging_multiplies_the_prior_by_gaussian_evidence():
@@ -159,20 +159,22 @@ def make_belief(name, experts, **settings):
     return posterior.build(list("abcdefgh"[:experts]), task, np.random.default_rng(0))
 
 
-def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
+def play(posterior_state, values, rewards, gamma=0.9, window=100, terminated=True):
     """One episode, with a row of `values` for each state. Returns the potential of each state after it."""
     values, state = np.array(values, float), np.zeros(1)
     rows, answers = iter(values), np.zeros((1, values.shape[1]))
-    panel = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
-    trajectory, features = make_trajectory(window, 1, values.shape[1], gamma), np.zeros((3, len(belief.coefficients)))
+    vector = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
+    trajectory, features = (
+        make_trajectory(window, 1, values.shape[1], gamma),
+        np.zeros((3, len(posterior_state.coefficients))),
+    )
     stream = Stream(
-        panel,
-        belief,
+        vector,
+        posterior_state,
         trajectory,
-        [(update_belief, (belief, trajectory))],
-        make_signal(1),
+        [(update_posterior, (posterior_state, trajectory))],
+        make_reward_vector(1),
         *features,
-        Held(),
         gamma,
         zero_terminal=True,
         changes=np.zeros(0),
@@ -183,8 +185,8 @@ def play(belief, values, rewards, gamma=0.9, window=100, terminated=True):
         stream.advance(state, reward, t == len(rewards) and terminated, t == len(rewards))
     potentials = []
     for row in values[:-1]:
-        belief.features(state, row, stream.after)
-        potentials.append(belief.coefficients @ stream.after)
+        posterior_state.features(state, row, stream.after)
+        potentials.append(posterior_state.coefficients @ stream.after)
     return np.array(potentials)
 
 
@@ -209,30 +211,30 @@ def test_good_advice_helps_where_most_actions_do_nothing():
 @pytest.mark.parametrize("size", [1e-3, 1.0, 1e3])
 @pytest.mark.parametrize("gamma", [0.99, 1.0])
 def test_a_sparse_tasks_potential_lies_between_idling_and_a_tenth_of_the_prize(name, size, gamma):
-    belief = make_belief(name, 1)
+    posterior_state = make_belief(name, 1)
     for _ in range(6):
-        potentials = play(belief, 7 * RISING - 500, size * np.array(PRIZE), gamma) / size
-    assert belief.report[1, 0] > 0.99 and (np.diff(potentials) > 0).all()
+        potentials = play(posterior_state, 7 * RISING - 500, size * np.array(PRIZE), gamma) / size
+    assert posterior_state.report[1, 0] > 0.99 and (np.diff(potentials) > 0).all()
     assert 0 <= potentials[0] < 0.01 and potentials[-1] == pytest.approx(0.1)
 
 
 @CALIBRATING
 def test_advice_is_paused_when_outcomes_stop(name):
-    belief, followed = make_belief(name, 1, trial_episodes=4), []
-    play(belief, RISING, PRIZE)
+    posterior_state, followed = make_belief(name, 1, trial_episodes=4), []
+    play(posterior_state, RISING, PRIZE)
     for _ in range(15):
-        followed.append(play(belief, RISING, [0.0] * 20, terminated=False).any())
+        followed.append(play(posterior_state, RISING, [0.0] * 20, terminated=False).any())
     assert (np.flatnonzero(followed) + 1).tolist() == [1, 2, 3, 4, 7, 14, 15]
 
 
 @CALIBRATING
 def test_only_advice_that_is_followed_or_was_firmly_trusted_has_weight(name):
     def weight_after(good_episodes, bad_episodes):
-        belief = make_belief(name, 1)
+        posterior_state = make_belief(name, 1)
         for values in [RISING] * good_episodes + [-RISING] * bad_episodes:
-            play(belief, values, PRIZE)
-        assert belief.coefficients.any() == (good_episodes > bad_episodes)
-        return belief.report[0, 0]
+            play(posterior_state, values, PRIZE)
+        assert posterior_state.coefficients.any() == (good_episodes > bad_episodes)
+        return posterior_state.report[0, 0]
 
     assert weight_after(0, 0) == weight_after(1, 0) == weight_after(10, 40) == 1
     assert weight_after(0, 5) == weight_after(1, 40) == 0
@@ -240,50 +242,50 @@ def test_only_advice_that_is_followed_or_was_firmly_trusted_has_weight(name):
 
 @CALIBRATING
 def test_weights_stay_even_until_there_is_evidence(name):
-    belief = make_belief(name, 4)
-    play(belief, np.ones((2, 4)), [1.0])
-    play(belief, np.arange(12).reshape(3, 4), [0.0, 0.0])
-    assert belief.report[0].tolist() == [0.25] * 4
+    posterior_state = make_belief(name, 4)
+    play(posterior_state, np.ones((2, 4)), [1.0])
+    play(posterior_state, np.arange(12).reshape(3, 4), [0.0, 0.0])
+    assert posterior_state.report[0].tolist() == [0.25] * 4
 
 
 @CALIBRATING
 def test_a_trial_lasts_for_episodes_and_not_for_windows(name):
-    belief = make_belief(name, 1, trial_episodes=2)
-    followed = [play(belief, RISING, [0.0] * 20, window=5, terminated=False).any() for _ in range(3)]
+    posterior_state = make_belief(name, 1, trial_episodes=2)
+    followed = [play(posterior_state, RISING, [0.0] * 20, window=5, terminated=False).any() for _ in range(3)]
     assert followed == [True, True, False]
 
 
 @pytest.mark.parametrize("window", [100, 3])
 def test_fading_falls_in_a_line_over_whole_episodes(window):
-    belief = make_belief("fading", 2, prior=[1, 3], episodes=4)
+    posterior_state = make_belief("fading", 2, prior=[1, 3], episodes=4)
     for left in (0.75, 0.5, 0.25, 0, 0):
-        play(belief, np.zeros((11, 2)), [1.0] * 10, window=window)
-        assert belief.coefficients == pytest.approx([0.25 * left, 0.75 * left])
+        play(posterior_state, np.zeros((11, 2)), [1.0] * 10, window=window)
+        assert posterior_state.coefficients == pytest.approx([0.25 * left, 0.75 * left])
 
 
 @pytest.mark.parametrize("window", [100, 1])
 def test_the_bandit_is_discounted_ucb_on_whole_episodes(window):
-    belief = make_belief("bandit", 2, exploration=0.5, memory=0.5)
-    first = belief.coefficients.argmax()
+    posterior_state = make_belief("bandit", 2, exploration=0.5, memory=0.5)
+    first = posterior_state.coefficients.argmax()
     order, arms = [first, 1 - first], []
     for rewards in ([1.0, 3.0], [1.0, 0.0], [0.0, 2.0]):
-        arms.append(belief.coefficients.argmax())
-        play(belief, np.zeros((3, 2)), rewards, window=window)
+        arms.append(posterior_state.coefficients.argmax())
+        play(posterior_state, np.zeros((3, 2)), rewards, window=window)
     # The discounted pulls are 1/4 + 1 and 1/2, the earnings 4/4 + 2 and 1/2, and returns range over 3.
     bonus = 0.5 * 3 * np.sqrt(np.log(2.75) / np.array([1.25, 0.5]))
     assert arms == [*order, first]
-    assert belief.bounds[order] == pytest.approx(np.array([2.4, 1.0]) + bonus)
-    assert belief.report[0, order] == pytest.approx([5 / 7, 2 / 7])
+    assert posterior_state.bounds[order] == pytest.approx(np.array([2.4, 1.0]) + bonus)
+    assert posterior_state.report[0, order] == pytest.approx([5 / 7, 2 / 7])
 
 
 def test_online_learns_from_n_rewards_and_then_the_pooled_potential():
     values = np.array([[2.0, 0.0], [1.0, 3.0], [4.0, 2.0], [9.0, 9.0]])
-    belief = make_belief("online", 2, steps=2)
-    play(belief, values, [1.0, 0.0, 2.0], gamma=0.5)
+    posterior_state = make_belief("online", 2, steps=2)
+    play(posterior_state, values, [1.0, 0.0, 2.0], gamma=0.5)
     returns, alpha = [1 + 0.25 * 3, 0.5 * 2, 2.0], [1.0, 1.0]
     for t in (1, 2):  # the first return gives no evidence, because the variance is still 0
         alpha = updated(alpha, stats.norm.pdf(returns[t], values[t], np.std(returns[: t + 1], ddof=1)))
-    assert belief.report[1] == pytest.approx(alpha)
+    assert posterior_state.report[1] == pytest.approx(alpha)
 
 
 def test_weighing_gives_the_z_score_worked_by_hand():

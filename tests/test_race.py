@@ -19,8 +19,8 @@ from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.shaping.race import ADVISED, CONTROL, Race, RaceSettings
-from bayes_shaping.training.ppo.allocation import make_lineup
-from bayes_shaping.training.runner import RunMaker
+from bayes_shaping.training.ppo.allocation import make_allocation
+from bayes_shaping.training.runner import Runner
 
 
 def new_race(experts=2):
@@ -123,20 +123,20 @@ def test_a_restored_race_goes_on_as_the_first():
 @settings(max_examples=30)
 @given(st.integers(1, 9), st.floats(0.125, 0.875), st.sampled_from([(10, 10), (5, 100), (100, 5)]))
 def test_any_number_of_copies_gives_each_policy_its_share_of_the_steps(copies, share, lengths):
-    lineup, steps = make_lineup(copies), np.zeros((copies, 2))
-    lineup.now.share = share
+    allocation, steps = make_allocation(copies), np.zeros((copies, 2))
+    allocation.share = share
     for i in range(copies):
         length = 0
         while steps[i].sum() < 10_000:
-            lineup.choose(i, length)
-            length = lengths[lineup.players[i]]
-            steps[i, lineup.players[i]] += length
+            allocation.choose(i, length)
+            length = lengths[allocation.players[i]]
+            steps[i, allocation.players[i]] += length
     assert steps[:, ADVISED].sum() / steps.sum() == pytest.approx(share, abs=0.015)
 
 
 def small_run(task="CartPole-v1", posterior="calibrated", **learner):
     job = make_job(task, {"e": sum}, SMALL | {"copies": 1, "rollout": 4} | learner, posterior, steps=100)
-    return RunMaker.of(job, job.open()).make(0)
+    return Runner.of(job, job.open()).make(0)
 
 
 def test_an_experts_advantage_is_its_discounted_change():

@@ -89,7 +89,7 @@ def job_for(name, n):
 def test_a_fingerprint_changes_with_the_data_and_not_with_use(name):
     job = job_for(name, 1)
     before = job.fingerprint()
-    env = job.domain.make_env()
+    env = job.domain.make_gym_env()
     env.reset(seed=0)
     env.step(env.action_space.sample())
     for expert in job.expert.values():

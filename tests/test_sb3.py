@@ -34,7 +34,7 @@ from bayes_shaping.sb3.shaping import Shaping
 from bayes_shaping.shaping.wrappers import make_shaper
 from bayes_shaping.tasks.task import Task
 from bayes_shaping.training import checkpoints
-from bayes_shaping.training.episode_log import make_ledger
+from bayes_shaping.training.episode_log import make_episode_log
 from bayes_shaping.training.trainer import Trainer
 
 GAMMA = 0.9
@@ -153,11 +153,11 @@ def normalised(env):
 LAYERS = {"bare": lambda env: env, "normalised": normalised, "stacked": lambda env: normalised(VecFrameStack(env, 3))}
 
 
-def check_rollout(algorithm, make_env, experts):
+def check_rollout(algorithm, make_gym_env, experts):
     """Beside a twin with no advice, whose first rollout has the same steps, clipping and bootstrapped values."""
     rewards = []
     for callback in (None, Advice(experts, FIXED)):
-        env = make_env()
+        env = make_gym_env()
         small(spying(algorithm, lambda model: rewards.append(model.rollout_buffer.rewards.copy())), env).learn(
             80, callback
         )
@@ -508,7 +508,7 @@ def test_a_job_is_tested_resumed_and_unmoved_by_its_checkpoints(tmp_path, monkey
 def test_a_checkpoint_holds_all_that_the_next_update_needs():
     def kept(model):
         shaper = make_shaper(Task("walk", model.observation_space, model.action_space, GAMMA, 5), EXPERTS, FIXED)
-        shaping = Shaping(model, shaper, EXPERTS, make_ledger(2, 0, 1, 0, 0, 0))
+        shaping = Shaping(model, shaper, EXPERTS, make_episode_log(2, 0, 1, 0, 0, 0))
         return ModelState(shaping)
 
     first, second = small(SAC).learn(160), small(SAC, seed=1).learn(2)

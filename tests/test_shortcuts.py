@@ -19,7 +19,7 @@ from gymnasium.envs.toy_text import CliffWalkingEnv
 
 from bayes_shaping import InputError, check, train
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.base import Expert, Formula
+from bayes_shaping.experts.base import Expert, Potential
 from bayes_shaping.settings.digests import digest
 from bayes_shaping.settings.purity import is_pure
 
@@ -193,7 +193,7 @@ def test_which_functions_are_pure_and_what_changes_their_digest():
 def test_a_part_that_is_defined_again_runs_as_written():
     def paid(level):
         @part
-        class Level(Formula):
+        class Level(Potential):
             def value(self, observation):
                 return level
 
@@ -209,11 +209,11 @@ def test_a_part_that_is_defined_again_runs_as_written():
 
 USERS_PART = """
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.base import Expert, Formula
+from bayes_shaping.experts.base import Expert, Potential
 from mine.constants import LEVEL
 
 @part
-class Level(Formula):
+class Level(Potential):
     def value(self, observation):
         return LEVEL
 
@@ -250,9 +250,9 @@ def test_code_that_was_edited_since_it_was_imported_is_not_kept_on_disk(monkeypa
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_a_formula_that_indexes_out_of_range_raises(compiled):
+def test_a_potential_that_indexes_out_of_range_raises(compiled):
     @part
-    class Beyond(Formula):
+    class Beyond(Potential):
         def value(self, observation):
             return observation[100]
 

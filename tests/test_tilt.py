@@ -36,23 +36,25 @@ def test_the_slopes_are_those_of_non_negative_least_squares(seed):
     assert slopes == pytest.approx(nnls(experts, target)[0], abs=0.01)
 
 
-def convinced(slopes, blocks=8, has_outcome=True, slopes_there=None, belief=None):
+def convinced(slopes, blocks=8, has_outcome=True, slopes_there=None, posterior_state=None):
     """By advantages that are this sum of two independent experts', with noise. A third expert copies the first."""
-    belief, rng = belief or make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
+    posterior_state, rng = posterior_state or make_agreement(3, 0.03, 0.97), np.random.default_rng(0)
     for _ in range(blocks):
         for places, each in (([ON_THE_WAY, ANYWHERE], slopes), (ANYWHERE, slopes_there or slopes)):
             experts = rng.normal(size=(1000, 2))[:, [0, 1, 0]]
             rows = np.column_stack([np.ones(1000), experts[:, :2] @ each + rng.normal(size=1000), 5 + 1000 * experts])
-            belief.products[places] += rows.T @ rows
-        belief.close_block(has_outcome)
-    return belief
+            posterior_state.products[places] += rows.T @ rows
+        posterior_state.close_block(has_outcome)
+    return posterior_state
 
 
 def test_partial_hints_add_up_and_a_copy_adds_nothing():
-    belief = convinced([0.5, 0.5])
-    first, second, copy = belief.report[WEIGHT]
-    assert belief.correlations[0, 0] == pytest.approx([0.5 / np.sqrt(1.5)] * 3, abs=0.03)
-    assert (first + copy, second) == pytest.approx((0.5, 0.5), abs=0.04) and (belief.report[TRUST] > 0.99).all()
+    posterior_state = convinced([0.5, 0.5])
+    first, second, copy = posterior_state.report[WEIGHT]
+    assert posterior_state.correlations[0, 0] == pytest.approx([0.5 / np.sqrt(1.5)] * 3, abs=0.03)
+    assert (first + copy, second) == pytest.approx((0.5, 0.5), abs=0.04) and (
+        posterior_state.report[TRUST] > 0.99
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -64,9 +66,9 @@ def test_nothing_is_followed_without_evidence_for_it(slopes, options):
 
 @pytest.mark.parametrize(("there", "is_followed"), [(0.25, True), (0.9, False)])
 def test_advice_that_mostly_describes_success_is_not_trusted(there, is_followed):
-    belief = convinced([0, 0.2], blocks=20, slopes_there=[0, there])
-    assert belief.is_followed() == is_followed
-    assert belief.report[TRUST, 1] == pytest.approx(float(is_followed), abs=0.01)
+    posterior_state = convinced([0, 0.2], blocks=20, slopes_there=[0, there])
+    assert posterior_state.is_followed() == is_followed
+    assert posterior_state.report[TRUST, 1] == pytest.approx(float(is_followed), abs=0.01)
 
 
 def tilt_for(copies, rollout):
@@ -83,7 +85,7 @@ def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
         tilt = tilt_for(1, 4)
         tilt.task_values[:, 0], tilt.advantages[:, 0] = [0, 9, 1, 2], [1, 10, 100, 1000]
         tilt.apply(0.0)
-    assert tilt.belief.products[[ON_THE_WAY, ANYWHERE], 0, 1].tolist() == [1101, 1111]
+    assert tilt.posterior_state.products[[ON_THE_WAY, ANYWHERE], 0, 1].tolist() == [1101, 1111]
 
 
 @pytest.mark.parametrize(("copies", "rollout"), [(1, 1024), (16, 64)])
@@ -120,8 +122,8 @@ def orders_after(guard, means, start=0.0):
 def test_advice_is_followed_only_while_returns_rise(means, orders, is_over, is_trusted):
     guard = make_guard(convinced([0, 1]), 8, 10, np.random.default_rng(0))
     assert orders_after(guard, means) == orders
-    assert guard.belief.terms.is_closed == is_over == (not guard.mix.any())
-    assert guard.belief.report[TRUST, 1] == pytest.approx(float(is_trusted))
+    assert guard.posterior_state.terms.is_closed == is_over == (not guard.mix.any())
+    assert guard.posterior_state.report[TRUST, 1] == pytest.approx(float(is_trusted))
 
 
 @pytest.mark.parametrize(("means", "order"), [([10, 10, 10, 10], KEEP), ([10, 12, 12, 12], GO_ON)])
@@ -129,7 +131,7 @@ def test_where_episodes_are_slow_to_end_only_a_learner_that_is_stuck_gets_advice
     guard = make_guard(convinced([0, 1]), 8, 0, np.random.default_rng(0))
     guard.decide(0.11, True)
     assert orders_after(guard, means, start=0.2) == [GO_ON, GO_ON, GO_ON, order]
-    assert guard.mix.any() == guard.belief.report[WEIGHT].any() == (order == KEEP)
+    assert guard.mix.any() == guard.posterior_state.report[WEIGHT].any() == (order == KEEP)
 
 
 RISING, FLAT, LEVELLED_OFF = [10, 12], [10, 10, 10, 10], [10, 12, 12, 12]
@@ -149,26 +151,26 @@ RISING, FLAT, LEVELLED_OFF = [10, 12], [10, 10, 10, 10], [10, 12, 12, 12]
 def test_the_more_a_learner_has_to_lose_the_more_evidence_it_needs(alone, on_the_way, there, is_followed):
     guard = make_guard(convinced([0, 0], blocks=0), 8, 0, np.random.default_rng(0))
     orders_after(guard, alone)
-    convinced([0, on_the_way], blocks=20, slopes_there=[0, there], belief=guard.belief)
+    convinced([0, on_the_way], blocks=20, slopes_there=[0, there], posterior_state=guard.posterior_state)
     assert (guard.decide(0.2, True) == KEEP) == guard.mix.any() == is_followed
-    assert (guard.belief.report[TRUST, 1] > 0.5) == is_followed
+    assert (guard.posterior_state.report[TRUST, 1] > 0.5) == is_followed
 
 
 @pytest.mark.parametrize(("alone", "is_closed"), [(LEVELLED_OFF, True), (FLAT, False)])
 def test_a_learner_that_rose_alone_takes_no_advice_later(alone, is_closed):
     guard = make_guard(convinced([0, 0], blocks=16), 8, 0, np.random.default_rng(0))
     orders_after(guard, alone)
-    convinced([0, 1], blocks=30, belief=guard.belief)
-    assert guard.belief.terms.is_closed == is_closed != guard.belief.is_followed()
+    convinced([0, 1], blocks=30, posterior_state=guard.posterior_state)
+    assert guard.posterior_state.terms.is_closed == is_closed != guard.posterior_state.is_followed()
 
 
 @pytest.mark.parametrize(("means", "is_trusted"), [(RISING, True), ([10, 10], False)])
 def test_advice_that_is_outgrown_keeps_the_trust_that_it_had_while_returns_rose(means, is_trusted):
-    belief = convinced([0, 0.3])
-    orders_after(make_guard(belief, 8, 0, np.random.default_rng(0)), means)
-    convinced([0, 0], blocks=150, belief=belief)
-    assert not belief.is_followed() and belief.report[WEIGHT, 1] == is_trusted
-    assert belief.report[TRUST, 1] == pytest.approx(float(is_trusted), abs=0.1)
+    posterior_state = convinced([0, 0.3])
+    orders_after(make_guard(posterior_state, 8, 0, np.random.default_rng(0)), means)
+    convinced([0, 0], blocks=150, posterior_state=posterior_state)
+    assert not posterior_state.is_followed() and posterior_state.report[WEIGHT, 1] == is_trusted
+    assert posterior_state.report[TRUST, 1] == pytest.approx(float(is_trusted), abs=0.1)
 
 
 def test_batches_that_are_level_are_pooled():
@@ -179,10 +181,10 @@ def test_batches_that_are_level_are_pooled():
 
 @pytest.mark.parametrize(("at_first", "joins"), [(0.0, False), (0.7, True)])
 def test_an_expert_that_agrees_only_once_the_turn_has_begun_stays_out(at_first, joins):
-    belief = convinced([at_first, 1])
-    orders_after(make_guard(belief, 8, 10, np.random.default_rng(0)), [10])
-    convinced([1, 1], blocks=30, belief=belief)
-    assert (belief.mix[0] > 0) == joins and belief.mix[1] > 0
+    posterior_state = convinced([at_first, 1])
+    orders_after(make_guard(posterior_state, 8, 10, np.random.default_rng(0)), [10])
+    convinced([1, 1], blocks=30, posterior_state=posterior_state)
+    assert (posterior_state.mix[0] > 0) == joins and posterior_state.mix[1] > 0
 
 
 def test_advice_that_barely_agrees_is_followed_weakly():
@@ -282,12 +284,12 @@ def test_a_resumed_callback_is_not_taken_for_slow_and_gets_no_second_turn(tmp_pa
     experts, guards = {"e": lambda seen: seen[0]}, []
     for name, is_closed in (("open", False), ("closed", True)):
         on_the_line(first := Advice(experts, steps=2000), 512)
-        first._shaping.tilter.tilt.belief.terms.is_closed = is_closed
+        first._shaping.tilter.tilt.posterior_state.terms.is_closed = is_closed
         first.save(tmp_path / name)
         on_the_line(resumed := Advice(experts, steps=2000, resume=tmp_path / name), 128)
         guards.append(resumed._shaping.tilter.tilt.guard)
     assert not guards[0].pace.is_slow
-    assert [bool(guard.belief.terms.is_closed) for guard in guards] == [False, True]
+    assert [bool(guard.posterior_state.terms.is_closed) for guard in guards] == [False, True]
 
 
 def test_remembered_views_are_minigrids_own():

@@ -14,7 +14,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
-from bayes_shaping.training.vector import REACHED, REWARD, STARTED, STEP, TERMINATED, TRUNCATED, InEnvPool
+from bayes_shaping.training.vector import REACHED, REWARD, STARTED, STEP, TERMINATED, TRUNCATED, EnvPoolBackend
 
 PPO = {"name": "ppo", "copies": 2, "rollout": 16, "batch": 16, "hidden": [16]}
 
@@ -24,7 +24,7 @@ def pooled(name, **settings):
 
 
 def started(task, seed, count):
-    driver = InEnvPool(task, None, seed, count)
+    driver = EnvPoolBackend(task, None, seed, count)
     driver.handle(0)
     return driver
 
@@ -32,9 +32,9 @@ def started(task, seed, count):
 def test_no_two_runs_copies_or_tests_share_a_seed_of_envpool():
     task, starts = pooled("CartPole-v1"), []
     for seed in (0, 1):
-        for world in task.make_worlds(seed, False):
-            world.reset()
-            starts.append(world.observation[0])
+        for environment in task.make_environments(seed, False):
+            environment.reset()
+            starts.append(environment.observation[0])
         starts += list(started(task, 10 + seed, 3).observations[STARTED, :, 0])
     assert len(set(starts)) == 10
 
@@ -42,9 +42,9 @@ def test_no_two_runs_copies_or_tests_share_a_seed_of_envpool():
 def test_our_limit_leaves_minigrids_reward_as_it_is():
     moves = iter([0] * 40 + [2, 2, 1, 2, 2])
     task = pooled("MiniGrid-Empty-5x5-v0", max_steps=50)
-    *_, last = task.roll(lambda world: next(moves), episodes=1)
+    *_, last = task.roll(lambda environment: next(moves), episodes=1)
     assert last.score == pytest.approx(1 - 0.9 * 45 / 100)
-    assert [moment.step for moment in task.roll(lambda world: 0, episodes=1)][-1] == 50
+    assert [moment.step for moment in task.roll(lambda environment: 0, episodes=1)][-1] == 50
 
 
 def test_nor_does_it_change_the_clock_that_a_wrapper_reads():

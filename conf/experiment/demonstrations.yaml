@@ -1,6 +1,6 @@
 # @package _global_
 experiment:
-  _target_: bayes_shaping.experiments.sources.Demonstrations
+  _target_: bayes_shaping.experiments.sources.DemonstrationStudy
   name: demonstrations
 
 runs: 30

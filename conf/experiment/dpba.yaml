@@ -1,6 +1,6 @@
 # @package _global_
 experiment:
-  _target_: bayes_shaping.experiments.dpba.Dpba
+  _target_: bayes_shaping.experiments.dpba.DpbaStudy
   name: dpba
 
 runs: 50

@@ -1,6 +1,6 @@
 # @package _global_
 experiment:
-  _target_: bayes_shaping.experiments.sources.Game
+  _target_: bayes_shaping.experiments.sources.GameStudy
   name: game
 
 runs: 60

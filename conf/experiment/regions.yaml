@@ -1,6 +1,6 @@
 # @package _global_
 experiment:
-  _target_: bayes_shaping.experiments.regions.Regions
+  _target_: bayes_shaping.experiments.regions.RegionStudy
   name: regions
 
 runs: 60

@@ -4,7 +4,7 @@ defaults:
   - override /learner: dqn
 
 experiment:
-  _target_: bayes_shaping.experiments.diagnosis.Replay
+  _target_: bayes_shaping.experiments.diagnosis.ReplayStudy
   name: replay
 
 runs: 40

@@ -30,6 +30,12 @@ def fill(target: Array, value: float) -> None:
 
 
 @kernel
+def add_scaled(source: Array, factor: float, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] += factor * source[i]
+
+
+@kernel
 def dot(left: Array, right: Array) -> float:
     total = 0.0
     for i in range(len(left)):

@@ -13,15 +13,15 @@ import numpy as np
 from bayes_shaping.arrays import Array
 from bayes_shaping.checking.invariance import BonusReport, Solved, shaping_bonus
 from bayes_shaping.compiler.links import bind
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.finite import make_finite
 from bayes_shaping.errors import ExpertError, InputError
-from bayes_shaping.experts.actions import CANDIDATES, Advice, rate_action
-from bayes_shaping.experts.base import Expert, Formula, Noise, formula_value
+from bayes_shaping.experts.actions import CANDIDATES, ActionAdvice, rate_action
+from bayes_shaping.experts.base import Expert, Noise, Potential, potential_value
 from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.persistence.state import seeded
 from bayes_shaping.tasks.boundary import LARGEST, out_of_range
-from bayes_shaping.tasks.task import Playable, Task
+from bayes_shaping.tasks.environment import Environment
+from bayes_shaping.tasks.task import Task
 
 
 @dataclass
@@ -81,38 +81,41 @@ def _short(value: float, style: str = ".4g") -> str:
 class _Probe:
     """Asks one expert, and keeps its faults. An action expert answers for every action."""
 
-    def __init__(self, name: str, expert: Expert, built: Any, task: Task, world: World) -> None:
+    def __init__(self, name: str, expert: Expert, built: Any, task: Task, environment: Environment) -> None:
         self.expert, self.report, self.seconds, rng = expert, ExpertReport(), 0.0, np.random.default_rng(0)
-        self.name, self.task, self.world = name, task, world
-        self.on_actions = isinstance(built, Advice)
-        self.view, self.rng = task.view(world), rng
+        self.name, self.task, self.environment = name, task, environment
+        self.on_actions = isinstance(built, ActionAdvice)
+        self.context, self.rng = task.context(environment), rng
         self.candidates = np.zeros((0 if task.lists_actions else CANDIDATES, task.action_coordinates.size))
         self.questions: list[Callable[[], float]]
         if self.on_actions:
-            rate = bind(rate_action, built.make(self.view, self.candidates, rng), world.observation, 0)
+            rate = bind(rate_action, built.make(self.context, self.candidates, rng), environment.observation, 0)
             places = range(len(self.candidates) or len(task.actions))
-            self.questions = [lambda a=a: rate((world.observation, a)) for a in places]  # type: ignore[misc]
+            self.questions = [lambda a=a: rate((environment.observation, a)) for a in places]  # type: ignore[misc]
         elif isinstance(built, Noise):
             self.questions = [lambda: rng.uniform(-built.limit, built.limit)]
-        elif isinstance(built, Formula):
-            value = bind(formula_value, built.for_run(), world.observation)
-            self.questions = [lambda: value((world.observation,))]
+        elif isinstance(built, Potential):
+            value = bind(potential_value, built.for_run(), environment.observation)
+            self.questions = [lambda: value((environment.observation,))]
         else:
-            self.questions = [functools.partial(PythonExpert(0, name, built, 1.0, 0.0).ask, self.view)]
+            self.questions = [functools.partial(PythonExpert(0, name, built, 1.0, 0.0).ask, self.context)]
 
     def preference_for(self, action: Any) -> float:
         """A potential's answer; or the action's rating, less the mean of the others."""
         if not self.on_actions:
             return self.ask()[0]
         if not self.task.lists_actions:
-            self.candidates[:] = [action, *(self.task.random_action(self.world, self.rng) for _ in self.candidates[1:])]
+            self.candidates[:] = [
+                action,
+                *(self.task.random_action(self.environment, self.rng) for _ in self.candidates[1:]),
+            ]
         answers = self.ask()
         return answers[action if self.task.lists_actions else 0] - _mean_of_known(answers)
 
     def ask(self) -> list[float]:
         answers, report = [], self.report
         listed = self.on_actions and self.task.lists_actions
-        legal = set(self.task.legal_actions(self.world) if listed else range(len(self.questions)))
+        legal = set(self.task.legal_actions(self.environment) if listed else range(len(self.questions)))
         for action, question in enumerate(self.questions):
             if action not in legal:
                 answers.append(math.nan)
@@ -120,7 +123,7 @@ class _Probe:
             start = time.perf_counter()
             try:
                 if not abs(answer := self.expert.scale * question() + self.expert.offset) < LARGEST:
-                    raise out_of_range(self.name, answer, self.view.observation)
+                    raise out_of_range(self.name, answer, self.context.observation)
                 answers.append(answer)
             except ExpertError as error:
                 answers.append(math.nan)
@@ -147,7 +150,7 @@ def check_advice(
     task: Task,
     experts: Mapping[str, Expert],
     built: Mapping[str, Any],
-    policy: Callable[[Playable], Any],
+    policy: Callable[[Environment], Any],
     steps: int,
     bonus: Callable[..., Any] | None,
 ) -> Report:
@@ -157,16 +160,18 @@ def check_advice(
             f"A bonus can be checked only on a finite task whose table of transitions is the whole of it. {task.name} "
             "cannot be solved: it has no table, or a wrapper, subclass, mask or option may change what the table says."
         )
-    world = make_finite(task.transitions, 0) if task.transitions and task.calls_python else task.make_world(0)
+    environment = (
+        make_finite(task.transitions, 0) if task.transitions and task.calls_python else task.make_environment(0)
+    )
     rated = {name: each for name, each in built.items() if getattr(each, "form", None) != "feedback"}
-    probes = {name: _Probe(name, experts[name], each, task, world) for name, each in rated.items()}
-    with seeded(0), contextlib.closing(world):
-        _against_returns(task, world, probes, policy, steps)
+    probes = {name: _Probe(name, experts[name], each, task, environment) for name, each in rated.items()}
+    with seeded(0), contextlib.closing(environment):
+        _against_returns(task, environment, probes, policy, steps)
     report = Report({name: probe.report for name, probe in probes.items()})
     if solved is None:
         return report
     for name, probe in probes.items():
-        answers = solved.tabulate(world, probe.ask)
+        answers = solved.tabulate(environment, probe.ask)
         q, live = solved.q[solved.live], answers[solved.live]
         if probe.on_actions:
             live, q = live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True)
@@ -181,12 +186,12 @@ def check_advice(
 
 
 def _against_returns(
-    task: Task, world: World, probes: dict[str, _Probe], policy: Callable[[Playable], Any], steps: int
+    task: Task, environment: Environment, probes: dict[str, _Probe], policy: Callable[[Environment], Any], steps: int
 ) -> None:
     values: dict[str, list[float]] = {name: [] for name in probes}
     returns: list[float] = []
     scores = []
-    for moment in task.roll(policy, world=world):
+    for moment in task.roll(policy, environment=environment):
         scores.append(moment.score)
         if moment.action is not None:
             for name, probe in probes.items():

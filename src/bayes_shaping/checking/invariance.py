@@ -9,11 +9,11 @@ import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.checking.mdp import Mdp, changed_states
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.finite import reachable
 from bayes_shaping.errors import InputError
 from bayes_shaping.shaping.stream import shaping
 from bayes_shaping.tasks.boundary import ask
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.task import Task
 
 MOST_SHOWN = 12
@@ -75,11 +75,11 @@ class Solved:
     def observation(self, state: Any) -> Any:
         return self.task.coordinates.decode(self.states[state])
 
-    def tabulate(self, world: World, question: Callable[[], list[float]]) -> Array:
-        """[state, answer], from asking with the world in each live state."""
+    def tabulate(self, environment: Environment, question: Callable[[], list[float]]) -> Array:
+        """[state, answer], from asking with the environment in each live state."""
         answers = {}
         for state in np.flatnonzero(self.live):
-            world.observation[:] = self.states[state]
+            environment.observation[:] = self.states[state]
             answers[state] = question()
         table = np.zeros((len(self.states), len(answers[state])))
         table[self.live] = list(answers.values())

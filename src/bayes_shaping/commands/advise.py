@@ -7,10 +7,10 @@ from pathlib import Path
 
 from bayes_shaping.commands.jobs import announce, shown, train_in_view
 from bayes_shaping.commands.overrides import compose_words, job_of
-from bayes_shaping.commands.session import KEYS, Person, Session
+from bayes_shaping.commands.session import KEYS, Coaching, Person
 from bayes_shaping.commands.window import Window
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.presses import Log, Pressing
+from bayes_shaping.experts.presses import Pressing, PressLog
 from bayes_shaping.learners.base import EpsilonGreedy
 from bayes_shaping.results.folder import claim
 from bayes_shaping.results.tracking import Logger
@@ -52,11 +52,11 @@ def main(arguments: list[str]) -> None:
         window = stack.enter_context(contextlib.closing(Window(f"Coaching {job.domain.title()}", KEYS)))
         window.notice("Getting ready. The first time takes half a minute.")
         task = stack.enter_context(contextlib.closing(job.open(visible=True)))
-        session = Session(window, manner.delay)
+        session = Coaching(window, manner.delay)
         job = job.model_copy(update={"expert": {**job.expert, YOU: Person(**dict(manner), session=session)}})
         session.trainer = Trainer(job, task)
         about = {"half_life": manner.half_life, "replay": replay}
-        session.log = stack.enter_context(contextlib.closing(Log(directory / PRESSES, about)))
+        session.log = stack.enter_context(contextlib.closing(PressLog(directory / PRESSES, about)))
         print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
         tracker = stack.enter_context(logger.track(directory, None))
         command = shlex.join(["bayes-shaping", "advise", *arguments])

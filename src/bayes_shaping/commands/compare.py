@@ -20,7 +20,7 @@ from bayes_shaping.commands.train import COMMAND, prepare, run_hydra
 from bayes_shaping.comparison import files
 from bayes_shaping.comparison.design import JOBS, Batch, Subset, with_experts
 from bayes_shaping.comparison.rounds import Budget
-from bayes_shaping.comparison.running import Runner
+from bayes_shaping.comparison.running import Comparer
 from bayes_shaping.comparison.tracking import log_comparison
 from bayes_shaping.comparison.worker import Worker
 from bayes_shaping.errors import InputError
@@ -50,9 +50,9 @@ def run_comparison(sweeper: Any, arguments: list[str]) -> None:
     else:
         worker = Launched(job, directory, sweeper, arguments)
     again = f"repeat the command with hydra.run.dir={shlex.quote(shown(directory))}"
-    with Runner(worker, budget) as runner:
+    with Comparer(worker, budget) as comparer:
         try:
-            found = runner.run(lambda keep: _train_command(sweeper, arguments, job, keep))
+            found = comparer.run(lambda keep: _train_command(sweeper, arguments, job, keep))
         except BaseException:
             if job_folders(directory):
                 print(f"The runs that were saved are kept. To go on, {again}", file=sys.stderr)
@@ -60,7 +60,7 @@ def run_comparison(sweeper: Any, arguments: list[str]) -> None:
         print(f"{found}\n\nResults: {shown(directory)} ({files.PICTURE}, {files.EFFECTS}, {files.RUNS}, {JOBS})")
         if found.stopped != "settled":
             print(f"To go on from these runs, raise {found.stopped} and {again}")
-        if logged := log_comparison(logger, directory, found, runner.has_trained):
+        if logged := log_comparison(logger, directory, found, comparer.has_trained):
             print(logged)
 
 

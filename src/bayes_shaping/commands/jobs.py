@@ -85,7 +85,7 @@ def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: s
     total, unit = job.runs * (job.episodes or job.steps or 0), "episodes" if job.episodes else "steps"
 
     def show_in_wandb() -> None:
-        if trainer.records:
+        if trainer.run_results:
             tracker.update(lambda: result_so_far(trainer, folder.header))
 
     try:
@@ -93,9 +93,9 @@ def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: s
             with every(LIVE_SECONDS, show_in_wandb):
                 result = folder.train(trainer, command)
     except BaseException as error:
-        if trainer.records:
+        if trainer.run_results:
             print(_what_is_kept(folder), file=sys.stderr)
-        if trainer.records and keep_bar and isinstance(error, KeyboardInterrupt):
+        if trainer.run_results and keep_bar and isinstance(error, KeyboardInterrupt):
             print(
                 f"To go on, repeat the command with hydra.run.dir={shlex.quote(shown(folder.directory))}",
                 file=sys.stderr,

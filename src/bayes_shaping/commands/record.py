@@ -8,7 +8,8 @@ from bayes_shaping.commands.playback import open_task, parser_for, within
 from bayes_shaping.commands.window import CLOSE, Status, Window
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.datasets import record
-from bayes_shaping.tasks.task import Moment, Playable, Task
+from bayes_shaping.tasks.environment import Environment
+from bayes_shaping.tasks.task import Moment, Task
 
 ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
 
@@ -39,15 +40,16 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
     keys = keys or {str(i): (i, f"action {i}") for i in range(min(len(task.actions), 10))}
     legend = [(ARROWS.get(key, key.title()), meaning) for key, (_, meaning) in keys.items() if key]
     window = Window(f"Playing {task.name}", [*legend, ("Esc", "save and close")])
-    facts, started = dict[str, str](), False
+    details, started = dict[str, str](), False
 
-    def choose(world: Playable) -> int:
+    def choose(environment: Environment) -> int:
         nonlocal started
         tapped: list[str] = []
         while True:
             for progress in window.frames_of_step(task.steps_per_second if "" in keys or not started else 30):
                 window.show(
-                    task.picture(world, progress), Status("Recording" if started else "Press a key to start", facts)
+                    task.picture(environment, progress),
+                    Status("Recording" if started else "Press a key to start", details),
                 )
                 tapped += window.pressed()
             if CLOSE in tapped:
@@ -58,12 +60,12 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
             if started := started or bool(down):
                 if "" in keys:
                     return sum(keys[key][0] for key in ["", *down])
-                if down and keys[down[0]][0] in task.legal_actions(world):
+                if down and keys[down[0]][0] in task.legal_actions(environment):
                     return keys[down[0]][0]
                 tapped = []
 
     with contextlib.closing(window), contextlib.suppress(EOFError):
         for moment in task.roll(choose, seed, episodes):
-            facts |= {"Episode": f"{moment.episode + 1} of {episodes}", "Score": f"{moment.score:,.6g}"}
+            details |= {"Episode": f"{moment.episode + 1} of {episodes}", "Score": f"{moment.score:,.6g}"}
             started = started and moment.action is not None
             yield moment

@@ -10,9 +10,9 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.commands.window import CLOSE, FRAMES_PER_SECOND, PRESS_SECONDS, Status, Window
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.actions import Advice, Rater
+from bayes_shaping.experts.actions import ActionAdvice, RatingFunction
 from bayes_shaping.experts.base import Problem
-from bayes_shaping.experts.presses import Log, Pressing, lags
+from bayes_shaping.experts.presses import Pressing, PressLog, lags
 from bayes_shaping.training.trainer import Trainer
 
 KEYS = [
@@ -26,9 +26,9 @@ KEYS = [
 SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 
 
-class Session:
+class Coaching:
     trainer: Trainer
-    log: Log
+    log: PressLog
 
     def __init__(self, window: Window, delay: tuple[float, float]) -> None:
         self.window, self.delay = window, delay
@@ -43,7 +43,7 @@ class Session:
     def take_step(self) -> float:
         """Show the step that has just been taken. Returns the sum of the presses made meanwhile."""
         if self.step < 0:  # a session that goes on from a checkpoint does not start at 0
-            self.step = int(self.run.ledger.now.steps)
+            self.step = int(self.run.episode_log.steps)
         earlier, self.total = self.log.earlier, 0.0
         if len(earlier) and self.step <= earlier[-1, 0]:
             for _, value, nearest, farthest in earlier[earlier[:, 0] == self.step]:
@@ -61,13 +61,13 @@ class Session:
         return self.total
 
     def is_alone(self) -> bool:
-        return self.closed or self.run.ledger.now.episodes < self.alone_until
+        return self.closed or self.run.episode_log.episodes < self.alone_until
 
     def pace(self) -> float:
         return self.trainer.task.steps_per_second * SPEEDS[self.speed]
 
     def frame(self, progress: float) -> None:
-        picture = self.trainer.task.picture(self.run.world, progress)
+        picture = self.trainer.task.picture(self.run.environment, progress)
         self.drawn = time.monotonic()
         self.window.show(picture, self.status(), wait=not self.is_alone())
         for key in list(self.window.pressed()):
@@ -85,7 +85,7 @@ class Session:
         elif key == "space":
             self.paused = not self.paused and not self.is_alone()
         elif key in ("return", "enter"):
-            further = int(self.run.ledger.now.episodes) + max(1, self.run.scheduled_episodes // 10)
+            further = int(self.run.episode_log.episodes) + max(1, self.run.scheduled_episodes // 10)
             self.alone_until, self.paused = 0 if self.is_alone() else further, False
         elif key == CLOSE and not self.closed:
             self.closed, self.paused = True, False
@@ -94,24 +94,28 @@ class Session:
     def status(self) -> Status:
         trainer, now = self.trainer, time.monotonic()
         run = self.run
-        done, kinds = int(run.ledger.now.episodes), trainer.job.posterior.reports
-        log = run.ledger.log
-        recent = log.page[max(log.now.row - 9, 0) : log.now.row + 1, 0]
-        facts = {
+        done, kinds = int(run.episode_log.episodes), trainer.job.posterior.reports
+        log = run.episode_log.table
+        recent = log.page[max(log.row - 9, 0) : log.row + 1, 0]
+        details = {
             "Episode": f"{done + 1:,} of {run.scheduled_episodes:,}",
-            "Score": f"{run.ledger.now.score:,.6g}",
+            "Score": f"{run.episode_log.score:,.6g}",
             "Mean of last 10": f"{recent.mean():,.4g}" if len(recent) else "–",
             "Speed": "full" if self.is_alone() else f"{SPEEDS[self.speed]:g}×",
             "Presses": f"{len(self.presses):,}",
         }
-        trust = dict(zip(trainer.maker.advisers.names, run.steerer.report[1], strict=True))
-        trust |= zip(trainer.maker.potentials.names, run.stream.belief.report[int("trust" in kinds)], strict=True)
+        trust = dict(zip(trainer.runner.advisers.names, run.steerer.report[1], strict=True))
+        trust |= zip(
+            trainer.runner.potentials.names, run.stream.posterior_state.report[int("trust" in kinds)], strict=True
+        )
         mode = "Training alone" if self.is_alone() else "Paused" if self.paused else "Coaching"
-        return Status(mode, facts, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS])
+        return Status(
+            mode, details, trust, [(now - at, v) for at, v in self.presses[-200:] if now - at < PRESS_SECONDS]
+        )
 
 
 @part
-class Keys(Rater):
+class Keys(RatingFunction):
     python: PythonCall
     answer: Array
     lags: Array
@@ -124,11 +128,13 @@ class Keys(Rater):
 class Person(Pressing):
     session: Any = Field(exclude=True)
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         answer, lags = np.zeros(1), np.zeros(2, np.int64)
 
         def take_step(action: int) -> None:
             answer[0], lags[:] = self.session.take_step(), self.session.lags
 
         keys = Keys(PythonCall(take_step), answer, lags)
-        return Advice("feedback", lambda view, candidates, rng: keys, calls_python=True, half_life=self.half_life)
+        return ActionAdvice(
+            "feedback", lambda context, candidates, rng: keys, calls_python=True, half_life=self.half_life
+        )

@@ -31,9 +31,9 @@ def main(arguments: list[str]) -> None:
             return _save_gif(task, itertools.islice(moments, options.frames), options.gif)
         with contextlib.closing(Window(f"Watching {task.name}", [("Esc", "close")])) as window:
             for moment in moments:
-                facts = {"Episode": f"{moment.episode + 1} of {options.episodes}", "Score": f"{moment.score:,.6g}"}
+                details = {"Episode": f"{moment.episode + 1} of {options.episodes}", "Score": f"{moment.score:,.6g}"}
                 for progress in window.frames_of_step(task.steps_per_second):
-                    window.show(task.picture(moment.world, progress), Status("Watching", facts))
+                    window.show(task.picture(moment.environment, progress), Status("Watching", details))
                     if CLOSE in list(window.pressed()):
                         return
 
@@ -47,7 +47,8 @@ def _announced(moments: Iterator[Moment]) -> Iterator[Moment]:
 
 def _save_gif(task: Task, moments: Iterator[Moment], path: Path) -> None:
     frames = [
-        Image.fromarray(task.picture(moment.world, 1.0)).quantize(64, dither=Image.Dither.NONE) for moment in moments
+        Image.fromarray(task.picture(moment.environment, 1.0)).quantize(64, dither=Image.Dither.NONE)
+        for moment in moments
     ]
     with storage.replacing(path) as file:
         frames[0].save(

@@ -24,7 +24,7 @@ class Status:
     """What the window says beside the picture."""
 
     mode: str = ""
-    facts: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
     trust: dict[str, float] = field(default_factory=dict)
     presses: list[tuple[float, float]] | None = None  # each one's age in seconds, and its value
 
@@ -88,7 +88,7 @@ class Window:
         self._box(CARD, (x, PAD, SIDE, STAGE[1]))
         left, right, y = x + 16, x + SIDE - 16, PAD + 58
         self._text(status.mode, 22, TEXT, topleft=(left, PAD + 14))
-        for name, value in status.facts.items():
+        for name, value in status.details.items():
             self._text(name, 16, DIM, topleft=(left, y))
             self._text(value, 16, TEXT, topright=(right, y))
             y += 28

@@ -7,7 +7,7 @@ from typing import Any
 from bayes_shaping.api import make_job
 from bayes_shaping.comparison.design import Subset, with_experts
 from bayes_shaping.comparison.rounds import Budget
-from bayes_shaping.comparison.running import Comparison, Runner
+from bayes_shaping.comparison.running import Comparer, Comparison
 from bayes_shaping.comparison.worker import Worker
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.settings.base import Choice
@@ -41,8 +41,8 @@ def compare(
     """
     budget = Budget.read({"runs": runs, "minutes": minutes, "tolerance": tolerance})
     job = make_job(task, experts, learner, **settings)
-    with Runner(Worker(job, None if output is None else Path(output), COMMAND), budget) as runner:
-        return runner.run(lambda keep: _call(job, keep, task, experts, {"learner": learner, **settings}))
+    with Comparer(Worker(job, None if output is None else Path(output), COMMAND), budget) as comparer:
+        return comparer.run(lambda keep: _call(job, keep, task, experts, {"learner": learner, **settings}))
 
 
 def _call(job: Job, keep: Subset, task: Any, experts: Experts, settings: dict[str, Any]) -> str:

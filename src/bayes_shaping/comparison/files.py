@@ -10,7 +10,7 @@ from typing import Any
 from bayes_shaping.comparison.design import JOBS
 from bayes_shaping.comparison.findings import Findings
 from bayes_shaping.comparison.rounds import Round
-from bayes_shaping.comparison.study import FRESH, Study
+from bayes_shaping.comparison.study import FRESH, Analysis
 from bayes_shaping.comparison.wording import labelled_effects
 from bayes_shaping.errors import InputError
 from bayes_shaping.persistence import storage
@@ -23,7 +23,7 @@ ROUNDS, FINDINGS, EFFECTS, RUNS, PICTURE = "rounds.json", "comparison.json", "ef
 EFFECT_COLUMNS = ("advice", "verdict", "effect", "low", "high", "final", "final_low", "final_high", "steps_saved")
 
 
-class Log(storage.Stored):
+class RoundLog(storage.Stored):
     """The format of rounds.json."""
 
     fingerprint: str
@@ -34,14 +34,14 @@ class Log(storage.Stored):
 
 
 @contextlib.contextmanager
-def claim_for_comparison(directory: Path, job: Job) -> Iterator[Log]:
+def claim_for_comparison(directory: Path, job: Job) -> Iterator[RoundLog]:
     """Lock the folder, and give the rounds that it holds. The budget is no part of the settings, and may grow."""
     fingerprint = job.model_copy(update={"runs": 1}).fingerprint()
     with locked(directory):
         refuse_other_kinds(directory, "comparison")
-        log = Log(format_version=Log.version, fingerprint=fingerprint, rounds=[])
+        log = RoundLog(format_version=RoundLog.version, fingerprint=fingerprint, rounds=[])
         if job_folders(directory) or (directory / FINDINGS).exists():
-            earlier = Log.read(directory / ROUNDS) if (directory / ROUNDS).exists() else None
+            earlier = RoundLog.read(directory / ROUNDS) if (directory / ROUNDS).exists() else None
             if earlier is None or earlier.fingerprint != fingerprint:
                 raise InputError(
                     f"{directory} holds results of other settings or other code, which are never overwritten. "
@@ -59,7 +59,7 @@ def write_findings(directory: Path, found: Findings) -> None:
     storage.write_json(directory / FINDINGS, found.model_dump())
 
 
-def write_tables(directory: Path, found: Findings, study: Study, seed: int) -> None:
+def write_tables(directory: Path, found: Findings, study: Analysis, seed: int) -> None:
     write_rows(directory / EFFECTS, EFFECT_COLUMNS, effect_rows(found))
     labels = _labels(list(found.experts))
     rows = [

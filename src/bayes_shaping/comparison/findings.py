@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from bayes_shaping.comparison.effects import Effect
 from bayes_shaping.persistence import storage
-from bayes_shaping.results.summary import Condition
+from bayes_shaping.results.summary import ConditionNames
 
 Stopped = Literal["settled", "runs", "minutes", "unfinished"]
 
@@ -49,7 +49,7 @@ class Confirmation(BaseModel):
 
 
 class Findings(storage.Stored):
-    condition: Condition
+    condition: ConditionNames
     overall: Effect
     experts: dict[str, Effect]
     keep: list[str]

@@ -10,14 +10,14 @@ from bayes_shaping.comparison.design import NONE, Batch, Subset
 from bayes_shaping.comparison.findings import Curve, Findings
 from bayes_shaping.comparison.rounds import Budget, Rounds
 from bayes_shaping.comparison.scores import Scores, seeds_in
-from bayes_shaping.comparison.study import MEASURING, Study, conduct
+from bayes_shaping.comparison.study import MEASURING, Analysis, conduct
 from bayes_shaping.comparison.wording import report
 from bayes_shaping.comparison.worker import Worker
 from bayes_shaping.errors import InputError, caution
 from bayes_shaping.results import console
 from bayes_shaping.results.folder import UNCHECKED
 from bayes_shaping.results.statistics import mean_and_error
-from bayes_shaping.results.summary import Condition
+from bayes_shaping.results.summary import ConditionNames
 from bayes_shaping.training.interruptions import TICK, every
 from bayes_shaping.training.processes.pool import shared_pool
 
@@ -50,7 +50,7 @@ class Comparison(Findings):
         return f"<Comparison on {self.seeds} seeds: overall {self.overall.verdict!r}, experts {verdicts}>"
 
 
-class Runner:
+class Comparer:
     """Inside `with`, it owns the worker's folder, if that has one."""
 
     def __init__(self, worker: Worker, budget: Budget) -> None:
@@ -66,7 +66,7 @@ class Runner:
         self._verdicts = ""
         self._cleanup = contextlib.ExitStack()
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> "Comparer":
         if directory := self.directory:
             log = self._cleanup.enter_context(files.claim_for_comparison(directory, self.job))
             self.rounds.log, self.rounds.keep = log.rounds, lambda: log.write(directory)
@@ -103,7 +103,7 @@ class Runner:
             self.notes = self.notes or result.summary["notes"]  # the other jobs' would differ only in their counts
         return scores
 
-    def _on_look(self, study: Study) -> None:
+    def _on_look(self, study: Analysis) -> None:
         self._verdicts = f", {study.unsettled()} of {len(study.experts) + 1} verdicts open"
         if not self.has_trained:  # the folder already holds a later look
             return
@@ -143,7 +143,7 @@ class Runner:
         remark = f"runs{self._verdicts}" + (f", at most about {console.duration(left[1])} left" if left else "")
         return title, int(self._runs_in_round()), current.seeds * current.subsets, remark
 
-    def _findings(self, study: Study, command: str) -> Comparison:
+    def _findings(self, study: Analysis, command: str) -> Comparison:
         names = list(self.job.expert)
         largest = set(sorted(names, key=lambda name: -abs(study.experts[name].effect))[:MOST_CURVES])
         drawn = [frozenset(names), NONE, *(frozenset([name]) for name in names if name in largest)]
@@ -152,7 +152,7 @@ class Runner:
             curves[study.keep] = kept
         return Comparison(
             format_version=Comparison.version,
-            condition=Condition(**self.condition),
+            condition=ConditionNames(**self.condition),
             overall=study.overall,
             experts=study.experts,
             keep=[name for name in names if name in study.keep],

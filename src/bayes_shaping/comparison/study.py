@@ -17,7 +17,7 @@ MEASURING = "measuring"
 
 
 @dataclass
-class Study:
+class Analysis:
     """What is known after a look."""
 
     sample: Sample
@@ -37,10 +37,12 @@ class Study:
         return list(dict.fromkeys([self.keep, NONE, frozenset(self.experts)])) if has_claim else []
 
 
-def conduct(names: list[str], seed: int, rounds: Rounds, on_look: Callable[[Study], None] = lambda _: None) -> Study:
+def conduct(
+    names: list[str], seed: int, rounds: Rounds, on_look: Callable[[Analysis], None] = lambda _: None
+) -> Analysis:
     for sample in rounds.samples(MEASURING, design.subsets(names), seed):
         overall, experts = measure_all(sample, names, rounds.budget.tolerance)
-        study = Study(sample, overall, experts, worth_keeping(sample, overall, experts))
+        study = Analysis(sample, overall, experts, worth_keeping(sample, overall, experts))
         on_look(study)
         if not study.unsettled():
             break
@@ -55,7 +57,7 @@ def conduct(names: list[str], seed: int, rounds: Rounds, on_look: Callable[[Stud
     return study
 
 
-def _confirm(study: Study, first_seed: int, rounds: Rounds) -> None:
+def _confirm(study: Analysis, first_seed: int, rounds: Rounds) -> None:
     keep, everyone, tolerance = study.keep, frozenset(study.experts), rounds.budget.tolerance
     for fresh in rounds.samples(f"confirming {json.dumps(sorted(keep))}", study.to_confirm(), first_seed):
         study.fresh = fresh

@@ -1,4 +1,4 @@
-"""A Python environment as a world, which the compiled loop calls back."""
+"""A Python environment as an environment, which the compiled loop calls back."""
 
 from array import array
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ import numpy as np
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.masks import Masks
 from bayes_shaping.domains.snapshots import Snapshots
 from bayes_shaping.errors import InputError, caution
 from bayes_shaping.tasks import boundary
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.task import Task
 
 RESET = -1
@@ -22,7 +22,7 @@ REWARD, TERMINATED, TRUNCATED, SCORE = range(4)  # an outcome
 
 
 @part
-class Hosted(World):
+class GymEnvironment(Environment):
     advance: PythonCall  # takes an action or RESET, and fills the arrays
     outcome: Array
     legal: Array
@@ -45,8 +45,8 @@ class Hosted(World):
         self.advance.owner.close()
 
 
-class Host:
-    """Steps one environment, which is seeded at its first reset. It is also that environment's view."""
+class GymAdapter:
+    """Steps one environment, which is seeded at its first reset. It is also that environment's context."""
 
     def __init__(self, env: gym.Env[Any, Any], task: Task, seed: int | None, owned: bool, by_heads: bool = False):
         """`by_heads` is for a policy network, whose masks may be for each dimension even where actions are listed."""
@@ -65,10 +65,10 @@ class Host:
         self.history: array[int] | None = None  # every action and RESET so far, for a checkpoint
         self.snapshots: Snapshots | None = None
 
-    def world(self) -> Hosted:
-        return Hosted(self.vector, PythonCall(self.advance, self), self.outcome, self.legal)
+    def environment(self) -> GymEnvironment:
+        return GymEnvironment(self.vector, PythonCall(self.advance, self), self.outcome, self.legal)
 
-    def world_for_tests(self) -> Hosted:
+    def environment_for_tests(self) -> GymEnvironment:
         """The same environment, where there is no other. Its tests teach the normalisers nothing."""
 
         def advance(action: int) -> None:
@@ -79,7 +79,7 @@ class Host:
             finally:
                 self.link.learns = True
 
-        return Hosted(self.vector, PythonCall(advance, self), self.outcome, self.legal)
+        return GymEnvironment(self.vector, PythonCall(advance, self), self.outcome, self.legal)
 
     def advance(self, action: int | Array) -> tuple[bool, bool]:
         """`action` is RESET, a place in the list, or coordinates. Returns `terminated` and `truncated`."""

@@ -1,35 +1,10 @@
-"""What the loop needs from a domain."""
+"""The settings that every domain has."""
 
 from typing import Any, ClassVar, Literal
 
-from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Fields
 from bayes_shaping.settings.base import Count, Settings, Share, Whole
 from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.tasks.task import Task
-
-
-class World(Fields):
-    """One run's copy of a task. Subclasses are parts."""
-
-    observation: Array  # the coordinates of the current observation
-
-    def reset(self) -> None:
-        raise NotImplementedError
-
-    def step(self, action: int) -> tuple[float, bool, bool]:
-        """Act, and return the reward, `terminated` and `truncated`. The loop keeps the time limit."""
-        raise NotImplementedError
-
-    def score(self, reward: float) -> float:
-        """The last step's reward as the task paid it, before any wrapper normalised it."""
-        return reward
-
-    def bar(self, barred: Array) -> None:
-        """Mark the actions that the task's mask forbids in this state."""
-
-    def close(self) -> None:
-        pass
 
 
 class Domain(Settings):

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.domains.base import World
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.environment import Environment
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
@@ -30,19 +30,16 @@ def push(state: Array, force: float) -> None:
     state[3] += SECONDS * turning
 
 
-class Clock(Variables):
-    steps: int = 0
-
-
-class Cart(World):
+@part
+class Cart(Environment):
     state: Array
     rng: np.random.Generator
-    now: Clock
+    steps: int = variable(0)
 
     def reset(self) -> None:
         for i in range(4):
             self.state[i] = -0.05 + 0.1 * self.rng.random()
-        self.now.steps = 0
+        self.steps = 0
         self.publish()
 
     def publish(self) -> None:
@@ -58,9 +55,9 @@ class Pole(Cart):
     def step(self, action: int) -> tuple[float, bool, bool]:
         push(self.state, FORCE if action == 1 else -FORCE)
         self.publish()
-        self.now.steps += 1
+        self.steps += 1
         fell = abs(self.state[0]) > MAX_POSITION or abs(self.state[2]) > MAX_ANGLE
-        if self.published and (fell or self.now.steps == self.max_steps):
+        if self.published and (fell or self.steps == self.max_steps):
             return 0.0, True, False
         return 1.0, fell, False
 
@@ -73,13 +70,13 @@ class CartPole(BuiltIn):
         high = np.array([2 * MAX_POSITION, np.inf, 2 * MAX_ANGLE, np.inf], np.float32)
         return gym.spaces.Box(-high, high), gym.spaces.Discrete(2)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
-        return Pole(np.zeros(4), np.zeros(4), rng, Clock(), self.max_steps, protocol.published_tasks)
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
+        return Pole(np.zeros(4), np.zeros(4), rng, self.max_steps, protocol.published_tasks)
 
-    def draw(self, world: Cart, progress: float = 1.0) -> Array:
+    def draw(self, environment: Cart, progress: float = 1.0) -> Array:
         image = Image.new("RGB", (600, 400), "white")
         pen = ImageDraw.Draw(image)
-        x, angle = 300 + 70 * world.state[0], world.state[2]
+        x, angle = 300 + 70 * environment.state[0], environment.state[2]
         pen.line((0, 300, 600, 300), "grey", 2)
         pen.rounded_rectangle((x - 28, 284, x + 28, 316), 5, "#0072b2")
         pen.line((x, 290, x + 140 * math.sin(angle), 290 - 140 * math.cos(angle)), "#e69f00", 9)

@@ -1,4 +1,4 @@
-"""A built-in domain as a Gymnasium environment, driven by the same world as training."""
+"""A built-in domain as a Gymnasium environment, driven by the same environment as training."""
 
 import functools
 import math
@@ -9,17 +9,18 @@ import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import is_ours, part
-from bayes_shaping.domains.base import Domain, World
+from bayes_shaping.domains.base import Domain
 from bayes_shaping.domains.finite import outcomes_by_stepping
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings.base import Count
 from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.spaces import first_fault
 from bayes_shaping.tasks.task import Task, Transitions
 
 
 class BuiltIn(Domain):
-    """A domain whose world is compiled. Subclasses give its spaces, its world and its picture."""
+    """A domain whose environment is compiled. Subclasses give its spaces, its environment and its picture."""
 
     max_steps: Count
     frames_per_second: ClassVar[int] = 30
@@ -28,15 +29,15 @@ class BuiltIn(Domain):
         """The observation space and the action space."""
         raise NotImplementedError
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> World:
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Environment:
         raise NotImplementedError
 
     def states(self) -> Array | None:
         """Every observation, for a deterministic task whose observation is its whole state."""
         return None
 
-    def draw(self, world: Any, progress: float = 1.0) -> Array:
-        """The world as an RGB image. A domain may show it `progress` of the way through its last step."""
+    def draw(self, environment: Any, progress: float = 1.0) -> Array:
+        """The environment as an RGB image. A domain may show it `progress` of the way through its last step."""
         raise NotImplementedError(f"The domain {self.name} has no picture.")
 
     def open(self, protocol: Protocol, visible: bool = False, watched: bool = False, live: bool = False) -> Task:
@@ -44,10 +45,10 @@ class BuiltIn(Domain):
 
 
 @part
-class Checked(World):
-    """A user's compiled world. The package's own are known to keep to their spaces."""
+class CheckedEnvironment(Environment):
+    """A user's compiled environment. The package's own are known to keep to their spaces."""
 
-    inner: World
+    inner: Environment
     ranges: Array
 
     def reset(self) -> None:
@@ -72,20 +73,26 @@ class BuiltInTask(Task):
         self.domain, self.protocol = domain, protocol
         self.states, self.steps_per_second = domain.states(), domain.frames_per_second
 
-    def make_world(self, seed: int) -> World:
-        world = self.domain.world(np.random.default_rng(seed), self.protocol)
-        if is_ours(world):
-            return world
-        if np.shape(world.observation) != (self.coordinates.size,):
-            raise self.coordinates.misfit(world.observation, "it has another shape")
-        return Checked(world.observation, world, self.coordinates.ranges)
+    def make_environment(self, seed: int) -> Environment:
+        environment = self.domain.environment(np.random.default_rng(seed), self.protocol)
+        if is_ours(environment):
+            return environment
+        if np.shape(environment.observation) != (self.coordinates.size,):
+            raise self.coordinates.misfit(environment.observation, "it has another shape")
+        return CheckedEnvironment(environment.observation, environment, self.coordinates.ranges)
 
-    def picture(self, world: Any, progress: float) -> Array:
-        return self.domain.draw(world.inner if isinstance(world, Checked) else world, progress)
+    def picture(self, environment: Any, progress: float) -> Array:
+        return self.domain.draw(
+            environment.inner if isinstance(environment, CheckedEnvironment) else environment, progress
+        )
 
     @functools.cached_property
     def transitions(self) -> Transitions | None:
-        return None if self.states is None else outcomes_by_stepping(self.make_world(0), self.states, len(self.actions))
+        return (
+            None
+            if self.states is None
+            else outcomes_by_stepping(self.make_environment(0), self.states, len(self.actions))
+        )
 
 
 class BuiltInEnv(gym.Env[Any, Any]):
@@ -103,15 +110,21 @@ class BuiltInEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.world = self.domain.world(self.np_random, self.protocol)
-        self.world.reset()
-        return self.coordinates.decode(self.world.observation), {}
+        self.environment = self.domain.environment(self.np_random, self.protocol)
+        self.environment.reset()
+        return self.coordinates.decode(self.environment.observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} is not in {self.action_space}.")
-        reward, terminated, truncated = self.world.step(int(action))
-        return self.coordinates.decode(self.world.observation), float(reward), bool(terminated), bool(truncated), {}
+        reward, terminated, truncated = self.environment.step(int(action))
+        return (
+            self.coordinates.decode(self.environment.observation),
+            float(reward),
+            bool(terminated),
+            bool(truncated),
+            {},
+        )
 
     def render(self) -> Any:
-        return self.domain.draw(self.world) if self.render_mode else None
+        return self.domain.draw(self.environment) if self.render_mode else None

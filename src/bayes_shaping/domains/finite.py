@@ -11,8 +11,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.snapshots import layers
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.task import Task, Transitions
 
 PROBABILITY, SUCCESSOR, REWARD, TERMINATED = range(4)
@@ -70,7 +70,8 @@ def agrees_with_play(table: Transitions, task: Task) -> bool:
     """Whether random play meets no mask, and only the table's outcomes, about as often as it says."""
     seen, moments = Counter[tuple[int, int, int, float, bool]](), task.roll(task.at_random())
     steps = (
-        (int(m.world.observation[0]), m, len(task.legal_actions(m.world))) for m in itertools.islice(moments, 3000)
+        (int(m.environment.observation[0]), m, len(task.legal_actions(m.environment)))
+        for m in itertools.islice(moments, 3000)
     )
     for (state, before, legal), (successor, after, _) in itertools.pairwise(steps):
         if before.action is not None and legal < len(task.actions):
@@ -89,16 +90,16 @@ def agrees_with_play(table: Transitions, task: Task) -> bool:
     return True
 
 
-def outcomes_by_stepping(world: World, states: Array, actions: int) -> Transitions:
-    """The transitions of a deterministic world whose observation is its whole state."""
+def outcomes_by_stepping(environment: Environment, states: Array, actions: int) -> Transitions:
+    """The transitions of a deterministic environment whose observation is its whole state."""
     index = {tuple(state): i for i, state in enumerate(states)}
     outcomes, start = np.zeros((len(states), actions, 1, 4)), np.zeros(len(states))
     for state, action in np.ndindex(len(states), actions):
-        world.observation[:] = states[state]
-        reward, terminated, _ = world.step(action)
-        outcomes[state, action] = 1.0, index[tuple(world.observation)], reward, terminated
-    world.reset()
-    start[index[tuple(world.observation)]] = 1.0
+        environment.observation[:] = states[state]
+        reward, terminated, _ = environment.step(action)
+        outcomes[state, action] = 1.0, index[tuple(environment.observation)], reward, terminated
+    environment.reset()
+    start[index[tuple(environment.observation)]] = 1.0
     return Transitions(states, outcomes, start)
 
 
@@ -133,7 +134,7 @@ def sample(probabilities: Array, rng: np.random.Generator) -> int:
 
 
 @part
-class Finite(World):
+class Finite(Environment):
     outcomes: Array
     start: Array
     rng: np.random.Generator

@@ -9,15 +9,15 @@ from pydantic import Field, model_validator
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.environment import Environment
 
 LEFT, UP, RIGHT, DOWN = range(4)
 
 
 @part
-class Grid(World):
+class Grid(Environment):
     """The observation is (row, column, flags held)."""
 
     flag_at: Array  # 0 for an empty cell; otherwise the flag's place in the order, from 1
@@ -58,7 +58,7 @@ class Gridworld(BuiltIn):
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return gym.spaces.MultiDiscrete([self.size, self.size, len(self.flags) + 1]), gym.spaces.Discrete(4)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Grid:
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Grid:
         flag_at = np.zeros((self.size, self.size), np.int64)
         for order, cell in enumerate(self.flags, 1):
             flag_at[cell] = order
@@ -67,15 +67,15 @@ class Gridworld(BuiltIn):
     def states(self) -> Array:
         return np.array(list(np.ndindex(self.size, self.size, len(self.flags) + 1)), float)
 
-    def draw(self, world: Grid, progress: float = 1.0) -> Array:
+    def draw(self, environment: Grid, progress: float = 1.0) -> Array:
         cell = 400 // self.size
         image = Image.new("RGB", (cell * self.size,) * 2, "#d8dee9")
         pen = ImageDraw.Draw(image)
-        for (row, column), flag in np.ndenumerate(world.flag_at):
-            waiting = flag > world.observation[2]
+        for (row, column), flag in np.ndenumerate(environment.flag_at):
+            waiting = flag > environment.observation[2]
             x, y = column * cell, row * cell
             pen.rectangle((x, y, x + cell - 2, y + cell - 2), "#e69f00" if waiting else "white")
             if waiting:
                 pen.text((x + cell / 2, y + cell / 2), str(flag), "black", anchor="mm", font_size=cell / 2)
-        pen.circle(tuple((world.observation[1::-1] + 0.5) * cell), cell / 3, "#0072b2")
+        pen.circle(tuple((environment.observation[1::-1] + 0.5) * cell), cell / 3, "#0072b2")
         return np.array(image)

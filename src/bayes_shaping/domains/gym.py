@@ -14,8 +14,8 @@ from gymnasium.envs.toy_text import TaxiEnv
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.domains import finite
-from bayes_shaping.domains.adapter import RESET, Host, Hosted
-from bayes_shaping.domains.base import Domain, World
+from bayes_shaping.domains.adapter import RESET, GymAdapter, GymEnvironment
+from bayes_shaping.domains.base import Domain
 from bayes_shaping.domains.pooled import PooledEnv
 from bayes_shaping.domains.snapshots import copy_of
 from bayes_shaping.errors import InputError, brief, caution
@@ -23,8 +23,9 @@ from bayes_shaping.persistence.state import seeded
 from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.settings.user_code import import_from_here, load_function
 from bayes_shaping.tasks import boundary, normalisers
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.normalisers import Statistics, layers
-from bayes_shaping.tasks.task import Task, Transitions, View
+from bayes_shaping.tasks.task import Context, Task, Transitions
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does
 LONGEST_CLOCK = 50_000
@@ -52,7 +53,7 @@ class Gym(Domain):
         """With the id's version, which tells it from the name of a function."""
         return settings | {"id": task.name} if isinstance(self.id, str) and ":" not in self.id else settings
 
-    def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+    def make_gym_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
         if self.id is None:
             raise InputError("domain=gym needs a task, as in domain.id=Taxi-v4.")
         try:
@@ -138,7 +139,7 @@ class GymTask(Task):
     def __init__(self, domain: Gym, visible: bool, watched: bool, live: bool) -> None:
         self.domain, self.render_mode = domain, "rgb_array" if visible else None
         with seeded(0):
-            self.env = env = domain.make_env(self.render_mode)
+            self.env = env = domain.make_gym_env(self.render_mode)
         if visible and "rgb_array" not in env.metadata.get("render_modes", []):
             raise InputError(f"{domain.title()} cannot be shown: it has no render mode rgb_array.")
         name = domain.id if domain.vector == "envpool" else env.spec.id if env.spec else type(env.unwrapped).__name__
@@ -170,7 +171,7 @@ class GymTask(Task):
         """Whether only one environment can be made, and whether the same seed gives the same episodes."""
         other = None
         with contextlib.suppress(InputError), seeded(0):
-            other = self.domain.make_env(self.render_mode) if self.env.render_mode != "human" else None
+            other = self.domain.make_gym_env(self.render_mode) if self.env.render_mode != "human" else None
         is_single = other is None or other.unwrapped is self.env.unwrapped
         if self.is_tabled:
             repeats = is_single or finite.same_tables(self.env, other)
@@ -205,21 +206,23 @@ class GymTask(Task):
         """What the user's own wrappers carry from one episode to the next."""
         if not numbers:
             return {}
-        host, seen = Host(self._spare(), self, 0, False), []
+        adapter, seen = GymAdapter(self._spare(), self, 0, False), []
         for steps in (1, TRIAL_STEPS // 10, 1):
-            host.seed = 0
+            adapter.seed = 0
             with seeded(0):
-                list(itertools.islice(self.roll(self.at_random(), episodes=1, world=host.world()), steps))
-            seen.append(normalisers.own_numbers(host.env))
+                list(
+                    itertools.islice(self.roll(self.at_random(), episodes=1, environment=adapter.environment()), steps)
+                )
+            seen.append(normalisers.own_numbers(adapter.env))
         return normalisers.remembered(numbers, *seen)
 
     def masks_whole_actions(self) -> bool:
         if not (self.masked and self.lists_actions):
             return False
-        host = _apart(self, self._spare(), 0, False)
+        adapter = _apart(self, self._spare(), 0, False)
         with seeded(0):
-            host.advance(RESET)
-        mask = host.mask_method() if host.mask_method else host.info.get("action_mask")
+            adapter.advance(RESET)
+        mask = adapter.mask_method() if adapter.mask_method else adapter.info.get("action_mask")
         return len(boundary.flat_mask(mask)) == len(self.actions)
 
     def translator(self, then: Statistics) -> Callable[[Any], Any] | None:
@@ -246,9 +249,13 @@ class GymTask(Task):
             return ENDLESS_CAP
         # One action, again and again, is what an untrained agent does in its tests.
         with seeded(0):
-            world = _apart(self, self._spare(), 0, False).world()
-            first = (lambda world: int(self.legal_actions(world)[0])) if self.lists_actions else self.at_random()
-            moments = self.roll(first, episodes=1, world=world)
+            environment = _apart(self, self._spare(), 0, False).environment()
+            first = (
+                (lambda environment: int(self.legal_actions(environment)[0]))
+                if self.lists_actions
+                else self.at_random()
+            )
+            moments = self.roll(first, episodes=1, environment=environment)
             steps = max(moment.step for moment in moments)
         return ENDLESS_CAP if steps == LONGEST_CLOCK else max(LEAST_CAP, 2 * steps)
 
@@ -265,34 +272,34 @@ class GymTask(Task):
             return None
         return table if finite.agrees_with_play(table, self) else None
 
-    def make_world(self, seed: int) -> World:
+    def make_environment(self, seed: int) -> Environment:
         if self.is_tabled and self.transitions:
             return finite.make_finite(self.transitions, seed)
         if self.is_single or not self.repeats:
-            return _apart(self, self.env, seed, owned=False).world()
-        return _apart(self, self.domain.make_env(self.render_mode), seed, owned=True).world()
+            return _apart(self, self.env, seed, owned=False).environment()
+        return _apart(self, self.domain.make_gym_env(self.render_mode), seed, owned=True).environment()
 
-    def make_worlds(self, seed: int, more_follow: bool) -> tuple[World, World]:
+    def make_environments(self, seed: int, more_follow: bool) -> tuple[Environment, Environment]:
         if self.is_tabled:
-            world = self.make_world(seed)
-            return world, world if self.is_single else self.make_world(TEST_SEEDS + seed)
-        (env,), test_env = self.make_envs(seed, 1, more_follow)
-        hosts = [Host(env, self, seed, not self.is_single)]
-        hosts += [Host(test_env, self, TEST_SEEDS + seed, True)] if test_env else []
-        for host in hosts:
-            host.watch_for_changes()
-        worlds = [host.world() for host in hosts]
-        if hosts[0].link and not test_env:
-            worlds.append(hosts[0].world_for_tests())
-        return worlds[0], worlds[-1]
+            environment = self.make_environment(seed)
+            return environment, environment if self.is_single else self.make_environment(TEST_SEEDS + seed)
+        (env,), test_env = self.make_gym_envs(seed, 1, more_follow)
+        adapters = [GymAdapter(env, self, seed, not self.is_single)]
+        adapters += [GymAdapter(test_env, self, TEST_SEEDS + seed, True)] if test_env else []
+        for adapter in adapters:
+            adapter.watch_for_changes()
+        environments = [adapter.environment() for adapter in adapters]
+        if adapters[0].link and not test_env:
+            environments.append(adapters[0].environment_for_tests())
+        return environments[0], environments[-1]
 
-    def make_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
+    def make_gym_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
         """A run's environments for training, which may be fewer than `count`; and one for tests, or None."""
-        envs, test_env = self._make_envs(seed, count, more_follow)
+        envs, test_env = self._make_gym_envs(seed, count, more_follow)
         self.statistics.begin(envs)
         return envs, test_env
 
-    def _make_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
+    def _make_gym_envs(self, seed: int, count: int, more_follow: bool) -> tuple[list[Any], Any]:
         if self.is_single:
             env = self._single_for_run(more_follow)
             if count > 1 and self._copies_faithfully(env):
@@ -302,9 +309,9 @@ class GymTask(Task):
             return [env], None
         # Those for training are made last, in case the user's factory keeps the latest for an expert to read.
         with seeded(seed):
-            test_env = self.domain.make_env() if self.repeats or count > 1 else None
+            test_env = self.domain.make_gym_env() if self.repeats or count > 1 else None
         with seeded(seed):
-            envs = [self.domain.make_env(self.render_mode) for _ in range(count)]
+            envs = [self.domain.make_gym_env(self.render_mode) for _ in range(count)]
         return envs, test_env
 
     def _copies_faithfully(self, env: Any) -> bool:
@@ -321,11 +328,11 @@ class GymTask(Task):
             caution(f"The runs share one {self.name}, and whatever it remembers. Pass a function that makes one.")
         return copy_of(self._pristine) if self._pristine else self.env
 
-    def view(self, world: Any) -> View:
-        return world.advance.owner if isinstance(world, Hosted) else super().view(world)
+    def context(self, environment: Any) -> Context:
+        return environment.advance.owner if isinstance(environment, GymEnvironment) else super().context(environment)
 
-    def picture(self, world: Any, progress: float) -> Array:
-        return world.advance.owner.picture()
+    def picture(self, environment: Any, progress: float) -> Array:
+        return environment.advance.owner.picture()
 
     def close(self) -> None:
         if self.env.unwrapped is not getattr(self.domain.id, "unwrapped", None):
@@ -335,11 +342,13 @@ class GymTask(Task):
 def trial(task: Task, env: Any) -> list[Any]:
     """What a short stretch of random play shows."""
     with seeded(0):
-        moments = task.roll(task.at_random(), world=_apart(task, env, 0, False).world())
-        return [(zlib.crc32(m.world.observation.tobytes()), m.score) for m in itertools.islice(moments, TRIAL_STEPS)]
+        moments = task.roll(task.at_random(), environment=_apart(task, env, 0, False).environment())
+        return [
+            (zlib.crc32(m.environment.observation.tobytes()), m.score) for m in itertools.islice(moments, TRIAL_STEPS)
+        ]
 
 
-def _apart(task: Task, env: Any, seed: int, owned: bool) -> Host:
-    host = Host(env, task, seed, owned)
-    host.link = task.statistics.link_apart(env)
-    return host
+def _apart(task: Task, env: Any, seed: int, owned: bool) -> GymAdapter:
+    adapter = GymAdapter(env, task, seed, owned)
+    adapter.link = task.statistics.link_apart(env)
+    return adapter

@@ -9,16 +9,16 @@ from pydantic import Field, model_validator
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.environment import Environment
 
 MOVES = ((0, -1), (-1, 0), (0, 1), (1, 0))  # left, up, right, down
 Cell = tuple[int, int]
 
 
 @part
-class Walker(World):
+class Walker(Environment):
     """The observation is (row, column)."""
 
     passable: Array  # [row, column, action]
@@ -66,7 +66,7 @@ class Maze(BuiltIn):
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return gym.spaces.MultiDiscrete([self.size, self.size]), gym.spaces.Discrete(4)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Walker:
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Walker:
         free = np.pad(~self.solid(), 1)
         passable = np.stack([np.roll(free, (-dy, -dx), (0, 1))[1:-1, 1:-1] for dy, dx in MOVES], axis=-1)
         for fence in self.fences:
@@ -76,10 +76,10 @@ class Maze(BuiltIn):
     def states(self) -> Array:
         return np.argwhere(~self.solid()).astype(float)
 
-    def draw(self, world: Walker, progress: float = 1.0) -> Array:
+    def draw(self, environment: Walker, progress: float = 1.0) -> Array:
         cell = max(400 // self.size, 2)
         colours = np.where(self.solid()[..., None], (67, 76, 94), (245, 246, 250)).astype(np.uint8)
         colours[self.goal] = 230, 159, 0
         image = Image.fromarray(colours.repeat(cell, 0).repeat(cell, 1))
-        ImageDraw.Draw(image).circle(tuple((world.observation[::-1] + 0.5) * cell), cell / 2.5, "#0072b2")
+        ImageDraw.Draw(image).circle(tuple((environment.observation[::-1] + 0.5) * cell), cell / 2.5, "#0072b2")
         return np.array(image)

@@ -9,15 +9,15 @@ from PIL import Image, ImageDraw
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.environment import BuiltIn
 from bayes_shaping.settings.protocol import Protocol
+from bayes_shaping.tasks.environment import Environment
 
 LEFT_END, RIGHT_END, GOAL, MAX_SPEED = -1.2, 0.6, 0.5, 0.07
 
 
 @part
-class Car(World):
+class Car(Environment):
     """The observation is (position, velocity)."""
 
     state: Array
@@ -45,10 +45,10 @@ class MountainCar(BuiltIn):
         low, high = np.array([[LEFT_END, -MAX_SPEED], [RIGHT_END, MAX_SPEED]], np.float32)
         return gym.spaces.Box(low, high), gym.spaces.Discrete(3)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Car:
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Car:
         return Car(np.zeros(2), np.zeros(2), rng)
 
-    def draw(self, world: Car, progress: float = 1.0) -> Array:
+    def draw(self, environment: Car, progress: float = 1.0) -> Array:
         def at(position: float, lift: float = 0) -> tuple[float, float]:
             return (position - LEFT_END) * 333, 230 - 140 * math.sin(3 * position) - lift
 
@@ -56,5 +56,5 @@ class MountainCar(BuiltIn):
         pen = ImageDraw.Draw(image)
         pen.line([at(position) for position in np.linspace(LEFT_END, RIGHT_END, 90)], "grey", 3)
         pen.line([at(GOAL), at(GOAL, 45)], "#e69f00", 5)
-        pen.circle(at(world.state[0], 13), 12, "#0072b2")
+        pen.circle(at(environment.state[0], 13), 12, "#0072b2")
         return np.array(image)

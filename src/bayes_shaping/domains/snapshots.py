@@ -26,20 +26,20 @@ def copy_of(env: Any) -> Any:
     """None if it cannot be copied. Unlike deepcopy, this copies what its functions enclose."""
     classes: list[type] = []
 
-    class Sharing(cloudpickle.Pickler):
+    class SharingPickler(cloudpickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
             if not isinstance(value, type):
                 return None
             classes.append(value)
             return len(classes) - 1
 
-    class Loading(pickle.Unpickler):
+    class SharingUnpickler(pickle.Unpickler):
         def persistent_load(self, index: int) -> type:
             return classes[index]
 
     try:
-        Sharing(file := io.BytesIO()).dump(env)
-        return Loading(io.BytesIO(file.getvalue())).load()
+        SharingPickler(file := io.BytesIO()).dump(env)
+        return SharingUnpickler(io.BytesIO(file.getvalue())).load()
     except Exception:
         return None
 
@@ -71,7 +71,7 @@ class Snapshots:
         known = self.known
         list(self._attributes())  # to learn the classes that a reset has made
 
-        class Loading(pickle.Unpickler):
+        class NamingUnpickler(pickle.Unpickler):
             def persistent_load(self, name: str) -> Any:
                 return known[name]
 
@@ -79,7 +79,7 @@ class Snapshots:
                 raise pickle.UnpicklingError
 
         try:
-            changed = Loading(io.BytesIO(snapshot)).load()
+            changed = NamingUnpickler(io.BytesIO(snapshot)).load()
         except Exception:
             return False
         for (layer, name), value in changed.items():
@@ -99,11 +99,11 @@ class Snapshots:
     def _dump(self, content: Any) -> bytes:
         name_of = self._name_of
 
-        class Naming(pickle.Pickler):
+        class NamingPickler(pickle.Pickler):
             def persistent_id(self, value: Any) -> str | None:
                 return name_of(value)
 
-        Naming(file := io.BytesIO()).dump(content)
+        NamingPickler(file := io.BytesIO()).dump(content)
         return file.getvalue()
 
     def _name_of(self, value: Any) -> str | None:

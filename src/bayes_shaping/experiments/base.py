@@ -84,11 +84,11 @@ def group(findings: Iterable[Finding], key: str) -> dict[str, list[Finding]]:
 
 def distinct_names(findings: list[Finding]) -> list[str]:
     """Name each job by its labels, its groups and then its settings, as far as needed to tell it apart."""
-    facts = [{**f.result.summary["condition"], **f.labels} for f in findings]
+    details = [{**f.result.summary["condition"], **f.labels} for f in findings]
     settings = [dict(_flatten(f.result.summary["settings"])) for f in findings]
-    keys = [key for key in facts[0] if len({fact.get(key) for fact in facts}) > 1]
+    keys = [key for key in details[0] if len({detail.get(key) for detail in details}) > 1]
     keys = [key for key in keys if key in findings[0].labels] or keys
-    names = [", ".join(fact[key] for key in keys) for fact in facts]
+    names = [", ".join(detail[key] for key in keys) for detail in details]
     for key in dict.fromkeys(key for values in settings for key in values):
         longer = [
             f"{name}, {key}={values[key]}" if key in values else name
@@ -100,7 +100,7 @@ def distinct_names(findings: list[Finding]) -> list[str]:
             f"{name}, {finding.directory.name}, #{i + 1}"
             for i, (name, finding) in enumerate(zip(names, findings, strict=True))
         ]
-    return [name.removeprefix(", ") or facts[0]["learner"] for name in names]
+    return [name.removeprefix(", ") or details[0]["learner"] for name in names]
 
 
 def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

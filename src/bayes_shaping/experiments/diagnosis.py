@@ -57,7 +57,7 @@ class Averaging(Study):
         ], rows
 
 
-class Replay(Study):
+class ReplayStudy(Study):
     """Each variant changes one thing in the published gridworld DQN, for every expert alike."""
 
     title: ClassVar = "Gridworld DQN: what could explain the published curves"

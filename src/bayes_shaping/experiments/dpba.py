@@ -39,7 +39,7 @@ def talk(kind: str, **settings: Any) -> dict[str, Any]:
     return {"_target_": f"bayes_shaping.experiments.talk.{kind}", **settings}
 
 
-class Dpba(Study):
+class DpbaStudy(Study):
     title: ClassVar = "Advice as a reward"
     column: ClassVar = "train_steps"
     log_scale: ClassVar = True

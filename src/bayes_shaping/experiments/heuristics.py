@@ -8,13 +8,13 @@ import numpy as np
 from bayes_shaping.arrays import Array, dot
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Expert, Formula, Potential, Problem
+from bayes_shaping.experts.base import AnyPotential, Expert, Potential, Problem
 from bayes_shaping.experts.kinds import read_experts
 from bayes_shaping.settings.base import Count, Positive, Whole
 
 
 @part
-class Distance(Formula):
+class Distance(Potential):
     target: Array  # NaN for a coordinate that does not count
     width: int
 
@@ -34,7 +34,7 @@ class Near(Expert):
     target: list[float | None]  # null for a coordinate that does not count
     width: Count | None = None  # for a grid whose observation is row × width + column
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         size = 2 if self.width else problem.task.coordinates.size
         if len(self.target) != size:
             raise InputError(f"its target has {len(self.target)} coordinates, and the task has {size}")
@@ -42,7 +42,7 @@ class Near(Expert):
 
 
 @part
-class MechanicalEnergy(Formula):
+class MechanicalEnergy(Potential):
     height: float
     speed: float
 
@@ -55,13 +55,13 @@ class Energy(Expert):
 
     counts: Literal["both", "height", "speed"] = "both"
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         problem.require("MountainCar")
         return MechanicalEnergy(float(self.counts != "speed"), float(self.counts != "height"))
 
 
 @part
-class TaxiRoute(Formula):
+class TaxiRoute(Potential):
     fetches: bool
 
     def value(self, observation: Array) -> float:
@@ -79,13 +79,13 @@ class Fare(Expert):
 
     route: bool = True
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         return TaxiRoute(self.route)
 
 
 @part
-class Spliced(Formula):
-    inner: Formula
+class Spliced(Potential):
+    inner: Potential
     axis: int
     threshold: float
     right_above: bool
@@ -105,18 +105,18 @@ class HalfRight(Expert):
     right: Literal["above", "below"]
     mirror: float = 0.0
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         (expert,) = read_experts(self.of if isinstance(self.of, str) else {"of": self.of}).values()
         inner = expert.build(problem)
         if not (
-            isinstance(inner, Formula) and inner.for_run() is inner and 0 <= self.axis < problem.task.coordinates.size
+            isinstance(inner, Potential) and inner.for_run() is inner and 0 <= self.axis < problem.task.coordinates.size
         ):
-            raise InputError("it needs a simple built-in formula, and one of the task's dimensions")
+            raise InputError("it needs a simple built-in potential, and one of the task's dimensions")
         return Spliced(inner, self.axis, self.threshold, self.right == "above", self.mirror)
 
 
 @part
-class Sinusoid(Formula):
+class Sinusoid(Potential):
     frequencies: Array
     phase: float
 
@@ -130,7 +130,7 @@ class Wave(Expert):
     seed: Whole
     cycles: Positive  # across the range of each coordinate, typically
 
-    def build(self, problem: Problem) -> Potential:
+    def build(self, problem: Problem) -> AnyPotential:
         rng, (low, high) = np.random.default_rng(self.seed), problem.task.bounds()
         frequencies = 2 * np.pi * self.cycles * rng.normal(size=len(low)) / np.where(high > low, high - low, 1)
         return Sinusoid(frequencies, rng.uniform(0, 2 * np.pi))

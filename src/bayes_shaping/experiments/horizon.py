@@ -14,7 +14,7 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.experiments.base import Condition, Experiment, Finding, markdown_table, with_experts
 from bayes_shaping.experiments.intervals import with_interval, written
 from bayes_shaping.experiments.panels import grid, save_both
-from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.base import Expert, Potential, Problem
 from bayes_shaping.persistence import storage
 from bayes_shaping.results import plots
 from bayes_shaping.settings.base import NonNegative, Share
@@ -45,7 +45,7 @@ def loss(mdp: Mdp, policy: Array) -> float:
 
 
 @part
-class Lookup(Formula):
+class Lookup(Potential):
     values: Array
 
     def value(self, observation: Array) -> float:
@@ -62,7 +62,7 @@ class NearlyOptimal(Expert):
             raise InputError("it needs a finite task with a Discrete observation")
         return solved.q.max(1) + self.error * np.random.default_rng(0).uniform(-1, 1, len(solved.q))
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         return Lookup(self.values(problem.task))
 
 

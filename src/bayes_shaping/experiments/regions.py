@@ -9,7 +9,7 @@ from bayes_shaping.experiments.suite import CASES
 from bayes_shaping.results import plots
 
 
-class Regions(Study):
+class RegionStudy(Study):
     title: ClassVar = "Two experts, each right in one half of the open room"
     extra_panels: ClassVar = 1
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.domains.cartpole import FORCE, Cart, CartPole, Clock, push
+from bayes_shaping.domains.cartpole import FORCE, Cart, CartPole, push
 from bayes_shaping.settings.protocol import Protocol
 
 WALL, FALLEN = 4.0, math.pi / 4
@@ -29,5 +29,5 @@ class SoftPole(CartPole):
         high = np.array([WALL, np.inf, 2 * FALLEN, np.inf], np.float32)
         return gym.spaces.Box(-high, high), gym.spaces.Discrete(2)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
-        return Walled(np.zeros(4), np.zeros(4), rng, Clock())
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Cart:
+        return Walled(np.zeros(4), np.zeros(4), rng)

@@ -31,14 +31,14 @@ def demonstrate(
     with closing(job.domain.open(job.protocol)) as task:
         actions = len(task.actions)
 
-        def policy(world: Any) -> int:
-            return int(rng.integers(actions)) if rng.random() < random else script(world.observation)
+        def policy(environment: Any) -> int:
+            return int(rng.integers(actions)) if rng.random() < random else script(environment.observation)
 
         record(task.roll(policy, SOURCE_SEED, episodes), path, task)
     return str(path)
 
 
-class Demonstrations(Study):
+class DemonstrationStudy(Study):
     title: ClassVar = "Scripted demonstrations on CartPole, with SARSA"
 
     def conditions(self, directory: Path) -> list[Condition]:
@@ -136,7 +136,7 @@ class Sources(Together):
         return ["Advice", "Regret", "As a share of the best alone"], rows
 
 
-class Game(Together):
+class GameStudy(Together):
     title: ClassVar = "Scripted demonstrations and a simulated teacher in the platform game"
     column: ClassVar = "train_return"
     block: ClassVar = 20

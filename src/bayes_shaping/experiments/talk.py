@@ -5,12 +5,12 @@ import numpy as np
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.actions import ActionExpert, Advice, Rater
-from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.actions import ActionAdvice, ActionExpert, RatingFunction
+from bayes_shaping.experts.base import Expert, Potential, Problem
 
 
 @part
-class Listed(Rater):
+class ListedRatings(RatingFunction):
     approved: Array  # [row, column, action]
 
     def rate(self, observation: Array, action: int) -> float:
@@ -23,7 +23,7 @@ class Moves(ActionExpert):
     anywhere: list[int] = []  # noqa: RUF012
     at: list[tuple[int, int, int]] = []  # noqa: RUF012
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         size = problem.require("Maze").size
         approved = np.zeros((size, size, 4))
         try:
@@ -32,11 +32,11 @@ class Moves(ActionExpert):
                 approved[move] = 1
         except IndexError as error:
             raise InputError(str(error)) from error
-        return self.advise(Listed(approved))
+        return self.advise(ListedRatings(approved))
 
 
 @part
-class TowardLean(Rater):
+class TowardLean(RatingFunction):
     reward: float
 
     def rate(self, observation: Array, action: int) -> float:
@@ -46,13 +46,13 @@ class TowardLean(Rater):
 class Lean(ActionExpert):
     """Pays 0.1 for pushing the cart the way that the pole leans."""
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         problem.require("CartPole")
         return self.advise(TowardLean(0.1))
 
 
 @part
-class SquaredAngle(Formula):
+class SquaredAngle(Potential):
     axis: int
 
     def value(self, observation: Array) -> float:
@@ -62,6 +62,6 @@ class SquaredAngle(Formula):
 class Angle(Expert):
     """The static potential −θ²."""
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         problem.require("CartPole")
         return SquaredAngle(2)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.arrays import Array, draw
-from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.domains.platformer.game import AHEAD, ENEMY_X, ENEMY_Y, ON_GROUND, SIGHT, buttons
-from bayes_shaping.experts.actions import Advice, Rater
+from bayes_shaping.experts.actions import ActionAdvice, RatingFunction
 from bayes_shaping.experts.base import Problem
-from bayes_shaping.experts.presses import Cursor, Pressing, lags
+from bayes_shaping.experts.presses import Pressing, lags
 from bayes_shaping.settings.base import Count, NonNegative, Share
 
 
@@ -23,7 +23,7 @@ def is_sensible(observation: Array, action: int) -> bool:
 
 
 @part
-class Script(Rater):
+class Script(RatingFunction):
     pending: Array  # a ring of the presses that are on their way
     rng: np.random.Generator
     chance: float  # of reacting to a step
@@ -32,11 +32,11 @@ class Script(Rater):
     slowest: int
     steps: int  # after which it stops
     lags: Array
-    now: Cursor
+    step: int = variable(0)
 
     def rate(self, observation: Array, action: int) -> float:
-        step = self.now.step
-        self.now.step += 1
+        step = self.step
+        self.step += 1
         if step < self.steps and self.rng.random() < self.chance:
             approves = is_sensible(observation, action) != (self.rng.random() < self.errors)
             delay = self.quickest + draw(self.rng, self.slowest - self.quickest + 1)
@@ -51,12 +51,12 @@ class Teacher(Pressing):
     reaction: tuple[NonNegative, NonNegative]  # its true delay, in seconds; `delay` is what the agent assumes
     seconds: Count  # of coaching, from the start
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         pace = problem.require("Platformer").frames_per_second
         quickest, slowest = lags(self.reaction, pace)
         manner = self.presses_per_second / pace, self.errors, quickest, slowest, self.seconds * pace
 
-        def make(view: Any, candidates: Array, rng: np.random.Generator) -> Rater:
-            return Script(np.zeros(slowest + 1), rng, *manner, np.array(lags(self.delay, pace)), Cursor())
+        def make(context: Any, candidates: Array, rng: np.random.Generator) -> RatingFunction:
+            return Script(np.zeros(slowest + 1), rng, *manner, np.array(lags(self.delay, pace)))
 
-        return Advice("feedback", make, half_life=self.half_life)
+        return ActionAdvice("feedback", make, half_life=self.half_life)

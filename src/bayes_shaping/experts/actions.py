@@ -10,11 +10,11 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.base import Expert, Formula
-from bayes_shaping.experts.python import context_of, wanted_context
+from bayes_shaping.experts.base import Expert, Potential
+from bayes_shaping.experts.python import extras_of, wanted_extras
 from bayes_shaping.settings.base import Share
 from bayes_shaping.tasks.boundary import ask
-from bayes_shaping.tasks.task import Task, View
+from bayes_shaping.tasks.task import Context, Task
 
 Rated = Literal["steer", "blend", "pies", "look_ahead", "look_back", "initial", "dpba", "reward", "potential"]
 Form = Literal["feedback", Rated]
@@ -22,10 +22,10 @@ LONGEST_DELAY = 256  # steps, between an action and a press that is about it
 CANDIDATES = 8  # the actions that are rated in a state, where there are too many to list
 
 
-class Rater:
+class RatingFunction:
     """Gives a number to an action in a state. Subclasses are parts.
 
-    The action is a place in the task's list or, if that has none, a row of the candidates that the rater was made with.
+    The action is a place in the task's list or, if that has none, a row of the candidates that the rating function was made with.
     """
 
     def rate(self, observation: Array, action: int) -> float:
@@ -33,16 +33,16 @@ class Rater:
 
 
 def rate_action(pointer: Any, observation: Array, action: int) -> float:
-    """The entry of a link to a rater."""
+    """The entry of a link to a rating function."""
     return float(fetch(pointer).rate(observation, action))
 
 
 @dataclass(frozen=True)
-class Advice:
+class ActionAdvice:
     """An action expert, ready for a job."""
 
     form: Form
-    make: Callable[[View, Array, np.random.Generator], Rater]  # for each stream of episodes
+    make: Callable[[Context, Array, np.random.Generator], RatingFunction]  # for each stream of episodes
     calls_python: bool = False
     lr: float = 0.0  # β, where a potential is learned
     gamma: float | None = None
@@ -56,14 +56,14 @@ class ActionExpert(Expert):
     lr: Share = 0.5
     gamma: Share | None = None
 
-    def advise(self, rater: Any, default: Form = "blend", calls_python: bool = False) -> Advice:
-        """`rater` is a part that all streams can share, or a function that makes one for each."""
-        make = rater if callable(rater) else lambda view, candidates, rng: rater
-        return Advice(self.form or default, make, calls_python, self.lr, self.gamma)
+    def advise(self, rating_function: Any, default: Form = "blend", calls_python: bool = False) -> ActionAdvice:
+        """`rating_function` is a part that all streams can share, or a function that makes one for each."""
+        make = rating_function if callable(rating_function) else lambda context, candidates, rng: rating_function
+        return ActionAdvice(self.form or default, make, calls_python, self.lr, self.gamma)
 
 
 @part
-class AskPython(Rater):
+class AskPython(RatingFunction):
     python: PythonCall
     answer: Array
 
@@ -72,22 +72,24 @@ class AskPython(Rater):
         return self.answer[0]
 
 
-def python_rater(name: str, function: Callable[..., Any], task: Task, view: View, candidates: Array) -> Rater:
-    answer, wants, decode = np.zeros(1), wanted_context(function), task.action_coordinates.decode
+def python_rating(
+    name: str, function: Callable[..., Any], task: Task, context: Context, candidates: Array
+) -> RatingFunction:
+    answer, wants, decode = np.zeros(1), wanted_extras(function), task.action_coordinates.decode
     actions = task.actions if task.lists_actions else None
 
     def rate(place: int) -> None:
         action = actions[place] if actions else decode(candidates[place])
-        answer[0] = ask(name, function, view.observation, action, **(context_of(view, wants) if wants else {}))
+        answer[0] = ask(name, function, context.observation, action, **(extras_of(context, wants) if wants else {}))
 
     return AskPython(PythonCall(rate), answer)
 
 
 @part
-class AnyAction(Rater):
+class AnyAction(RatingFunction):
     """Rates the state alone."""
 
-    formula: Formula
+    potential: Potential
 
     def rate(self, observation: Array, action: int) -> float:
-        return self.formula.value(observation)
+        return self.potential.value(observation)

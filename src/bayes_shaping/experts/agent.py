@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.actions import Advice, python_rater
-from bayes_shaping.experts.base import Expert, Formula, Potential, Problem
+from bayes_shaping.experts.actions import ActionAdvice, python_rating
+from bayes_shaping.experts.base import AnyPotential, Expert, Potential, Problem
 from bayes_shaping.experts.saved import SavedAgent, agent_file, load_agent
 from bayes_shaping.settings.user_code import load_function
 from bayes_shaping.tasks.task import Task
 
 
-class Agent(Expert):
+class AgentExpert(Expert):
     agent: str | Path | SavedAgent
     state_map: str | Callable[..., Any] | None = None  # from this task's observations to the agent's
     action_map: str | Callable[..., Any] | None = None  # with one, it advises on actions, by its Q
@@ -28,12 +28,12 @@ class Agent(Expert):
             )
         return agent
 
-    def build(self, problem: Problem) -> Potential | Advice:
+    def build(self, problem: Problem) -> AnyPotential | ActionAdvice:
         agent = self.load(problem.task)
         mapping = self.state_map or problem.task.translator(agent.statistics)
         state_map = load_function(mapping or (lambda observation: observation))
         if self.action_map is None:
-            return agent.model if mapping is None and isinstance(agent.model, Formula) else _Mapped(agent, state_map)
+            return agent.model if mapping is None and isinstance(agent.model, Potential) else _Mapped(agent, state_map)
         action_map = load_function(self.action_map)
 
         def q(observation: Any, action: Any) -> float:
@@ -42,8 +42,10 @@ class Agent(Expert):
                 return -float(np.sum((own - action_map(action)) ** 2))
             return agent.action_values(state_map(observation))[action_map(action)]
 
-        return Advice(
-            "steer", lambda view, candidates, rng: python_rater(problem.name, q, problem.task, view, candidates), True
+        return ActionAdvice(
+            "steer",
+            lambda context, candidates, rng: python_rating(problem.name, q, problem.task, context, candidates),
+            True,
         )
 
     def code(self) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.links import fetch
-from bayes_shaping.compiler.parts import Fields
+from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings.base import Settings
 from bayes_shaping.settings.protocol import Protocol
@@ -32,7 +32,8 @@ class Problem:
         return self.domain
 
 
-class Formula(Fields):
+@part
+class Potential:
     """A compiled potential, whose answer depends on the coordinates alone. Subclasses are parts."""
 
     def value(self, observation: Array) -> float:
@@ -43,8 +44,8 @@ class Formula(Fields):
         return self
 
 
-def formula_value(pointer: Any, observation: Array) -> float:
-    """The entry of a link to a formula."""
+def potential_value(pointer: Any, observation: Array) -> float:
+    """The entry of a link to a potential."""
     return float(fetch(pointer).value(observation))
 
 
@@ -56,7 +57,7 @@ class Noise:
 
 
 # Anything else is a Python function of the task's own observation.
-Potential = Formula | Noise | Callable[[Any], Any]
+AnyPotential = Potential | Noise | Callable[[Any], Any]
 
 
 class Expert(Settings):
@@ -65,5 +66,5 @@ class Expert(Settings):
     initial: bool = False  # start Q from a potential, in place of shaping with it
 
     def build(self, problem: Problem) -> Any:
-        """A `Potential`, or `Advice` about actions."""
+        """A `AnyPotential`, or `Advice` about actions."""
         raise NotImplementedError

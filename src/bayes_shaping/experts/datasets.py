@@ -49,7 +49,9 @@ def record(moments: Iterator[Moment], path: Path, task: Task) -> int:
     try:
         for moment in moments:
             if moment.action is not None:
-                rows.append(np.hstack([moment.episode, moment.world.observation, moment.action + _first_action(task)]))
+                rows.append(
+                    np.hstack([moment.episode, moment.environment.observation, moment.action + _first_action(task)])
+                )
     finally:
         if rows:
             columns = zip(_columns(task), np.transpose(rows), whole, strict=True)

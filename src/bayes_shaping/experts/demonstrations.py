@@ -9,9 +9,9 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.links import call, fetch, links
-from bayes_shaping.compiler.parts import Fields, part
-from bayes_shaping.experts.actions import ActionExpert, Advice, AnyAction, Rater
-from bayes_shaping.experts.base import Formula, Problem
+from bayes_shaping.compiler.parts import part
+from bayes_shaping.experts.actions import ActionAdvice, ActionExpert, AnyAction, RatingFunction
+from bayes_shaping.experts.base import Potential, Problem
 from bayes_shaping.experts.datasets import Steps, dataset_files, read_steps
 from bayes_shaping.experts.inverse import infer_reward
 from bayes_shaping.networks.neighbours import Neighbours, make_neighbours
@@ -22,7 +22,7 @@ FARTHEST = 25.0  # squared widths; beyond it similarity is under 4e-6, and count
 
 
 @part
-class Similarity(Rater):
+class Similarity(RatingFunction):
     """The largest exp(−d² / 2w²) over the states in which the action was shown (Brys and others 2015)."""
 
     trees: Array  # links, to the Neighbours of each action that was shown
@@ -54,7 +54,8 @@ def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     return Similarity(links(_distance, trees, factors), tree_of, factors, np.zeros(len(low)))
 
 
-class Tree(Rater, Fields):
+@part
+class Tree(RatingFunction):
     children: Array
     axes: Array
     thresholds: Array
@@ -89,7 +90,7 @@ def decision_tree(steps: Steps, task: Task) -> DecisionTree:
 
 
 @part
-class JointSimilarity(Rater):
+class JointSimilarity(RatingFunction):
     """For actions that are not listed: the same, over the demonstrated pairs of a state and an action."""
 
     pairs: Neighbours
@@ -151,19 +152,19 @@ class Demonstrations(ActionExpert):
     width: Positive = 0.2
     steps: Count | None = None  # use only the first so many
 
-    def build(self, problem: Problem) -> Advice | Formula:
+    def build(self, problem: Problem) -> ActionAdvice | Potential:
         task = problem.task
         steps = read_steps(self.demonstrations, task).first(self.steps)
         if not task.lists_actions and self.method in ("hat", "similarity"):
-            rater: Any = (
+            rating_function: Any = (
                 regression_tree(steps, task) if self.method == "hat" else joint_similarity(steps, task, self.width)
             )
-            return self.advise(lambda view, candidates, rng: rater.among(candidates), "steer")
+            return self.advise(lambda context, candidates, rng: rating_function.among(candidates), "steer")
         if self.method == "hat":
             return self.advise(decision_tree(steps, task), "steer")
         if self.method == "similarity":
             shared: Any = similarity(steps, task, self.width)
-            return self.advise(lambda view, candidates, rng: shared._replace(query=shared.query.copy()), "steer")
+            return self.advise(lambda context, candidates, rng: shared._replace(query=shared.query.copy()), "steer")
         reward = infer_reward(steps, task)
         return reward if self.method == "sis" else self.advise(AnyAction(reward), "pies")
 

@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 from pydantic import AliasChoices, Field
 
-from bayes_shaping.experts.actions import ActionExpert, Advice, python_rater
-from bayes_shaping.experts.base import Expert, Potential, Problem
+from bayes_shaping.experts.actions import ActionAdvice, ActionExpert, python_rating
+from bayes_shaping.experts.base import AnyPotential, Expert, Problem
 from bayes_shaping.experts.foreign import check_object, is_q_network
 from bayes_shaping.experts.python import Batched
 from bayes_shaping.settings.user_code import load_function
@@ -21,7 +21,7 @@ class Function(Expert):
     function: str | Callable[..., Any]
     batched: bool = False  # whether it takes a batch of observations, and returns an array
 
-    def build(self, problem: Problem) -> Potential:
+    def build(self, problem: Problem) -> AnyPotential:
         function = load_function(self.function)
         check_object(function)
         torch = sys.modules.get("torch")  # a module can exist only if the user has imported torch
@@ -40,7 +40,7 @@ class ModuleValue(Batched):
         self.users_code: Any = copy.deepcopy(module).eval().requires_grad_(False)
         self.space, self.is_q_network = space, is_q_network(module)
 
-    def __call__(self, batch: Any, **context: Any) -> Any:
+    def __call__(self, batch: Any, **extras: Any) -> Any:
         import torch
 
         module, count = self.users_code, _length(batch)
@@ -63,11 +63,11 @@ class Rating(ActionExpert):
 
     function: str | Callable[..., Any] = Field(validation_alias=AliasChoices("advice", "potential"))
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         function = load_function(self.function)
         check_object(function)
         return self.advise(
-            lambda view, candidates, rng: python_rater(problem.name, function, problem.task, view, candidates),
+            lambda context, candidates, rng: python_rating(problem.name, function, problem.task, context, candidates),
             "blend",
             True,
         )

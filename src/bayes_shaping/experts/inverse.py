@@ -4,7 +4,7 @@ import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.base import Formula
+from bayes_shaping.experts.base import Potential
 from bayes_shaping.experts.datasets import Steps
 from bayes_shaping.tasks.task import Task
 
@@ -14,7 +14,7 @@ PENALTY = 0.02
 
 
 @part
-class Additive(Formula):
+class Additive(Potential):
     """w·f(s): a piecewise-linear function of each coordinate, summed."""
 
     low: Array

@@ -9,18 +9,18 @@ from typing import Any
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.actions import Advice, AnyAction, Rater, python_rater
-from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.actions import ActionAdvice, AnyAction, RatingFunction, python_rating
+from bayes_shaping.experts.base import Expert, Potential, Problem
 from bayes_shaping.experts.foreign import check_object
 from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.experts.saved import SavedAgent
 from bayes_shaping.settings.config import choose, section
-from bayes_shaping.tasks.task import Task, View
+from bayes_shaping.tasks.task import Context, Task
 
 # The key that says what kind of advice a user's own expert is.
 KINDS = {
     "function": {"_target_": "bayes_shaping.experts.function.Function"},
-    "agent": {"_target_": "bayes_shaping.experts.agent.Agent"},
+    "agent": {"_target_": "bayes_shaping.experts.agent.AgentExpert"},
     "advice": {"_target_": "bayes_shaping.experts.function.Rating"},
     "potential": {"_target_": "bayes_shaping.experts.function.Rating", "form": "steer"},
     "demonstrations": {"_target_": "bayes_shaping.experts.demonstrations.Demonstrations"},
@@ -62,17 +62,17 @@ def _read(name: Any, value: Any) -> Expert:
     raise InputError(f"expert.{name} is not among the chosen experts. A new one needs one of: {', '.join(KINDS)}.")
 
 
-def _as_initial(name: str, potential: Any, task: Task) -> Advice:
-    if isinstance(potential, Formula):
-        return Advice("initial", lambda view, candidates, rng: AnyAction(potential.for_run()))
+def _as_initial(name: str, potential: Any, task: Task) -> ActionAdvice:
+    if isinstance(potential, Potential):
+        return ActionAdvice("initial", lambda context, candidates, rng: AnyAction(potential.for_run()))
     if not callable(potential):
         raise InputError("initial=true is for a fixed potential of the state; advice on actions takes form=initial")
     asked = PythonExpert(0, name, potential, 1.0, 0.0)
 
-    def make(view: View, candidates: Array, rng: Any) -> Rater:
-        return python_rater(name, lambda seen, action: asked.ask(view), task, view, candidates)
+    def make(context: Context, candidates: Array, rng: Any) -> RatingFunction:
+        return python_rating(name, lambda seen, action: asked.ask(context), task, context, candidates)
 
-    return Advice("initial", make, calls_python=True)
+    return ActionAdvice("initial", make, calls_python=True)
 
 
 def build_experts(experts: Mapping[str, Expert], problem: Problem) -> dict[str, Any]:

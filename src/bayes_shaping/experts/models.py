@@ -9,7 +9,7 @@ import numpy as np
 from bayes_shaping.arrays import Array, argmax, copy, fill
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Formula
+from bayes_shaping.experts.base import Potential
 from bayes_shaping.experts.sb3_policies import RECIPE, BaselinesModel
 from bayes_shaping.networks.bins import AXIS, LAST, STRIDE, Bins
 from bayes_shaping.networks.inputs import Inputs
@@ -18,7 +18,8 @@ from bayes_shaping.networks.perceptron import WEIGHTS, Perceptron, make_perceptr
 from bayes_shaping.persistence import storage
 
 
-class Model(Formula):
+@part
+class Model(Potential):
     """A shaped learner holds Q − Φ, so `value` adds back the Φ that was saved with it."""
 
     values: Array  # of each action, in the state last given to `value`
@@ -44,6 +45,7 @@ class TableModel(Model):
         return type(self)(self.values.copy(), self.bins, self.q, self.potential)
 
 
+@part
 class NetworkModel(Model):
     compressed: Array
     network: Perceptron
@@ -63,9 +65,6 @@ class NetworkModel(Model):
         scratch = {"values": self.values.copy(), "compressed": self.compressed.copy(), "network": self.network.copied()}
         return self._replace(**scratch)  # type: ignore[attr-defined]
 
-
-@part
-class QModel(NetworkModel):
     def value(self, observation: Array) -> float:
         potential = self.evaluate(observation)
         return self.values[argmax(self.values)] + potential
@@ -200,6 +199,6 @@ def _network(arrays: dict[str, Array], actions: int) -> Model:
         potential,
     )
     if "value_scale" not in arrays:
-        return QModel(*shared)
+        return NetworkModel(*shared)
     _require(np.isfinite(arrays["value_scale"]))
     return PolicyModel(*shared, _perceptron(arrays, "critic_", slots[-1], 1), float(arrays["value_scale"]))

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.base import Expert, Formula, Problem
+from bayes_shaping.experts.base import Expert, Potential, Problem
 from bayes_shaping.networks.perceptron import WEIGHTS, Perceptron, make_perceptron
 from bayes_shaping.settings.config import PACKAGE
 
@@ -20,7 +20,7 @@ def _legs(grid: Any) -> Array:
 
 
 @part
-class ShortestRoute(Formula):
+class ShortestRoute(Potential):
     sign: float
     flags: Array
     steps_after: Array
@@ -36,13 +36,13 @@ class ShortestRoute(Formula):
 class Opt(Expert):
     """V*: minus the length of the shortest route through the remaining flags."""
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         grid = problem.require("Gridworld")
         return ShortestRoute(1.0, np.array(grid.flags), _legs(grid).sum() - _legs(grid).cumsum())
 
 
 @part
-class EvenFlags(Formula):
+class EvenFlags(Potential):
     sign: float
     steps: int
     flags: int
@@ -54,13 +54,13 @@ class EvenFlags(Formula):
 class Good(Expert):
     """The heuristic of Ng, Harada and Russell (1999), which takes the flags to be evenly spaced."""
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         grid = problem.require("Gridworld")
         return EvenFlags(1.0, int(_legs(grid).sum()), len(grid.flags))
 
 
 @part
-class Upright(Formula):
+class Upright(Potential):
     centre: float
 
     def value(self, observation: Array) -> float:
@@ -70,13 +70,13 @@ class Upright(Formula):
 class Guess(Expert):
     centre: float = 0.0  # the angle that it takes to be best
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         problem.require("CartPole")
         return Upright(self.centre)
 
 
 @part
-class LargerOutput(Formula):
+class LargerOutput(Potential):
     sign: float
     network: Perceptron
 
@@ -92,7 +92,7 @@ class LargerOutput(Formula):
 class Net(Expert):
     """The authors' own trained 4-6-6-2 Q-network."""
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         problem.require("CartPole")
         net = json.loads(NET_FILE.read_text(encoding="utf-8"))
         matrices = [np.vstack([layer["weights"], layer["bias"]]) for layer in net["layers"]]
@@ -102,11 +102,11 @@ class Net(Expert):
 class Neg(Expert):
     """−`net` on CartPole. On the gridworld, −V* as the paper's text says, or −`good` as its figures have it."""
 
-    def build(self, problem: Problem) -> Formula:
+    def build(self, problem: Problem) -> Potential:
         if problem.is_for("Gridworld"):
-            formula: Any = (Good() if problem.protocol.published_tasks else Opt()).build(problem)
+            potential: Any = (Good() if problem.protocol.published_tasks else Opt()).build(problem)
         elif problem.is_for("CartPole"):
-            formula = Net().build(problem)
+            potential = Net().build(problem)
         else:
             raise InputError(f"it is for domain=gridworld or cartpole, not domain={problem.domain.name}")
-        return formula._replace(sign=-1.0)
+        return potential._replace(sign=-1.0)

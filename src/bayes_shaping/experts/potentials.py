@@ -14,25 +14,25 @@ from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call, links
 from bayes_shaping.compiler.parts import is_ours, part
 from bayes_shaping.errors import ExpertError
-from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, formula_value
-from bayes_shaping.experts.python import PythonExpert, wanted_context
+from bayes_shaping.experts.base import AnyPotential, Expert, Noise, Potential, potential_value
+from bayes_shaping.experts.python import PythonExpert, wanted_extras
 from bayes_shaping.networks.bins import STRIDE, Bins, make_bins, no_bins
 from bayes_shaping.settings.digests import digest
 from bayes_shaping.settings.purity import is_pure
 from bayes_shaping.tasks.boundary import LARGEST, out_of_range
 from bayes_shaping.tasks.spaces import row_of
-from bayes_shaping.tasks.task import Task, View
+from bayes_shaping.tasks.task import Context, Task
 
 
 @part
-class Panel:
+class PotentialVector:
     answers: Array  # a column per expert; a row for each time that a state is asked about
     scale: Array
     offset: Array
     bins: Bins
     table: Array  # scaled answers for every state of a finite task; otherwise one row
-    formulas: Array  # links
-    formula_columns: Array
+    compiled: Array  # links
+    compiled_columns: Array
     noisy: Array  # columns
     noise_limits: Array
     rng: np.random.Generator
@@ -46,8 +46,8 @@ class Panel:
     def ask(self, observation: Array) -> None:
         first = self.answers[0]
         copy(self.table[self.bins.cell(observation, 0) if len(self.table) > 1 else 0], first)
-        for i in range(len(self.formulas)):
-            column, value = self.formula_columns[i], call(self.formulas[i], (observation,))
+        for i in range(len(self.compiled)):
+            column, value = self.compiled_columns[i], call(self.compiled[i], (observation,))
             first[column] = self.scale[column] * value + self.offset[column]
         for row in range(len(self.answers)):
             if row > 0:
@@ -64,21 +64,21 @@ class Panel:
                     self.complain.call(column)
 
 
-def _values(formula: Formula, states: Array, out: Array) -> None:
+def _values(potential: Potential, states: Array, out: Array) -> None:
     for i in range(len(states)):
-        out[i] = formula.value(states[i])
+        out[i] = potential.value(states[i])
 
 
 class Potentials:
     """The experts that are potentials, and the work on them that all of a job's runs share."""
 
-    def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, Potential], watched: bool):
+    def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, AnyPotential], watched: bool):
         self.task, self.names = task, list(built)
         self.scale = np.array([experts[name].scale for name in built], float)
         self.offset = np.array([experts[name].offset for name in built], float)
         self.bins, self.cells, self.table = _empty_table(task, len(built))
         self.python: list[PythonExpert] = []
-        self.formulas: dict[int, Formula] = {}
+        self.compiled: dict[int, Potential] = {}
         self.noise: dict[int, float] = {}
         # One expert that is not pure may change what another reads.
         self.all_pure = len(self.table) > 1 and not watched and all(map(is_pure, filter(callable, built.values())))
@@ -88,8 +88,8 @@ class Potentials:
                 self.noise[column] = potential.limit
             elif (values := self._tabulate(name, potential, scale, offset)) is not None:
                 self.table[self.cells, column] = values
-            elif isinstance(potential, Formula):
-                self.formulas[column] = potential
+            elif isinstance(potential, Potential):
+                self.compiled[column] = potential
             else:
                 self.python.append(PythonExpert(column, name, potential, scale, offset))
 
@@ -99,11 +99,11 @@ class Potentials:
         if len(self.table) == 1 or states is None:
             return None
         values = np.full(len(states), np.nan)
-        if isinstance(potential, Formula):
+        if isinstance(potential, Potential):
             if not is_ours(potential):  # it may count its calls, or draw random numbers
                 return None
             compile_for(_values, potential, states, values)(potential, states, values)
-        elif self.all_pure and not wanted_context(potential):
+        elif self.all_pure and not wanted_extras(potential):
             expert = PythonExpert(0, name, potential, 1.0, 0.0)
             with contextlib.suppress(ExpertError):
                 before = digest(getattr(potential, "users_code", potential))
@@ -119,47 +119,47 @@ class Potentials:
             values = scale * values + offset
         return values if (np.abs(values) < LARGEST).all() else None
 
-    def ask_python(self, view: View, out: Array) -> None:
+    def ask_python(self, context: Context, out: Array) -> None:
         for expert in self.python:
-            out[expert.column] = expert.ask(view)
+            out[expert.column] = expert.ask(context)
 
     def ask_about_batch(
         self, batch: Any, count: int, experts: list[PythonExpert], answers: Array, infos: list[Any]
     ) -> Array:
         """Fill these experts' columns of `answers`, and return it."""
-        singly, view = [expert for expert in experts if not expert.takes_batches], SimpleNamespace(env=None)
+        singly, context = [expert for expert in experts if not expert.takes_batches], SimpleNamespace(env=None)
         for expert in experts:
             if expert.takes_batches:
                 answers[:, expert.column] = expert.ask_batch(batch, count)
         for i in range(count if singly else 0):
-            view.observation, view.info = row_of(batch, i), infos[i]
+            context.observation, context.info = row_of(batch, i), infos[i]
             for expert in singly:
-                answers[i, expert.column] = expert.ask(view)
+                answers[i, expert.column] = expert.ask(context)
         return answers
 
-    def panel(self, view: View, rng: np.random.Generator, asks: int, calls_back: bool) -> Panel:
+    def vector(self, context: Context, rng: np.random.Generator, asks: int, calls_back: bool) -> PotentialVector:
         answers, given = np.zeros((asks, len(self.names))), np.zeros(len(self.names))
         python_columns = [expert.column for expert in self.python]
 
         def complain(column: int) -> None:
-            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), view.observation)
+            raise out_of_range(self.names[column], np.abs(answers[:, column]).max(), context.observation)
 
-        return Panel(
+        return PotentialVector(
             answers=answers,
             scale=self.scale,
             offset=self.offset,
             bins=self.bins,
             table=self.table,
-            formulas=links(formula_value, [formula.for_run() for formula in self.formulas.values()], np.zeros(0)),
-            formula_columns=np.array(list(self.formulas), np.int64),
+            compiled=links(potential_value, [potential.for_run() for potential in self.compiled.values()], np.zeros(0)),
+            compiled_columns=np.array(list(self.compiled), np.int64),
             noisy=np.array(list(self.noise), np.int64),
             noise_limits=np.array(list(self.noise.values()), float),
             rng=rng,
             python_columns=np.array(python_columns, np.int64),
             given=given,
-            ask_python=PythonCall(lambda _: self.ask_python(view, given)),
+            ask_python=PythonCall(lambda _: self.ask_python(context, given)),
             calls_back=calls_back and bool(self.python),
-            untabled=np.array([*self.formulas, *self.noise, *python_columns], np.int64),
+            untabled=np.array([*self.compiled, *self.noise, *python_columns], np.int64),
             complain=PythonCall(complain),
         )
 

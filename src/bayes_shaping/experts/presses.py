@@ -10,9 +10,9 @@ import numpy as np
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.actions import LONGEST_DELAY, Advice, Rater
+from bayes_shaping.experts.actions import LONGEST_DELAY, ActionAdvice, RatingFunction
 from bayes_shaping.experts.base import Expert, Problem
 from bayes_shaping.persistence import storage
 from bayes_shaping.settings.base import NonNegative, Positive
@@ -36,30 +36,26 @@ def lags(delay: tuple[float, float], steps_per_second: float) -> tuple[int, int]
     return nearest, farthest
 
 
-class Cursor(Variables):
-    step: int = 0
-    row: int = 0
-
-
 @part
-class Presses(Rater):
+class Presses(RatingFunction):
     """Gives the sum of the presses made at each step of training."""
 
     rows: Array  # _FIELDS, in order of step
     lags: Array  # of the last press
-    now: Cursor
+    step: int = variable(0)
+    row: int = variable(0)
 
     def rate(self, observation: Array, action: int) -> float:
-        now, total = self.now, 0.0
-        while now.row < len(self.rows) and self.rows[now.row, 0] == now.step:
-            total += self.rows[now.row, 1]
-            self.lags[0], self.lags[1] = self.rows[now.row, 2], self.rows[now.row, 3]
-            now.row += 1
-        now.step += 1
+        total = 0.0
+        while self.row < len(self.rows) and self.rows[self.row, 0] == self.step:
+            total += self.rows[self.row, 1]
+            self.lags[0], self.lags[1] = self.rows[self.row, 2], self.rows[self.row, 3]
+            self.row += 1
+        self.step += 1
         return total
 
 
-class Log:
+class PressLog:
     """A line of JSON for each press, on disk before the press has any effect."""
 
     def __init__(self, path: Path, about: dict[str, Any]) -> None:
@@ -119,12 +115,10 @@ class Replayed(Expert):
 
     presses: str | Path
 
-    def build(self, problem: Problem) -> Advice:
+    def build(self, problem: Problem) -> ActionAdvice:
         about, rows = read_log(Path(self.presses))
-        return Advice(
-            "feedback",
-            lambda view, candidates, rng: Presses(rows, np.zeros(2, np.int64), Cursor()),
-            half_life=about.half_life,
+        return ActionAdvice(
+            "feedback", lambda context, candidates, rng: Presses(rows, np.zeros(2, np.int64)), half_life=about.half_life
         )
 
     def data_files(self) -> list[Path]:

@@ -14,15 +14,16 @@ from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.errors import InputError, caution
-from bayes_shaping.experts.base import Formula, formula_value
+from bayes_shaping.experts.base import Potential, potential_value
 from bayes_shaping.experts.choosing import Chooser
 from bayes_shaping.experts.foreign import check_agent_file
 from bayes_shaping.experts.models import is_users_module, make_model
 from bayes_shaping.persistence import storage
 from bayes_shaping.tasks.boundary import flat_mask
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.normalisers import Frozen, Statistics
 from bayes_shaping.tasks.spaces import Coordinates
-from bayes_shaping.tasks.task import Playable, Task
+from bayes_shaping.tasks.task import Task
 
 _evaluating = threading.RLock()  # a model works in arrays of its own
 
@@ -75,17 +76,17 @@ class SavedAgent:
     def _masked(self, outputs: Array, mask: Any) -> Array:
         return outputs if mask is None else self.chooser.masked(outputs, flat_mask(mask))
 
-    def policy(self, task: Task, random: float, seed: int) -> Callable[[Playable], Any]:
+    def policy(self, task: Task, random: float, seed: int) -> Callable[[Environment], Any]:
         """Plays `task` greedily, but for a share of random actions."""
         if not (self.reads(task.coordinates) and self.takes_the_actions_of(task)):
             raise InputError(f"The agent was trained on other observations or actions than those of {task.name}.")
         task.statistics.fix(self.statistics)
         rng = np.random.default_rng([seed, 1])
 
-        def choose(world: Playable) -> Any:
+        def choose(environment: Environment) -> Any:
             if rng.random() < random:
-                return task.random_action(world, rng)
-            outputs = self.action_values(world.observation, task.legal(world) if task.masked else None)
+                return task.random_action(environment, rng)
+            outputs = self.action_values(environment.observation, task.legal(environment) if task.masked else None)
             if not self.chooser.is_policy:
                 return int(outputs.argmax())
             vector = self.chooser.coordinates(outputs)
@@ -128,9 +129,9 @@ class SavedAgent:
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., float]:
-        if not isinstance(self.model, Formula):
+        if not isinstance(self.model, Potential):
             return lambda arguments: self.model.value(*arguments)
-        return bind(formula_value, self.model, np.zeros(0))
+        return bind(potential_value, self.model, np.zeros(0))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"about": self.about, "arrays": self.arrays}

@@ -2,12 +2,12 @@
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.base import Expert, Formula, Noise, Potential, Problem
+from bayes_shaping.experts.base import AnyPotential, Expert, Noise, Potential, Problem
 from bayes_shaping.settings.base import NonNegative
 
 
 @part
-class Constant(Formula):
+class Constant(Potential):
     level: float
 
     def value(self, observation: Array) -> float:
@@ -15,12 +15,12 @@ class Constant(Formula):
 
 
 class Zero(Expert):
-    def build(self, problem: Problem) -> Potential:
+    def build(self, problem: Problem) -> AnyPotential:
         return Constant(0.0)
 
 
 class Rand(Expert):
     limit: NonNegative
 
-    def build(self, problem: Problem) -> Potential:
+    def build(self, problem: Problem) -> AnyPotential:
         return Noise(self.limit)

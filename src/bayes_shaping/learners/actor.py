@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners.policies import Policy
 from bayes_shaping.learners.rollout_states import RolloutStates
@@ -21,10 +21,6 @@ def step_and_copy(row: int) -> tuple[int, int]:
     return row >> 32, row & 0xFFFFFFFF
 
 
-class Batches(Variables):
-    batches: int = 0
-
-
 @part
 class Actor:
     network: Network
@@ -33,7 +29,7 @@ class Actor:
     log_chances: Array  # of the action taken, under this policy as it was then
     advantages: Array
     weights: Array  # min(1, π/μ), where μ is the policy that acted
-    now: Batches
+    batches: int = variable(0)
 
     def prepare(self, played_log_chances: Array, lr: float) -> None:
         self.network.lr[0] = lr
@@ -64,8 +60,8 @@ class Actor:
             outputs, gradient = network.outputs[k], network.targets[k]
             self.policy.gradient(outputs, offsets[t, i], actions[t, i], sampled, its_share, gradient)
         network.run(DESCEND, len(rows))
-        self.now.batches += 1
-        self.policy.descend(network.lr[0], self.now.batches)
+        self.batches += 1
+        self.policy.descend(network.lr[0], self.batches)
 
     def export(self) -> dict[str, Array]:
         return self.policy.export() | self.network.export()
@@ -73,4 +69,4 @@ class Actor:
 
 def make_actor(network: Network, policy: Policy, steps: int, copies: int) -> Actor:
     log_chances, advantages, weights = np.zeros((3, steps, copies))
-    return Actor(network, policy, log_chances, advantages, weights, Batches())
+    return Actor(network, policy, log_chances, advantages, weights)

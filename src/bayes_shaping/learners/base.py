@@ -7,17 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Fields, Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
-from bayes_shaping.learners.exploration import Explorer, Rate, Schedule, make_schedule
+from bayes_shaping.learners.exploration import Explorer, Schedule, make_schedule
 from bayes_shaping.networks.bins import Bins
 from bayes_shaping.settings.base import Count, Settings, Share
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.rewards import RewardVector
 from bayes_shaping.tasks.task import Task
-
-
-class Horizon(Variables):
-    gamma: float = 0.0
 
 
 @part
@@ -26,13 +22,14 @@ class Discount:
 
     first: float
     last: float
-    now: Horizon
+    gamma: float = variable(0.0)
 
     def advance(self, spent: float) -> None:
-        self.now.gamma = self.first + min(2.0 * spent, 1.0) * (self.last - self.first)
+        self.gamma = self.first + min(2.0 * spent, 1.0) * (self.last - self.first)
 
 
-class Student(Fields):
+@part
+class Agent:
     """One run's learner. Subclasses are parts."""
 
     on_policy: bool  # whether the next action must be chosen before the update
@@ -50,11 +47,11 @@ class Student(Fields):
         """Move on: the current state becomes the previous one."""
         raise NotImplementedError
 
-    def evaluate(self, signal: Signal) -> None:
-        """Fill `values` with Q of the current state, for the signal's mix of channels."""
+    def evaluate(self, rewards: RewardVector) -> None:
+        """Fill `values` with Q of the current state, for the current mix of channels."""
         raise NotImplementedError
 
-    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+    def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         """Learn from the step between the previous state and the current one."""
         raise NotImplementedError
 
@@ -72,7 +69,7 @@ class Student(Fields):
         raise NotImplementedError
 
 
-MakeStudent = Callable[[int, np.random.Generator], Student]  # from the channels of the reward, for each run
+MakeAgent = Callable[[int, np.random.Generator], Agent]  # from the channels of the reward, for each run
 
 
 class Learner(Settings):
@@ -103,7 +100,7 @@ class Learner(Settings):
         return task.gamma if self.gamma is None else self.gamma
 
     def make_discount(self, task: Task) -> Discount:
-        discount = Discount(self.discount(task), task.gamma if self.gamma_rises else self.discount(task), Horizon())
+        discount = Discount(self.discount(task), task.gamma if self.gamma_rises else self.discount(task))
         discount.advance(0.0)
         return discount
 
@@ -123,7 +120,7 @@ class EpsilonGreedy(Learner):
     def check_task(self, task: Task) -> None:
         _ = task.actions
 
-    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeAgent:
         raise NotImplementedError
 
     def rate(self, episodes: int) -> Schedule:
@@ -131,4 +128,4 @@ class EpsilonGreedy(Learner):
 
     def explorer(self, task: Task, episodes: int, rng: np.random.Generator) -> Explorer:
         schedule = make_schedule(self.epsilon, self.epsilon_min, self.epsilon_decay, episodes / 2)
-        return Explorer(schedule, rng, len(task.actions), self.ties == "random", Rate())
+        return Explorer(schedule, rng, len(task.actions), self.ties == "random")

@@ -7,24 +7,28 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bayes_shaping.arrays import Array, argmax_among, copy, dot
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
-from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
+from bayes_shaping.learners.base import Agent, EpsilonGreedy, MakeAgent
 from bayes_shaping.learners.exploration import Schedule
 from bayes_shaping.learners.networked import Networked
-from bayes_shaping.learners.replay import Replay, make_replay
+from bayes_shaping.learners.replay import ReplayBuffer, make_replay
 from bayes_shaping.networks.inputs import FLOAT32_ROOM, SAVED_STATES, Inputs, make_inputs
 from bayes_shaping.networks.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
 from bayes_shaping.settings.base import Count, NonNegative, Share, Whole
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.rewards import RewardVector
 from bayes_shaping.tasks.task import Task
 
 ADAM_EPSILON = 1e-7
+CADENCE = "batch", "epochs", "train_every", "batches_after_episode", "warm_up", "target_every", "double"
 WARM_UP_SHARE = 0.25  # of the episodes, at most
 
 
 @part
-class Cadence:
+class DeepQ(Agent):
+    network: Network
+    inputs: Inputs
+    replay: ReplayBuffer
     batch: int
     epochs: int
     train_every: int
@@ -32,52 +36,40 @@ class Cadence:
     warm_up: int
     target_every: int
     double: bool
-
-
-class Counts(Variables):
-    batches: int = 0
-    episode: int = 0
-
-
-@part
-class DeepQ(Student):
-    network: Network
-    inputs: Inputs
-    replay: Replay
-    cadence: Cadence
     rate: Schedule
     states: Array  # previous and current, compressed
     leak: float
     warm_up_episodes: float
-    now: Counts
+    batches: int = variable(0)
+    episode: int = variable(0)
 
     def begin(self, episode: int) -> None:
         self.network.lr[0] = self.rate.at(episode)
-        self.now.episode = episode
+        self.episode = episode
 
     def observe(self, observation: Array) -> None:
         copy(self.states[1], self.states[0])
         self.inputs.compress(observation, self.states[1])
 
-    def evaluate(self, signal: Signal) -> None:
+    def evaluate(self, rewards: RewardVector) -> None:
         self.inputs.expand(self.states[1], self.network.inputs[0])
         self.network.run(EVALUATE, 1)
         for action in range(len(self.values)):
             self.values[action] = self.network.outputs[0, action]
 
-    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
-        self.replay.add(self.states, action, signal, terminated, self.barred)
-        if self.cadence.train_every > 0 and self.replay.now.added % self.cadence.train_every == 0:
-            self.train(signal.mix)
+    def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
+        self.replay.add(self.states, action, rewards, terminated, self.barred)
+        if self.train_every > 0 and self.replay.added % self.train_every == 0:
+            self.train(rewards.mix)
 
     def finish(self, mix: Array) -> None:
-        for _ in range(self.cadence.batches_after_episode):
+        for _ in range(self.batches_after_episode):
             self.train(mix)
 
     def train(self, mix: Array) -> None:
-        network, replay, cadence = self.network, self.replay, self.cadence
-        warming_up = replay.now.added < cadence.warm_up and self.now.episode < self.warm_up_episodes
-        if replay.used() < cadence.batch or warming_up:
+        network, replay = self.network, self.replay
+        warming_up = replay.added < self.warm_up and self.episode < self.warm_up_episodes
+        if replay.used() < self.batch or warming_up:
             return
         rows, block = replay.drawn, len(network.targets)
         replay.draw()
@@ -85,9 +77,9 @@ class DeepQ(Student):
             replay.states.get(rows[i], 0, self.inputs, network.inputs[i])
             replay.states.get(rows[i], 1, self.inputs, network.inputs[block + i])
         valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
-        if cadence.target_every > 0:
+        if self.target_every > 0:
             network.run(EVALUATE_TARGET, block)
-            valued, chosen = 2 * block, block if cadence.double else 2 * block
+            valued, chosen = 2 * block, block if self.double else 2 * block
         network.run(EVALUATE, 2 * block if chosen == block else block)
         for i in range(len(rows)):
             row, target = rows[i], dot(replay.rewards[rows[i]], mix)
@@ -97,7 +89,7 @@ class DeepQ(Student):
                 )
             if replay.continues[row]:
                 best = argmax_among(network.outputs[chosen + i, : len(self.values)], replay.barred[row])
-                target += self.discount.now.gamma * np.float64(network.outputs[valued + i, best])
+                target += self.discount.gamma * np.float64(network.outputs[valued + i, best])
             if not abs(target + network.outputs[i, 0]) < 1000 * FLOAT32_ROOM:
                 raise InputError(
                     "The network diverged. Lower learner.lr or learner.l2, or scale the observations down."
@@ -105,13 +97,13 @@ class DeepQ(Student):
             for action in range(len(self.values)):
                 network.targets[i, action] = network.outputs[i, action]
             network.targets[i, replay.actions[row]] = target
-        network.run(FIT, cadence.batch)
-        self.now.batches += 1
-        if cadence.target_every > 0 and self.now.batches % cadence.target_every == 0:
+        network.run(FIT, self.batch)
+        self.batches += 1
+        if self.target_every > 0 and self.batches % self.target_every == 0:
             network.run(COPY_TO_TARGET, 0)
 
     def gradient_steps(self) -> int:
-        return int(self.now.batches) * self.cadence.epochs
+        return int(self.batches) * self.epochs
 
     def export(self, mix: Array) -> dict[str, Array]:
         rows = np.unique(np.linspace(0, max(self.replay.used() - 1, 0), SAVED_STATES).astype(int))
@@ -158,9 +150,9 @@ class Dqn(EpsilonGreedy, Networked):
         }
         return self.make_network(task, inputs, actions, lambda widths: glorot(widths, rng), self.batch, rng, **settings)
 
-    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeAgent:
         inputs, actions, dimensions = make_inputs(task, self.rescale), len(task.actions), task.coordinates.size
-        cadence = Cadence(**{name: getattr(self, name) for name in Cadence._fields})  # type: ignore[attr-defined]
+        cadence = {name: getattr(self, name) for name in CADENCE}
         memory = max(self.batch, min(self.memory, most_steps))
         return lambda channels, rng: DeepQ(
             on_policy=False,
@@ -168,12 +160,11 @@ class Dqn(EpsilonGreedy, Networked):
             replay=make_replay(memory, self.batch, task, channels, rng),
             network=self.network_for(task, inputs.width(), actions, rng),
             inputs=inputs,
-            cadence=cadence,
+            **cadence,
             rate=self.rate(episodes),
             states=np.zeros((2, dimensions), np.float32),
             values=np.zeros(actions),
             barred=task.no_barred_actions(),
             warm_up_episodes=WARM_UP_SHARE * episodes,
             leak=self.leak,
-            now=Counts(),
         )

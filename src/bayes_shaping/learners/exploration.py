@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_shaping.arrays import Array, argmax_among, draw
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 
 GUIDED_EXPLORATION = 0.5  # the largest share of random actions that advice replaces
 
@@ -28,23 +28,19 @@ def make_schedule(start: float, floor: float, decay: float | None, episodes: flo
     return Schedule(start, floor, decay)
 
 
-class Rate(Variables):
-    epsilon: float = 0.0
-
-
 @part
 class Explorer:
     schedule: Schedule
     rng: np.random.Generator
     actions: int
     random_ties: bool
-    now: Rate
+    epsilon: float = variable(0.0)
 
     def begin(self, episode: int) -> None:
-        self.now.epsilon = self.schedule.at(episode)
+        self.epsilon = self.schedule.at(episode)
 
     def explores(self, guidance: float) -> bool:
-        return self.rng.random() < self.now.epsilon * (1.0 - GUIDED_EXPLORATION * guidance)
+        return self.rng.random() < self.epsilon * (1.0 - GUIDED_EXPLORATION * guidance)
 
     def any_action(self, barred: Array) -> int:
         legal = self.actions

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array, copy
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.networks.inputs import Inputs
 from bayes_shaping.tasks.spaces import has_channels_last
 
@@ -28,10 +28,6 @@ class Vectors:
         return self.states[rows, 0]
 
 
-class Written(Variables):
-    planes: int = 0
-
-
 @part
 class Frames:
     """A state shares most of its planes with the states around it. If the ring is full, the oldest are lost."""
@@ -39,17 +35,17 @@ class Frames:
     ring: Array  # [plane, pixel]
     serials: Array  # [row, before or after, channel]: which plane, counting from the first ever written
     strides: tuple[int, int]  # in a state, between channels and between pixels
-    now: Written
+    planes: int = variable(0)
 
     def put(self, row: int, side: int, state: Array) -> None:
         channels = self.serials.shape[2]
         for channel in range(channels):
             pixels = state[channel * self.strides[0] :: self.strides[1]]
-            serial = self.now.planes - 1
-            while serial >= max(self.now.planes - 2 * channels, 0) and not self.is_plane(serial, pixels):
+            serial = self.planes - 1
+            while serial >= max(self.planes - 2 * channels, 0) and not self.is_plane(serial, pixels):
                 serial -= 1
-            if serial < max(self.now.planes - 2 * channels, 0):
-                serial, self.now.planes = self.now.planes, self.now.planes + 1
+            if serial < max(self.planes - 2 * channels, 0):
+                serial, self.planes = self.planes, self.planes + 1
                 copy(pixels[: self.ring.shape[1]], self.ring[serial % len(self.ring)])
             self.serials[row, side, channel] = serial
 
@@ -67,7 +63,7 @@ class Frames:
 
     def holds(self, row: int) -> bool:
         for serial in self.serials[row].flat:  # noqa: SIM110
-            if serial < self.now.planes - len(self.ring):
+            if serial < self.planes - len(self.ring):
                 return False
         return True
 
@@ -82,4 +78,4 @@ def make_frames(size: int, shape: tuple[int, ...]) -> Frames:
     limits.check_size("One step's images", channels * pixels, "Make them smaller.")
     planes = min(2 * channels * (size + 2), limits.ARRAY_BYTES // 2 // pixels)
     strides = (1, channels) if interleaved else (pixels, 1)
-    return Frames(np.zeros((planes, pixels), np.uint8), np.zeros((size, 2, channels), np.int64), strides, Written())
+    return Frames(np.zeros((planes, pixels), np.uint8), np.zeros((size, 2, channels), np.int64), strides)

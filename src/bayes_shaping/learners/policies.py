@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayes_shaping.arrays import Array, fill
-from bayes_shaping.compiler.parts import Fields, kernel, part
+from bayes_shaping.compiler.parts import kernel, part
 from bayes_shaping.tasks.task import Task
 
 BARRED = -1e30  # added to the logit of an illegal action
@@ -20,7 +20,8 @@ def surrogate_slope(log_ratio: float, advantage: float, clip: float) -> float:
     return 0.0 if (ratio > 1 + clip if advantage > 0 else ratio < 1 - clip) else ratio * advantage
 
 
-class Policy(Fields):
+@part
+class Policy:
     """`outputs` are the network's, for one state. `offsets` are added to logits, to mask actions."""
 
     low: Array  # an action's coordinates are low + scale × what is sampled

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array, copy_rows, draw
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.learners.actor import Actor, make_actor, step_and_copy
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.base import Discount
@@ -26,15 +26,6 @@ DISCRETE_ENTROPY = 0.01
 # Of the last layer's first weights. A critic that starts at 0 gives no advantage until there is a reward. Its noise
 # would be normalised like any advantage, and would drive the policy into a corner.
 ACTOR_GAIN, CRITIC_GAIN = 0.01, 0.0
-
-
-class Totals(Variables):
-    policies: int = 1  # that learn
-    leader: int = 0  # the one that is tested and saved
-    returns: int = 0
-    return_sum: float = 0.0
-    return_squares: float = 0.0
-    reward_factor: float = 1.0
 
 
 @part
@@ -61,7 +52,12 @@ class ActorCritic:
     epochs: int
     lr: float
     lr_min: float
-    now: Totals
+    policies: int = variable(1)  # that learn
+    leader: int = variable(0)  # the one that is tested and saved
+    returns: int = variable(0)
+    return_sum: float = variable(0.0)
+    return_squares: float = variable(0.0)
+    reward_factor: float = variable(1.0)
 
     def value_of(self, observation: Array) -> float:
         """The last step's row of copy 0 is free until the rollout stops."""
@@ -78,7 +74,7 @@ class ActorCritic:
             for i in range(self.values.shape[1]):
                 self.values[t, i] = self.critic.outputs[i, 0]
         self.normalise_rewards()
-        gamma, trace_decay = self.discount.now.gamma, self.trace_decay
+        gamma, trace_decay = self.discount.gamma, self.trace_decay
         estimate_advantages(
             self.rewards, self.values, self.ended, self.last_values, gamma, trace_decay, self.advantages
         )
@@ -87,7 +83,7 @@ class ActorCritic:
     def update(self, spent: float) -> None:
         lr = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
         self.critic.lr[0] = lr
-        for p in range(self.now.policies):
+        for p in range(self.policies):
             self.actors[p].prepare(self.log_chances, lr)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
@@ -95,7 +91,7 @@ class ActorCritic:
                 self.order[k], self.order[other] = self.order[other], self.order[k]
             for start in range(0, len(self.order) - self.batch + 1, self.batch):
                 rows = self.order[start : start + self.batch]
-                for p in range(self.now.policies):
+                for p in range(self.policies):
                     self.actors[p].fit(self.states, self.offsets, self.actions, rows)
                 self.fit_critic(rows)
         self.states.normalise()
@@ -110,29 +106,28 @@ class ActorCritic:
 
     def normalise_rewards(self) -> None:
         """By the spread of discounted returns so far. They are never clipped, which could change the best policy."""
-        now = self.now
         for i in range(len(self.running_returns)):
             for t in range(len(self.rewards)):
-                running = self.discount.now.gamma * self.running_returns[i] + self.rewards[t, i]
+                running = self.discount.gamma * self.running_returns[i] + self.rewards[t, i]
                 self.running_returns[i] = 0.0 if self.ended[t, i] else running
-                now.returns += 1
-                now.return_sum += running
-                now.return_squares += running * running
-        if now.return_squares > 0:
-            square, mean = now.return_squares / now.returns, now.return_sum / now.returns
-            now.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
+                self.returns += 1
+                self.return_sum += running
+                self.return_squares += running * running
+        if self.return_squares > 0:
+            square, mean = self.return_squares / self.returns, self.return_sum / self.returns
+            self.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
         for t in range(len(self.rewards)):
             for i in range(self.rewards.shape[1]):
-                self.rewards[t, i] *= now.reward_factor
+                self.rewards[t, i] *= self.reward_factor
 
     def gradient_steps(self) -> int:
-        return int(self.actors[0].now.batches)
+        return int(self.actors[0].batches)
 
     def export(self) -> dict[str, Array]:
         inputs = self.states.inputs.export(np.concatenate(self.states.rows[:-1]), self.potentials.ravel())
         critic = {f"critic_{name}": array for name, array in self.critic.export().items()}
-        scale = {"value_scale": np.array(1 / self.now.reward_factor)}
-        return inputs | self.actors[self.now.leader].export() | critic | scale
+        scale = {"value_scale": np.array(1 / self.reward_factor)}
+        return inputs | self.actors[self.leader].export() | critic | scale
 
 
 class Ppo(Networked):
@@ -178,7 +173,7 @@ class Ppo(Networked):
         network = self.network_for(task, states, task.heads.outputs, ACTOR_GAIN, rng)
         return make_actor(network, make_policy(task, self.clip_range, entropy), steps, copies)
 
-    def student(self, task: Task, copies: int, rng: np.random.Generator) -> ActorCritic:
+    def agent(self, task: Task, copies: int, rng: np.random.Generator) -> ActorCritic:
         steps = self.rollout * self.copies // copies  # as many in all, where there are fewer copies
         shape, batch, outputs = (steps, copies), min(self.batch, steps * copies), task.heads.outputs
         inputs = make_inputs(task, self.normalise_observations, INPUT_LIMIT)
@@ -206,7 +201,6 @@ class Ppo(Networked):
             epochs=self.epochs,
             lr=self.lr,
             lr_min=self.lr_min,
-            now=Totals(),
         )
 
 

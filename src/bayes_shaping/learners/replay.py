@@ -4,18 +4,14 @@ import numpy as np
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array, copy, draw
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.learners.frames import Frames, Vectors, make_frames
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.rewards import RewardVector
 from bayes_shaping.tasks.task import Task
 
 
-class Filled(Variables):
-    added: int = 0
-
-
 @part
-class Replay:
+class ReplayBuffer:
     """The latest transitions. Rewards stay in channels, so a batch is shaped with today's weights."""
 
     states: Vectors | Frames
@@ -27,20 +23,20 @@ class Replay:
     order: Array  # a permutation of the rows in use
     drawn: Array  # the rows of a batch
     rng: np.random.Generator
-    now: Filled
+    added: int = variable(0)
 
-    def add(self, states: Array, action: int, signal: Signal, terminated: bool, barred: Array) -> None:
-        row = self.now.added % len(self.actions)
+    def add(self, states: Array, action: int, rewards: RewardVector, terminated: bool, barred: Array) -> None:
+        row = self.added % len(self.actions)
         self.states.put(row, 0, states[0])
         self.states.put(row, 1, states[1])
         copy(barred, self.barred[row])
-        copy(signal.rewards, self.rewards[row])
-        copy(signal.levels, self.levels[row])
+        copy(rewards.values, self.rewards[row])
+        copy(rewards.levels, self.levels[row])
         self.actions[row], self.continues[row] = action, not terminated
-        self.now.added += 1
+        self.added += 1
 
     def used(self) -> int:
-        return min(self.now.added, len(self.actions))
+        return min(self.added, len(self.actions))
 
     def draw(self) -> None:
         """Make `drawn` a sample without replacement, by the first steps of Fisher-Yates."""
@@ -53,12 +49,12 @@ class Replay:
                 self.drawn[i] = draw(self.rng, used)
 
 
-def make_replay(size: int, batch: int, task: Task, channels: int, rng: np.random.Generator) -> Replay:
+def make_replay(size: int, batch: int, task: Task, channels: int, rng: np.random.Generator) -> ReplayBuffer:
     dimensions, maskable = 0 if task.image else task.coordinates.size, len(task.no_barred_actions())
     limits.check_size(
         "The replay memory", size * (dimensions + 2 * channels + 2 + maskable // 8), "Lower learner.memory."
     )
-    return Replay(
+    return ReplayBuffer(
         make_frames(size, task.image) if task.image else Vectors(np.zeros((size, 2, dimensions), np.float32)),
         np.zeros(size, np.uint16),
         np.zeros(size, bool),
@@ -68,5 +64,4 @@ def make_replay(size: int, batch: int, task: Task, channels: int, rng: np.random
         np.arange(size, dtype=np.uint32),
         np.zeros(batch, np.uint32),
         rng,
-        Filled(),
     )

@@ -7,24 +7,21 @@ from pydantic import Field
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array, argmax_among, copy, dot
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
-from bayes_shaping.learners.base import EpsilonGreedy, MakeStudent, Student
+from bayes_shaping.learners.base import Agent, EpsilonGreedy, MakeAgent
 from bayes_shaping.learners.exploration import Schedule
 from bayes_shaping.networks.bins import Bins, count_cells, make_bins
 from bayes_shaping.settings.base import Count
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.rewards import RewardVector
 from bayes_shaping.tasks.task import Task
 
 MOST_GRIDS = 256
 TOO_LARGE = "Use learner=dqn, or fewer learner.bins."
 
 
-class StepSize(Variables):
-    lr: float = 0.0
-
-
-class Table(Student):
+@part
+class Table(Agent):
     """Q(s, a) is the sum of one cell from each grid.
 
     Given the actions, a TD update is linear in the rewards. So each channel of the reward has a table
@@ -44,26 +41,26 @@ class Table(Student):
     current: Array
     errors: Array  # for each channel
     rate: Schedule
-    now: StepSize
+    lr: float = variable(0.0)
 
     def begin(self, episode: int) -> None:
-        self.now.lr = self.rate.at(episode) / len(self.current)
+        self.lr = self.rate.at(episode) / len(self.current)
 
     def observe(self, observation: Array) -> None:
         for grid in range(len(self.grids)):
             self.previous[grid] = self.current[grid]
             self.current[grid] = self.bins.cell(observation, grid)
 
-    def evaluate(self, signal: Signal) -> None:
-        self.evaluate_at(self.current, signal)
+    def evaluate(self, rewards: RewardVector) -> None:
+        self.evaluate_at(self.current, rewards)
 
-    def evaluate_at(self, cells: Array, signal: Signal) -> None:
+    def evaluate_at(self, cells: Array, rewards: RewardVector) -> None:
         for grid in range(len(self.grids)):
             cell = np.uint64(cells[grid])
-            if self.mixed_at[cell] != signal.now.version:
-                self.mixed_at[cell] = signal.now.version
+            if self.mixed_at[cell] != rewards.version:
+                self.mixed_at[cell] = rewards.version
                 for action in range(len(self.values)):
-                    self.mixed[cell, action] = dot(self.q[cell, action], signal.mix)
+                    self.mixed[cell, action] = dot(self.q[cell, action], rewards.mix)
             for action in range(len(self.values)):
                 self.values[action] = self.mixed[cell, action] + (self.values[action] if grid else 0.0)
 
@@ -73,19 +70,19 @@ class Table(Student):
             total += self.q[np.uint64(cells[grid]), np.uint64(action), k]
         return total
 
-    def followed(self, signal: Signal, terminated: bool, next_action: int) -> int:
+    def followed(self, rewards: RewardVector, terminated: bool, next_action: int) -> int:
         """The a′ of the target: the next action, or for an off-policy learner the greedy one."""
         if terminated or self.on_policy:
             return max(next_action, 0)
-        self.evaluate(signal)
+        self.evaluate(rewards)
         return argmax_among(self.values, self.barred)
 
-    def measure_errors(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+    def measure_errors(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         """errors = r + γQ(s′, a′) − Q(s, a)."""
-        self.note_visit(signal)
-        followed, gamma = self.followed(signal, terminated, next_action), 0.0 if terminated else self.discount.now.gamma
+        self.note_visit(rewards)
+        followed, gamma = self.followed(rewards, terminated, next_action), 0.0 if terminated else self.discount.gamma
         for k in range(len(self.errors)):
-            target = signal.rewards[k] + gamma * self.channel(self.current, followed, k)
+            target = rewards.values[k] + gamma * self.channel(self.current, followed, k)
             self.errors[k] = target - self.channel(self.previous, action, k)
 
     def correct(self, cell: int, action: int, lr: float, mix: Array) -> None:
@@ -95,12 +92,12 @@ class Table(Student):
             total += channels[k] * mix[k]
         self.mixed[np.uint64(cell), np.uint64(action)] = total
 
-    def note_visit(self, signal: Signal) -> None:
+    def note_visit(self, rewards: RewardVector) -> None:
         for grid in range(len(self.grids)):
             cell = np.uint64(self.previous[grid])
-            if not self.visited[cell] or len(signal.levels) == 1:  # only a pooled potential changes
+            if not self.visited[cell] or len(rewards.levels) == 1:  # only a pooled potential changes
                 self.visited[cell] = True
-                copy(signal.levels, self.levels[cell])
+                copy(rewards.levels, self.levels[cell])
 
     def start_from(self, initial: Array, lasting: Array) -> None:
         for grid in range(len(self.grids)):
@@ -131,15 +128,15 @@ class OneStep(Table):
     endings: Array  # [cell, action]; empty to keep to the schedule
     settling: float  # the step size times the endings, at most
 
-    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
-        self.measure_errors(action, signal, terminated, next_action)
+    def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
+        self.measure_errors(action, rewards, terminated, next_action)
         for grid in range(len(self.grids)):
-            cell, lr = self.previous[grid], self.now.lr
+            cell, lr = self.previous[grid], self.lr
             if len(self.endings):
                 if lr * self.endings[cell, action] > self.settling:
                     lr = max(self.settling / self.endings[cell, action], self.rate.floor / len(self.grids))
                 self.endings[cell, action] += terminated
-            self.correct(cell, action, lr, signal.mix)
+            self.correct(cell, action, lr, rewards.mix)
 
 
 class Tabular(EpsilonGreedy):
@@ -171,15 +168,15 @@ class Tabular(EpsilonGreedy):
         shifts = (np.outer(tiling, 2 * np.arange(size) + 1) / self.tilings + 0.5) % 1 - 0.5
         return make_bins(low, high, counts, groups, shifts * ~exact)
 
-    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeStudent:
+    def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeAgent:
         bins, actions, rate = self.bins_for(task), len(task.actions), self.rate(episodes)
         grids, cells = len(bins.axes), int(bins.starts[-1])
 
-        def make(channels: int, rng: np.random.Generator) -> Student:
+        def make(channels: int, rng: np.random.Generator) -> Agent:
             limits.check_size(
                 "The table, with a copy for each expert,", cells * (actions + 1) * (channels + 2), TOO_LARGE
             )
-            return self.student(
+            return self.agent(
                 on_policy=self.on_policy,
                 discount=self.make_discount(task),
                 bins=bins,
@@ -197,11 +194,10 @@ class Tabular(EpsilonGreedy):
                 barred=task.no_barred_actions(),
                 errors=np.zeros(channels),
                 rate=rate,
-                now=StepSize(),
             )
 
         return make
 
-    def student(self, **table: Any) -> Student:
+    def agent(self, **table: Any) -> Agent:
         endings = np.zeros(table["mixed"].shape if self.lr_endings else (0, 0))
         return OneStep(**table, endings=endings, settling=self.lr * (self.lr_endings or 0) / len(table["grids"]))

@@ -5,67 +5,58 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.arrays import Array, argmax_among, copy
-from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.learners.base import Student
+from bayes_shaping.compiler.parts import part, variable
+from bayes_shaping.learners.base import Agent
 from bayes_shaping.learners.tabular import Table, Tabular
 from bayes_shaping.settings.base import Share
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.tasks.rewards import RewardVector
 
 FAINT = 1e-3  # a trace below this is dropped
 
 
-class Live(Variables):
-    traces: int = 0
-
-
 @part
-class Traced(Table):
+class TracedTable(Table):
     traces: Array  # [cell, action]
     active: Array  # the cell and action of each trace above 0
     barred_before: Array
     decay: float  # λ
-    live: Live
+    live: int = variable(0)  # the rows of `active` in use
 
-    def update(self, action: int, signal: Signal, terminated: bool, next_action: int) -> None:
+    def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         if not self.on_policy:
-            self.evaluate_at(self.previous, signal)
+            self.evaluate_at(self.previous, rewards)
             if self.values[action] < self.values[argmax_among(self.values, self.barred_before)]:
-                self.finish(signal.mix)  # what follows an exploratory action says nothing of earlier ones
+                self.finish(rewards.mix)  # what follows an exploratory action says nothing of earlier ones
         copy(self.barred, self.barred_before)
-        self.measure_errors(action, signal, terminated, next_action)
+        self.measure_errors(action, rewards, terminated, next_action)
         for grid in range(len(self.grids)):
             cell = self.previous[grid]
             if self.traces[cell, action] == 0:
-                self.active[self.live.traces, 0], self.active[self.live.traces, 1] = cell, action
-                self.live.traces += 1
+                self.active[self.live, 0], self.active[self.live, 1] = cell, action
+                self.live += 1
             self.traces[cell, action] = 1.0
         kept = 0
-        for i in range(self.live.traces):
+        for i in range(self.live):
             cell, taken = self.active[i, 0], self.active[i, 1]
-            self.correct(cell, taken, self.now.lr * self.traces[cell, taken], signal.mix)
-            trace = self.traces[cell, taken] * self.discount.now.gamma * self.decay
+            self.correct(cell, taken, self.lr * self.traces[cell, taken], rewards.mix)
+            trace = self.traces[cell, taken] * self.discount.gamma * self.decay
             self.traces[cell, taken] = trace if trace >= FAINT else 0.0
             self.active[kept, 0], self.active[kept, 1] = cell, taken
             kept += trace >= FAINT
-        self.live.traces = kept
+        self.live = kept
 
     def finish(self, mix: Array) -> None:
-        for i in range(self.live.traces):
+        for i in range(self.live):
             self.traces[self.active[i, 0], self.active[i, 1]] = 0.0
-        self.live.traces = 0
+        self.live = 0
 
 
 class Traces(Tabular):
     trace_decay: Share
 
-    def student(self, **table: Any) -> Student:
+    def agent(self, **table: Any) -> Agent:
         shape = table["mixed"].shape
         active = np.zeros((shape[0] * shape[1], 2), np.int32)
-        return Traced(
-            **table,
-            traces=np.zeros(shape),
-            active=active,
-            barred_before=table["barred"].copy(),
-            decay=self.trace_decay,
-            live=Live(),
+        return TracedTable(
+            **table, traces=np.zeros(shape), active=active, barred_before=table["barred"].copy(), decay=self.trace_decay
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, sqrt, store, transpose_block, where_positive
 from bayes_shaping.networks.matmul import BACKWARD, PLAIN, ROWS, matmul
 from bayes_shaping.networks.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
@@ -25,11 +25,6 @@ BETA1, BETA2 = 0.9, 0.999
 QUADRUPLE = 4 * LANES
 
 
-class Powers(Variables):
-    beta1: float = 1.0
-    beta2: float = 1.0
-
-
 @kernel
 def _constant(value: float) -> Any:
     return splat(np.float32(value), LANES)
@@ -44,7 +39,8 @@ class Fused:
     epsilon: float
     l2: float
     clip: float  # 0 for none
-    powers: Powers
+    beta1_power: float = variable(1.0)
+    beta2_power: float = variable(1.0)
 
     def perform(self, operation: int, rows: int) -> None:
         net = self.net
@@ -121,8 +117,8 @@ class Fused:
                 transpose_block(self.net.memory, source, layer["step"], target, below["step"])
 
     def descend(self) -> None:
-        self.powers.beta1 = max(self.powers.beta1 * BETA1, 1e-30)
-        self.powers.beta2 = max(self.powers.beta2 * BETA2, 1e-30)
+        self.beta1_power = max(self.beta1_power * BETA1, 1e-30)
+        self.beta2_power = max(self.beta2_power * BETA2, 1e-30)
         clipping = self.clipping() if self.clip else 1.0
         for i in range(1, len(self.net.layers)):
             layer = self.net.layers[i]
@@ -143,9 +139,9 @@ class Fused:
         return min(1.0, self.clip / (math.sqrt(total) + 1e-6))
 
     def adam(self, start: int, end: int, clipping: float, l2: float) -> None:
-        memory, size, root = self.net.memory, self.net.parameters, math.sqrt(1 - self.powers.beta2)
+        memory, size, root = self.net.memory, self.net.parameters, math.sqrt(1 - self.beta2_power)
         zero, decay, keep = _constant(0.0), _constant(2 * l2), _constant(clipping)
-        lr, epsilon = _constant(self.lr[0] * root / (1 - self.powers.beta1)), _constant(self.epsilon * root)
+        lr, epsilon = _constant(self.lr[0] * root / (1 - self.beta1_power)), _constant(self.epsilon * root)
         for at in range(start, end, LANES):
             weight = load(memory, at, zero)
             gradient = fma(load(memory, at + GRADIENT * size, zero), keep, decay * weight)
@@ -167,7 +163,7 @@ def make_fused(matrices: list[Array], batch: int, leak: float | None, lr: float,
     block = round_up(batch)
     net = make_perceptron(matrices, leak, 3 * block, batch)
     targets, rate = np.zeros_like(net.outputs[:block]), np.array([lr])
-    engine = Fused(net, targets.ravel(), rate, powers=Powers(), **settings)
+    engine = Fused(net, targets.ravel(), rate, **settings)
     network = make_network(net.inputs[: 2 * block], net.outputs, targets, rate, engine)
     net.memory[TARGET * net.parameters :][: net.parameters] = net.memory[: net.parameters]
     return network

@@ -53,7 +53,7 @@ class Trainable:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
 
 
-class Layers(torch.nn.Sequential):
+class TorchPerceptron(torch.nn.Sequential):
     """The same network as the fused kernel's."""
 
 
@@ -63,7 +63,7 @@ def as_layers(weights: list[Array], leak: float | None) -> torch.nn.Module:
         linear: Any = torch.nn.utils.skip_init(torch.nn.Linear, len(matrix) - 1, matrix.shape[1])
         linear.weight.data, linear.bias.data = torch.tensor(matrix[:-1].T.copy()), torch.tensor(matrix[-1])
         layers += [linear, torch.nn.Tanh() if leak is None else torch.nn.LeakyReLU(leak)]
-    return Layers(*layers[:-1])
+    return TorchPerceptron(*layers[:-1])
 
 
 def seeded_module(factory: Callable[..., Any], inputs: int, actions: int, seed: int) -> torch.nn.Module:
@@ -135,7 +135,7 @@ def make_torch(
 
 
 def _arrays(module: torch.nn.Module) -> dict[str, Array]:
-    if not isinstance(module, Layers):
+    if not isinstance(module, TorchPerceptron):
         prefix = "conv" if isinstance(module, Convolutional) else "module"
         return {f"{prefix}_{key}": value.numpy(force=True) for key, value in module.state_dict().items()}
     return {

@@ -27,7 +27,7 @@ def write_table(path: Path, columns: Mapping[str, Array]) -> None:
     """NaN is an empty cell. pyarrow is ten times as fast as pandas here."""
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(columns)
-    table = pa.Table.from_arrays([_arrow(column) for column in columns.values()], list(columns))
+    table = pa.NumberTable.from_arrays([_arrow(column) for column in columns.values()], list(columns))
     with storage.replacing(path) as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
@@ -53,13 +53,13 @@ def _arrow(column: Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Table:
+class NumberTable:
     numbers: Array  # [row, wanted column]; NaN for an empty cell
     rows: Array  # where each lies in the file, from 1
     header: list[str]
 
 
-def read_table(path: Path, wanted: list[str], label: str | None = None, whole: Collection[str] = ()) -> Table:
+def read_table(path: Path, wanted: list[str], label: str | None = None, whole: Collection[str] = ()) -> NumberTable:
     """The `wanted` columns, of which those in `whole` hold counts.
 
     The column `label` may hold any text, and its different values are numbered from 0.
@@ -80,7 +80,7 @@ def read_table(path: Path, wanted: list[str], label: str | None = None, whole: C
         except ValueError:
             places = (f"{path}, row {row}: {name}" for name in map(plain_name, wanted))
             numbers.extend([_number(cell, place, found.separator) for cell, place in zip(cells, places, strict=True)])
-    return Table(np.frombuffer(numbers).reshape(-1, len(wanted)), np.frombuffer(rows, np.int64), found.header)
+    return NumberTable(np.frombuffer(numbers).reshape(-1, len(wanted)), np.frombuffer(rows, np.int64), found.header)
 
 
 def read_rows(path: Path, wanted: list[str], whole: Collection[str]) -> list[tuple[Any, ...]]:
@@ -139,14 +139,14 @@ def _find_cells(path: Path, content: bytes, wanted: list[str], whole: Collection
     return _Cells(wanted_cells(), header, separator)
 
 
-def _read_as_written(content: bytes, wanted: list[str]) -> Table:
+def _read_as_written(content: bytes, wanted: list[str]) -> NumberTable:
     reading = pyarrow.csv.ReadOptions(use_threads=False)  # a pool of threads would not survive a user's fork
     converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.float64()))
     table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, convert_options=converting)
     batches = [np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)) for batch in table.to_batches()]
     numbers = np.concatenate(batches or [np.zeros((0, len(wanted)))])
     filled = ~np.isnan(numbers).all(axis=1)
-    return Table(numbers if filled.all() else numbers[filled], np.flatnonzero(filled) + 2, wanted)
+    return NumberTable(numbers if filled.all() else numbers[filled], np.flatnonzero(filled) + 2, wanted)
 
 
 def plain_name(name: str) -> str:

@@ -1,1 +1,1 @@
-"""Beliefs about how far to trust each expert."""
+"""Posteriors over how far to trust each expert."""

@@ -5,20 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_shaping.arrays import Array, copy
-from bayes_shaping.compiler.parts import Fields, Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings.base import Positive, Settings
 from bayes_shaping.tasks.task import Task
 
 WINDOW = 2000  # an episode longer than this gives its evidence in pieces
 FIRM_TRUST = 0.9  # advice that was followed with this much trust keeps its weight once it is outgrown
-
-
-class Window(Variables):
-    length: int = 0
-    earned: float = 0.0  # in the episode, over all its windows
-    terminated: bool = False
-    ended: bool = False
 
 
 @part
@@ -32,40 +25,43 @@ class Trajectory:
     values: Array  # Φᵢ(sₜ)
     rewards: Array  # unshaped
     returns: Array  # d, filled by `close`
-    now: Window
+    length: int = variable(0)
+    earned: float = variable(0.0)  # in the episode, over all its windows
+    terminated: bool = variable(False)
+    ended: bool = variable(False)
     gamma: float
 
     def clear(self) -> None:
-        self.now.length, self.now.earned = 0, 0.0
+        self.length, self.earned = 0, 0.0
 
     def visit(self, observation: Array, values: Array) -> None:
-        t = self.now.length
+        t = self.length
         for axis in range(self.observations.shape[1]):
             self.observations[t, axis] = observation[axis]
         copy(values, self.values[t])
 
     def pay(self, reward: float) -> None:
-        self.rewards[self.now.length] = reward
-        self.now.length += 1
-        self.now.earned += reward
+        self.rewards[self.length] = reward
+        self.length += 1
+        self.earned += reward
 
     def is_full(self) -> bool:
-        return self.now.length == len(self.rewards)
+        return self.length == len(self.rewards)
 
     def close(self, terminated: bool, ended: bool) -> None:
         """`ended` is False for a window that its episode outlasts."""
-        self.now.terminated, self.now.ended = terminated, ended
+        self.terminated, self.ended = terminated, ended
         self.discount(0.0, self.gamma)
 
     def discount(self, future: float, gamma: float) -> None:
         """Fill `returns`, given the return from the last state."""
-        for t in range(self.now.length - 1, -1, -1):
+        for t in range(self.length - 1, -1, -1):
             future = self.rewards[t] + gamma * future
             self.returns[t] = future
 
     def usual_reward(self) -> float:
         """What most steps pay, leaving out the last. Where no one reward is that common, the largest."""
-        steps, candidate, lead = max(self.now.length - 1, 1), 0.0, 0
+        steps, candidate, lead = max(self.length - 1, 1), 0.0, 0
         for t in range(steps):  # Boyer and Moore's majority vote
             if lead == 0:
                 candidate = self.rewards[t]
@@ -78,25 +74,21 @@ class Trajectory:
 
     def carry_over(self) -> None:
         """Start the next window at the state where this one ended."""
-        last = self.now.length
-        self.now.length = 0
-        if self.now.ended:
-            self.now.earned = 0.0
+        last = self.length
+        self.length = 0
+        if self.ended:
+            self.earned = 0.0
         self.visit(self.observations[last], self.values[last])
 
 
 def make_trajectory(window: int, dimensions: int, experts: int, gamma: float) -> Trajectory:
     return Trajectory(
-        np.zeros((window + 1, dimensions)),
-        np.zeros((window + 1, experts)),
-        np.zeros(window),
-        np.zeros(window),
-        Window(),
-        gamma,
+        np.zeros((window + 1, dimensions)), np.zeros((window + 1, experts)), np.zeros(window), np.zeros(window), gamma
     )
 
 
-class Belief(Fields):
+@part
+class PosteriorState:
     """One run's posterior. The pooled potential is `coefficients · features`. Subclasses are parts."""
 
     coefficients: Array
@@ -126,16 +118,14 @@ class Belief(Fields):
 
 
 @part
-class Fixed(Belief):
+class Fixed(PosteriorState):
     def changes(self) -> bool:
         return False
 
 
-class Unshaped(Belief):
+@part
+class Unshaped(Fixed):
     """Its potential is 0. Its stream notes how each expert changes, for a tilt or a bonus."""
-
-    def changes(self) -> bool:
-        return False
 
 
 class Posterior(Settings):
@@ -144,15 +134,15 @@ class Posterior(Settings):
     reads_observations: ClassVar[bool] = False
     weighs_actions: ClassVar[bool] = True  # whether advice about actions is judged too
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
-        """A belief about at least one expert."""
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
+        """A posterior about at least one expert."""
         raise NotImplementedError
 
     def for_policy_gradients(self) -> "Posterior":
         """These settings, with the defaults that suit a learner such as PPO."""
         return self
 
-    def believe(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def initial_state(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         return self.build(names, task, rng) if names else Fixed(np.zeros(0), np.zeros((len(self.reports), 0)))
 
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, argmax, copy, normalise
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
+from bayes_shaping.posteriors.base import PosteriorState, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
 from bayes_shaping.tasks.task import Task
 
 
 @part
-class Average(Belief):
+class Average(PosteriorState):
     evidence: Evidence
     log_weights: Array
 
     def update(self, trajectory: Trajectory) -> None:
         logs = self.log_weights
-        for t in range(trajectory.now.length - 1, -1, -1):
+        for t in range(trajectory.length - 1, -1, -1):
             if self.evidence.weigh(trajectory.returns[t], trajectory.values[t]):
                 for i in range(len(logs)):
                     logs[i] += self.evidence.logs[i]
@@ -31,6 +31,6 @@ class Average(Belief):
 
 
 class Bma(WithPrior):
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         prior = self.prior_for(names)
         return Average(prior / prior.sum(), np.array([prior / prior.sum()]), make_evidence(len(prior)), np.log(prior))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, copy, normalise
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.posteriors.base import Belief, Trajectory, WithPrior
+from bayes_shaping.posteriors.base import PosteriorState, Trajectory, WithPrior
 from bayes_shaping.posteriors.evidence import Evidence, make_evidence
 from bayes_shaping.tasks.task import Task
 
@@ -42,7 +42,8 @@ def posterior_update(alpha: Array, evidence: Array) -> None:
         alpha[i] = max((alpha[i] + p[i]) * shrink, SMALLEST_ALPHA)
 
 
-class DirichletBelief(Belief):
+@part
+class Dirichlet(PosteriorState):
     evidence: Evidence
 
     def absorb(self, d: float, values: Array) -> None:
@@ -58,11 +59,8 @@ class DirichletBelief(Belief):
         normalise(self.report[1], self.report[0])
         copy(self.report[0], self.coefficients)
 
-
-@part
-class Dirichlet(DirichletBelief):
     def update(self, trajectory: Trajectory) -> None:
-        for t in range(trajectory.now.length - 1, -1, -1):
+        for t in range(trajectory.length - 1, -1, -1):
             self.absorb(trajectory.returns[t], trajectory.values[t])
         self.pool()
 
@@ -74,5 +72,5 @@ class Bmc(WithPrior):
         alpha = np.clip(self.prior_for(names), SMALLEST_ALPHA, 1 / SMALLEST_ALPHA)
         return alpha / alpha.sum(), np.array([alpha / alpha.sum(), alpha]), make_evidence(len(names))
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         return Dirichlet(*self.dirichlet(names))

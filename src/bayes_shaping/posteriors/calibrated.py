@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from bayes_shaping.arrays import Array, copy, dot, fill
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.posteriors.agreement import Agreement, make_agreement
-from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Belief, Posterior, Trajectory, Unshaped
+from bayes_shaping.posteriors.base import FIRM_TRUST, WINDOW, Posterior, PosteriorState, Trajectory, Unshaped
 from bayes_shaping.posteriors.regression import EVERYWHERE, SAMPLES, Regression, make_regression
 from bayes_shaping.settings.base import Positive, Whole
 from bayes_shaping.tasks.task import Task
@@ -32,32 +32,29 @@ def idle_value(usual: float, gamma: float) -> float:
     return usual / (1.0 - gamma) if gamma < 1 else math.copysign(math.inf, usual)
 
 
-class History(Variables):
-    started: bool = False
-    followed: bool = False  # whether `weights` holds any
-    informed: bool = False  # whether the task has shown an outcome
-    survives: bool = True  # whether every step has paid
-    episodes: int = 0  # since the last outcome
-    best: float = -1e300
-
-
-class Calibrating(Belief):
+@part
+class Calibration(PosteriorState):
     regression: Regression
     weights: Array  # the last that were followed with firm trust, which say more once advice is outgrown
     spread: float
     step: float
     height: float
     trial_episodes: int
-    now: History
+    started: bool = variable(False)
+    followed: bool = variable(False)  # whether `weights` holds any
+    informed: bool = variable(False)  # whether the task has shown an outcome
+    survives: bool = variable(True)  # whether every step has paid
+    episodes: int = variable(0)  # since the last outcome
+    best: float = variable(-1e300)
 
     def changes(self) -> bool:
         return True
 
     def centre(self, values: Array, out: Array) -> None:
         """The features of one region: each expert less its first value, and a constant."""
-        if not self.now.started:
+        if not self.started:
             copy(values, self.regression.origin)
-            self.now.started = True
+            self.started = True
         for k in range(len(values)):
             out[k] = values[k] - self.regression.origin[k]
         out[len(values)] = 1.0
@@ -68,7 +65,7 @@ class Calibrating(Belief):
         Until the task has shown an outcome, returns cannot tell good advice from its negation. An
         episode is then read as steady progress, which favours the experts that rise along it.
         """
-        now, length, rewards, gamma = self.now, trajectory.now.length, trajectory.rewards, trajectory.gamma
+        length, rewards, gamma = trajectory.length, trajectory.rewards, trajectory.gamma
         usual = trajectory.usual_reward()
         least, most, total, changes = rewards[0], rewards[0], rewards[0], 0
         for t in range(1, length):
@@ -77,25 +74,25 @@ class Calibrating(Belief):
         # Where rewards are finely graded, or every step pays and the cut is felt from far off, returns that
         # stop at the cut would measure only the clock.
         misleads = changes > GRADED * length or (least > 0 and gamma ** float(length) > FELT)
-        if misleads and gamma < 1 and not trajectory.now.terminated:
+        if misleads and gamma < 1 and not trajectory.terminated:
             trajectory.discount(total / length / (1.0 - gamma), gamma)
         # Undiscounted, a reward at the end gives every step the same return, and so no slope to fit.
         if gamma == 1 and usual == 0:
             trajectory.discount(0.0, STAND_IN_GAMMA)
-        outcome = least < most or (trajectory.now.terminated and most != 0)
-        if outcome and not now.informed:
+        outcome = least < most or (trajectory.terminated and most != 0)
+        if outcome and not self.informed:
             self.regression.restart()
-            now.informed, now.best, now.episodes = True, -math.inf, 0
+            self.informed, self.best, self.episodes = True, -math.inf, 0
         for t in range(length):
-            if not now.informed and most == 0:
+            if not self.informed and most == 0:
                 rewards[t], trajectory.returns[t] = 1.0 / length, (t + 1.0) / length
-            now.best = max(now.best, trajectory.returns[t])
+            self.best = max(self.best, trajectory.returns[t])
         # An outcome reached during a pause says nothing for the advice, so it does not end the pause.
-        if now.informed and ((outcome and self.may_follow()) or not self.is_sparse(usual, gamma)):
-            now.episodes = 0
-        elif trajectory.now.ended:
-            now.episodes += 1
-        now.survives = now.survives and least > 0
+        if self.informed and ((outcome and self.may_follow()) or not self.is_sparse(usual, gamma)):
+            self.episodes = 0
+        elif trajectory.ended:
+            self.episodes += 1
+        self.survives = self.survives and least > 0
         self.regression.add(EVERYWHERE, trajectory)
         return usual
 
@@ -105,27 +102,27 @@ class Calibrating(Belief):
         Without the pauses, wrong advice that one lucky episode favoured could prevent all further evidence.
         """
         if self.trial_episodes == 0:
-            return self.now.informed
-        if self.now.episodes <= self.trial_episodes:
+            return self.informed
+        if self.episodes <= self.trial_episodes:
             return True
-        return math.log2(self.now.episodes / self.trial_episodes) % 1.0 > 1.0 - TRIAL_SHARE
+        return math.log2(self.episodes / self.trial_episodes) % 1.0 > 1.0 - TRIAL_SHARE
 
     def is_sparse(self, usual: float, gamma: float) -> bool:
         """Whether a usual step pays or costs little beside what the best return gains over idling."""
-        return usual == 0 or self.now.best - max(idle_value(usual, gamma), 0.0) > SPARSE_STEPS * abs(usual)
+        return usual == 0 or self.best - max(idle_value(usual, gamma), 0.0) > SPARSE_STEPS * abs(usual)
 
     def place(self, lowest: float, highest: float, usual: float, gamma: float) -> tuple[float, float]:
         """A factor and then a shift, which turn a fit with this range into the potential."""
         margin = self.regression.typical_reward()
         if not self.is_sparse(usual, gamma):
             # The top is just below the best return, so that ending is never charged for, unless every step pays.
-            return 1.0, self.now.best + (margin if self.now.survives else -margin) - highest
+            return 1.0, self.best + (margin if self.survives else -margin) - highest
         # A potential acts as the first guess at Q (Wiewiora 2003). Above the true values, an action that does
         # nothing looks best until its small cost has worn the excess away. Below the value of idling, it looks
         # best for good. So the top is kept low, and the fit is shrunk until its bottom is no lower than idling.
         idle = idle_value(usual, gamma)
         base = max(idle, 0.0)
-        height = self.height * max(self.now.best - base, margin)
+        height = self.height * max(self.best - base, margin)
         span = min(max(highest - lowest, height), base + height - idle)
         factor = span / (highest - lowest) if highest > lowest else 0.0
         return factor, base + height - factor * highest
@@ -156,26 +153,23 @@ class Calibrating(Belief):
         for k in range(len(weights)):
             in_use = in_use or (weights[k] > 0 and trust[k] >= 0.5)
             firm = firm or (weights[k] > 0 and trust[k] >= FIRM_TRUST)
-        if firm and self.now.informed:
-            self.now.followed = True
+        if firm and self.informed:
+            self.followed = True
             for k in range(len(weights)):
                 self.weights[k] = weights[k] if trust[k] >= FIRM_TRUST else 0.0
         if in_use:
             return
-        if self.now.followed:
+        if self.followed:
             copy(self.weights, weights)
         else:
             fill(weights, 1.0 / len(weights) if self.regression.totals[EVERYWHERE, SAMPLES] == 0 else 0.0)
 
-
-@part
-class Calibration(Calibrating):
     def features(self, observation: Array, values: Array, out: Array) -> None:
         self.centre(values, out)
 
     def update(self, trajectory: Trajectory) -> None:
         usual = self.read(trajectory)
-        if trajectory.now.length > 1:  # one step shows neither a slope nor what is usual
+        if trajectory.length > 1:  # one step shows neither a slope nor what is usual
             self.fit_everywhere(trajectory, usual, self.coefficients)
             self.report_weights()
 
@@ -205,26 +199,22 @@ class Calibrated(Posterior):
             "regression": make_regression(slots, experts, WINDOW, self.least or LEAST_WITH_RETURNS, self.memory),
             **{"spread": self.spread, "step": self.step, "trial_episodes": self.trial_episodes},
             "height": self.height or GREEDY_HEIGHT,
-            "now": History(),
         }
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         return Calibration(**self.common(len(names), len(names) + 1, 1))
 
 
 class Tilting(Calibrated):
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         return self.agreement(len(names))
 
     def agreement(self, experts: int) -> Agreement:
         return make_agreement(experts, self.least or LEAST_WITH_ADVANTAGES, self.memory)
 
 
-@part
-class RaceReport(Unshaped):
+class Raced(Calibrated):
     """The race fills its report."""
 
-
-class Raced(Calibrated):
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
-        return RaceReport(np.zeros(len(names)), np.zeros((len(self.reports), len(names))))
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
+        return Unshaped(np.zeros(len(names)), np.zeros((len(self.reports), len(names))))

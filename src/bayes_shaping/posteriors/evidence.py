@@ -3,13 +3,7 @@
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, part
-
-
-class Moments(Variables):
-    samples: float = 0.0
-    centre: float = 0.0
-    squares: float = 0.0
+from bayes_shaping.compiler.parts import part, variable
 
 
 @part
@@ -17,18 +11,19 @@ class Evidence:
     """log eᵢ = log N(d; Φᵢ(s), σ²), less its largest value. σ² is the sample variance of every d so far."""
 
     logs: Array
-    returns: Moments
+    samples: float = variable(0.0)
+    centre: float = variable(0.0)
+    squares: float = variable(0.0)
 
     def weigh(self, d: float, values: Array) -> bool:
         """Add `d` to σ² and fill `logs`. Returns False, for no evidence, while σ² is 0."""
-        seen = self.returns
-        seen.samples += 1.0
-        change = d - seen.centre
-        seen.centre += change / seen.samples
-        seen.squares += change * (d - seen.centre)
-        if not 1e-300 < seen.squares < 1e300:
+        self.samples += 1.0
+        change = d - self.centre
+        self.centre += change / self.samples
+        self.squares += change * (d - self.centre)
+        if not 1e-300 < self.squares < 1e300:
             return False
-        precision = 0.5 * (seen.samples - 1.0) / seen.squares
+        precision = 0.5 * (self.samples - 1.0) / self.squares
         nearest = 1e300
         for i in range(len(values)):
             miss = min(abs(d - values[i]), 1e150)
@@ -40,4 +35,4 @@ class Evidence:
 
 
 def make_evidence(experts: int) -> Evidence:
-    return Evidence(np.zeros(experts), Moments())
+    return Evidence(np.zeros(experts))

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array, copy, dot, fill
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.errors import InputError
 from bayes_shaping.networks.bins import AXIS, LOW, PER_UNIT, Bins, make_bins
-from bayes_shaping.posteriors.base import Belief, Trajectory
-from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibrating
+from bayes_shaping.posteriors.base import PosteriorState, Trajectory
+from bayes_shaping.posteriors.calibrated import SCALE, TRUST, WEIGHT, Calibrated, Calibration
 from bayes_shaping.posteriors.regression import MASS, YY
 from bayes_shaping.settings.base import Share
 from bayes_shaping.tasks.task import Task
@@ -22,12 +22,8 @@ LOYALTY = 3.0  # the boundary in use needs only a third of the gain, so that it 
 SPARSE_CAUTION = 2.0  # times the gain on a sparse task, where a few lucky episodes can suggest a boundary
 
 
-class Chosen(Variables):
-    boundary: int = -1
-
-
 @part
-class Regions(Calibrating):
+class Regions(Calibration):
     """Each dimension is cut into stripes, and every edge between two stripes is a candidate boundary.
 
     Each stripe has its own features, so a table can be reweighted when the boundary moves. Boundary b has
@@ -39,7 +35,7 @@ class Regions(Calibrating):
     crossings: Array  # [boundary, side]: sums over crossings of each feature, then of the return
     sides: Array  # [side, WEIGHT and so on, feature]: the fit on each side of the chosen boundary
     gain: float
-    chosen: Chosen
+    boundary: int = variable(-1)
 
     def features(self, observation: Array, values: Array, out: Array) -> None:
         fill(out, 0.0)
@@ -50,27 +46,27 @@ class Regions(Calibrating):
         return self.stripes.cell(observation, self.boundaries[boundary, 0]) >= self.boundaries[boundary, 1]
 
     def select(self, boundary: int, side: int, trajectory: Trajectory) -> int:
-        for t in range(trajectory.now.length):
+        for t in range(trajectory.length):
             self.regression.inside[t] = boundary < 0 or self.is_above(boundary, trajectory.observations[t]) == side
         return 1 + 2 * boundary + side
 
     def update(self, trajectory: Trajectory) -> None:
         self.select(-1, 0, trajectory)
         usual = self.read(trajectory)
-        if trajectory.now.length < 2:  # one step shows neither a slope nor what is usual
+        if trajectory.length < 2:  # one step shows neither a slope nor what is usual
             return
         self.fit_everywhere(trajectory, usual, self.sides[0, SCALE])
         copy(self.sides[0, SCALE], self.sides[1, SCALE])
         best, most = -1, self.gain * (SPARSE_CAUTION if self.is_sparse(usual, trajectory.gamma) else 1.0)
-        may_split = self.now.informed and self.may_follow()
+        may_split = self.informed and self.may_follow()
         for boundary in range(len(self.boundaries)):
             for side in range(2):
                 self.regression.add(self.select(boundary, side, trajectory), trajectory)
             self.note_crossings(boundary, trajectory)
-            gain = self.gain_from(boundary) * (LOYALTY if boundary == self.chosen.boundary else 1.0)
+            gain = self.gain_from(boundary) * (LOYALTY if boundary == self.boundary else 1.0)
             if gain > most and may_split:
                 best, most = boundary, gain
-        self.chosen.boundary = best
+        self.boundary = best
         if best >= 0:
             self.fit_sides(best, trajectory, usual)
         self.report_weights()
@@ -83,7 +79,7 @@ class Regions(Calibrating):
     def note_crossings(self, boundary: int, trajectory: Trajectory) -> None:
         """`inside` must mark the steps above the boundary."""
         above, experts = self.regression.inside, len(self.regression.origin)
-        for t in range(trajectory.now.length - 1):
+        for t in range(trajectory.length - 1):
             if above[t] == above[t + 1]:
                 continue
             for end in range(t, t + 2):
@@ -138,7 +134,7 @@ class Regions(Calibrating):
 
     def describe(self) -> dict[str, Any]:
         """The run's last map: the ranges of the dimensions, the boundary if any, and the weights in use."""
-        axes, n, boundary = self.stripes.axes[:, 0], len(self.regression.origin), self.chosen.boundary
+        axes, n, boundary = self.stripes.axes[:, 0], len(self.regression.origin), self.boundary
         widths = 1 / np.where(axes[:, PER_UNIT] > 0, axes[:, PER_UNIT], 1)
         edges = [
             low + (np.arange(count + 1) - 0.5) * width
@@ -163,7 +159,7 @@ class Regional(Calibrated):
     tilt: None = None  # regions are found by the regression on returns
     reads_observations: ClassVar = True
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         size, width = task.coordinates.size, len(names) + 1
         axes = self.dimensions or range(size)
         if len(axes) > MOST_AXES or not all(0 <= axis < size for axis in axes):
@@ -184,5 +180,4 @@ class Regional(Calibrated):
             crossings=np.zeros((len(boundaries), 2, width + 1)),
             sides=np.zeros((2, 3, width)),
             gain=self.gain,
-            chosen=Chosen(),
         )

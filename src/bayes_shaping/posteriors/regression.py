@@ -54,7 +54,7 @@ class Regression:
         sums, totals, values, returns = (self.sums[slot], self.totals[slot], trajectory.values, trajectory.returns)
         count, first, mean, reward = 0, 0, 0.0, 0.0
         fill(sums[CENTRE], 0.0)
-        for t in range(trajectory.now.length):
+        for t in range(trajectory.length):
             if self.inside[t]:
                 first, count = first if count else t, count + 1
                 mean, reward = mean + (returns[t] - returns[first]), reward + abs(trajectory.rewards[t])
@@ -62,7 +62,7 @@ class Regression:
                     sums[CENTRE, k] += values[t, k] - values[first, k]
                     sums[HIGHEST, k] = max(sums[HIGHEST, k], values[t, k] - self.origin[k])
         mean, squares = mean / max(count, 1), 0.0
-        for t in range(trajectory.now.length):
+        for t in range(trajectory.length):
             y = returns[t] - returns[first] - mean
             squares += y * y if self.inside[t] else 0.0
         if not max(1e-18 * returns[first] * returns[first], 1e-300) < squares < 1e300:
@@ -73,7 +73,7 @@ class Regression:
         products, x, stride, seen = self.products[slot], self.slopes, 1 + (len(self.slopes) - 1) // CROWD, 0
         for k in range(len(x)):
             sums[CENTRE, k] /= count
-        for t in range(trajectory.now.length):
+        for t in range(trajectory.length):
             if self.inside[t]:
                 y, after = returns[t] - returns[first] - mean, self.successor(trajectory, t)
                 for k in range(len(x)):
@@ -94,7 +94,7 @@ class Regression:
 
     def successor(self, trajectory: Trajectory, t: int) -> int:
         """The next step in the slot, for measuring a step's change; at an edge, the one before."""
-        if t + 1 < trajectory.now.length and self.inside[t + 1]:
+        if t + 1 < trajectory.length and self.inside[t + 1]:
             return t + 1
         return t - 1 if t > 0 and self.inside[t - 1] else t
 
@@ -200,7 +200,7 @@ class Regression:
             if slopes[k] > 0:
                 deviation += slopes[k] * math.sqrt(self.sums[slot, XX, k] / self.totals[slot, MASS])
         lowest = highest - EVEN_RANGE * deviation
-        for t in range(trajectory.now.length):
+        for t in range(trajectory.length):
             if self.inside[t]:
                 value = 0.0
                 for k in range(len(slopes)):

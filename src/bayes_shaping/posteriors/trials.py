@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import Variables, kernel, part, variable
 from bayes_shaping.posteriors.base import FIRM_TRUST
 
 MEMORY = 0.98  # of each episode's evidence, because an agent can outgrow its advice
@@ -33,11 +33,6 @@ class Baseline(Variables):
     started: bool = False
 
 
-class Outcome(Variables):
-    total: float = 0.0
-    discount: float = 1.0
-
-
 @part
 class Trials:
     followed: Array  # in this episode
@@ -51,7 +46,8 @@ class Trials:
     learns: bool
     gamma: float
     baseline: Baseline
-    now: Outcome
+    total: float = variable(0.0)
+    discount: float = variable(1.0)
 
     def z(self, j: int) -> float:
         return min(max(self.gains[j] / math.sqrt(self.variances[j]), -MOST_Z), MOST_Z) if self.variances[j] > 0 else 0.0
@@ -68,15 +64,15 @@ class Trials:
 
     def note_reward(self, reward: float) -> None:
         # The plain return shows how long an agent lasted, and the discounted one how soon it arrived.
-        self.now.total += reward * (1.0 + self.now.discount)
-        self.now.discount *= self.gamma
+        self.total += reward * (1.0 + self.discount)
+        self.discount *= self.gamma
 
     def end_episode(self) -> None:
-        now, usual = self.now, self.baseline
-        surprise = now.total - usual.level if usual.started else 0.0
-        usual.level += BASELINE_RATE * surprise if usual.started else now.total
+        usual = self.baseline
+        surprise = self.total - usual.level if usual.started else 0.0
+        usual.level += BASELINE_RATE * surprise if usual.started else self.total
         usual.variance += BASELINE_RATE * (surprise * surprise - usual.variance)
-        now.total, now.discount, usual.started = 0.0, 1.0, True
+        self.total, self.discount, usual.started = 0.0, 1.0, True
         advantage = surprise / math.sqrt(usual.variance) if 0 < usual.variance < math.inf else 0.0
         total = 0.0
         for j in range(len(self.gains)):
@@ -106,10 +102,11 @@ class Trials:
     def for_another_stream(self) -> Self:
         """One that tosses its own coins, and adds to the same evidence."""
         followed, chances, doses = np.zeros((3, len(self.gains)))
-        return self._replace(followed=followed, chances=chances, doses=doses, now=Outcome())  # type: ignore[attr-defined]
+        shared = self.gains, self.variances, self.proven, self.report, self.rng, self.learns, self.gamma, self.baseline
+        return type(self)(followed, chances, doses, *shared)
 
 
 def make_trials(experts: int, rng: np.random.Generator, learns: bool, gamma: float) -> Trials:
     followed, chances, doses, gains, variances, proven = np.zeros((6, experts))
     report = np.outer([1 / max(experts, 1), 0.5], np.ones(experts))
-    return Trials(followed, chances, doses, gains, variances, proven, report, rng, learns, gamma, Baseline(), Outcome())
+    return Trials(followed, chances, doses, gains, variances, proven, report, rng, learns, gamma, Baseline())

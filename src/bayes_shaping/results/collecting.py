@@ -1,4 +1,4 @@
-"""Turns the records of runs into the columns and the summary of a job."""
+"""Turns the results of runs into the columns and the summary of a job."""
 
 import functools
 import importlib.metadata
@@ -15,7 +15,7 @@ from bayes_shaping.persistence.state import from_array
 from bayes_shaping.results.events import EventRow
 from bayes_shaping.results.summary import Summary
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training.checkpoints import Record
+from bayes_shaping.training.checkpoints import RunResult
 from bayes_shaping.training.episode_log import SCORES, TEST_COLUMNS
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.trainer import Trainer
@@ -25,9 +25,9 @@ WHOLE = ("seed", "episode", "step", "advised", "train_steps", "test_steps")
 
 def header_of(trainer: Trainer, command: str, fingerprint: str = "") -> dict[str, Any]:
     """All that `collect` needs to know of a job, as JSON."""
-    maker = trainer.maker
-    names = maker.potentials.names, maker.advisers.names
-    return header_for(trainer.job, trainer.task, *names, maker.about_agents, command, fingerprint)
+    runner = trainer.runner
+    names = runner.potentials.names, runner.advisers.names
+    return header_for(trainer.job, trainer.task, *names, runner.about_agents, command, fingerprint)
 
 
 def header_for(
@@ -60,10 +60,10 @@ def header_for(
 
 
 def collect(
-    header: dict[str, Any], records: Mapping[int, Record], seconds: float
+    header: dict[str, Any], run_results: Mapping[int, RunResult], seconds: float
 ) -> tuple[dict[str, Array], dict[str, Any], dict[int, SavedAgent], dict[str, Array], list[EventRow]]:
     """The fields of a `Result`."""
-    runs = [record for _, record in sorted(records.items())]
+    runs = [run_result for _, run_result in sorted(run_results.items())]
     lengths = [len(run.rows) for run in runs]
     table = np.concatenate([run.rows.T for run in runs], axis=1)
     columns = {
@@ -76,7 +76,7 @@ def collect(
         columns["advised"] = table[-2]
     if len(table) > reported:  # an unfinished job of format 2 has no such column
         columns["step"] = table[-1]
-    columns = with_whole_numbers(columns | _beliefs(header, table[len(SCORES) : reported]))
+    columns = with_whole_numbers(columns | _expert_columns(header, table[len(SCORES) : reported]))
     tests, events = _tests(runs), _events(runs)
     finished = [run.finished for run in runs]
     lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
@@ -104,12 +104,12 @@ def collect(
     return columns, summary, agents, tests, events
 
 
-def _events(runs: list[Record]) -> list[EventRow]:
+def _events(runs: list[RunResult]) -> list[EventRow]:
     logged = [run for run in runs if "events" in run.arrays]
     return [EventRow(run.seed, *event) for run in logged for event in from_array(run.arrays["events"])]
 
 
-def _tests(runs: list[Record]) -> dict[str, Array]:
+def _tests(runs: list[RunResult]) -> dict[str, Array]:
     logs = [run.arrays.get("tests", np.zeros((0, len(TEST_COLUMNS)))) for run in runs]
     seeds = np.repeat([run.seed for run in runs], [len(log) for log in logs])
     return with_whole_numbers({"seed": seeds, **dict(zip(TEST_COLUMNS, np.concatenate(logs).T, strict=True))})
@@ -121,7 +121,7 @@ def with_whole_numbers(columns: dict[str, Array]) -> dict[str, Array]:
     return columns | {name: columns[name].astype(np.int64) for name in whole}
 
 
-def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]) -> list[str]:
+def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[RunResult]) -> list[str]:
     notes, cap = [], header["cap"]
     if cap and (cut := np.sum([columns["train_steps"] == cap, columns["test_steps"] == cap])):
         notes.append(f"The task has no time limit, so {cut:,} episodes were cut at {cap:,} steps. max_steps sets this.")
@@ -132,7 +132,7 @@ def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[Record]
     return notes
 
 
-def _beliefs(header: dict[str, Any], reported: Array) -> dict[str, Array]:
+def _expert_columns(header: dict[str, Any], reported: Array) -> dict[str, Array]:
     """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
     kinds, potentials, advisers = header["reports"], header["potentials"], header["advisers"]
     of_potentials, weights, trust = np.split(reported, len(kinds) * len(potentials) + np.array([0, len(advisers)]))

@@ -17,7 +17,7 @@ UNCHECKED = "Its settings and code are unchanged. Data that your code loads or c
 
 
 def result_so_far(trainer: Trainer, header: dict[str, Any]) -> Result:
-    return Result(*collect(header, dict(trainer.records), trainer.seconds))
+    return Result(*collect(header, dict(trainer.run_results), trainer.seconds))
 
 
 class Folder:
@@ -59,13 +59,13 @@ class Folder:
         try:
             trainer.train(keep=lambda: results.append(self._keep(trainer)))
         finally:
-            if not trainer.records:
+            if not trainer.run_results:
                 self.checkpoints.remove()
         assert results[0]
         return results[0]
 
     def _keep(self, trainer: Trainer) -> Result | None:
-        if not trainer.records:
+        if not trainer.run_results:
             return None
         result = result_so_far(trainer, self.header)
         complete = result.summary["complete"]
@@ -86,7 +86,7 @@ class Folder:
         return result
 
     def _keep_checkpoint(self, trainer: Trainer) -> None:
-        self.checkpoints.keep_records(trainer.records, trainer.seconds)
+        self.checkpoints.keep_run_results(trainer.run_results, trainer.seconds)
         self.kept_in = self.checkpoints.folder
 
 

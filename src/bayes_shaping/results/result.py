@@ -249,9 +249,9 @@ def load(directory: str | Path) -> Result:
     kept = checkpoints.Checkpoints(directory)
     with contextlib.suppress(FileNotFoundError):  # the job ended meanwhile
         if (header := kept.header()) and not _is_complete(directory):
-            records, seconds = kept.records()
-            if records:
-                return Result(*collect(header, records, seconds))
+            run_results, seconds = kept.run_results()
+            if run_results:
+                return Result(*collect(header, run_results, seconds))
     summary = read_summary(directory)
     columns = _read_episodes(directory / EPISODES, summary)
     agents = _AgentsOnDisk(directory / AGENTS, np.unique(columns["seed"]).tolist())

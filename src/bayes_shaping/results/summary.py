@@ -8,7 +8,7 @@ from bayes_shaping.persistence import storage
 from bayes_shaping.training.episode_log import SCORES
 
 
-class Condition(BaseModel):
+class ConditionNames(BaseModel):
     domain: str
     learner: str
     expert: str
@@ -27,7 +27,7 @@ class Region(BaseModel, allow_inf_nan=False):
 class Summary(storage.Stored):
     version: ClassVar = 3
     complete: bool
-    condition: Condition
+    condition: ConditionNames
     runs: Annotated[int, Field(ge=1)]
     episodes: Annotated[int, Field(ge=1)]
     rows: Annotated[int, Field(ge=1)]

@@ -27,16 +27,16 @@ from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger
 from bayes_shaping.sb3.output import Output, Snapshot, result_of
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.saved_advice import Memory, read_memory, was_tilted, write_memory
+from bayes_shaping.sb3.saved_advice import AdviceState, read_advice, was_tilted, write_advice
 from bayes_shaping.sb3.shaping import Shaping, check_algorithm, follows_gradients
 from bayes_shaping.sb3.stopping import may_stop_training, without_tilt
-from bayes_shaping.sb3.wrappers import Layers
+from bayes_shaping.sb3.wrappers import VecWrappers
 from bayes_shaping.settings.base import Choice
 from bayes_shaping.shaping.shaper import spans
 from bayes_shaping.shaping.wrappers import make_shaper
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training.checkpoints import Record
-from bayes_shaping.training.episode_log import make_ledger
+from bayes_shaping.training.checkpoints import RunResult
+from bayes_shaping.training.episode_log import make_episode_log
 
 __all__ = ["Advice"]
 LONGEST = 10**11  # steps; a training that another callback will stop may ask for any number
@@ -72,7 +72,7 @@ class Advice(BaseCallback):
         self.experts, self.posterior, self.resume = read_experts(experts), posterior, resume
         self.directory = None if output is None else Path(output)
         self.tracking = None if output is None else Logger.named("logger", logger)
-        self._memory: Memory | None = None
+        self._state: AdviceState | None = None
         self._shaping: Any = None
         self._output: Output | None = None
         self._cleanup: contextlib.ExitStack | None = None  # while a model is hooked
@@ -82,7 +82,7 @@ class Advice(BaseCallback):
     @property
     def result(self) -> Result:
         """The episodes so far, of all calls of `learn`, and the agent as it is now."""
-        if not self._started().ledger.now.episodes:
+        if not self._started().episode_log.episodes:
             raise InputError("No episode has ended yet, so there is no result.")
         return result_of(self._header, *self._snapshot())
 
@@ -93,30 +93,34 @@ class Advice(BaseCallback):
 
     def save(self, path: str | Path) -> None:
         """Write NAME.advice.npz, given the model's NAME or NAME.zip. During `learn`, saving the model does this."""
-        write_memory(self._remembered(), Path(path))
+        write_advice(self._remembered(), Path(path))
 
-    def _started(self) -> Memory:
-        if self._memory is None or self._shaping is None:
+    def _started(self) -> AdviceState:
+        if self._state is None or self._shaping is None:
             raise InputError("This advice has not been used yet. Pass it to model.learn as a callback.")
-        return self._memory
+        return self._state
 
-    def _remembered(self) -> Memory:
-        memory, now = self._started(), time.perf_counter()
+    def _remembered(self) -> AdviceState:
+        state, now = self._started(), time.perf_counter()
         if self._cleanup:
-            memory.seconds, self._since = memory.seconds + now - self._since, now
-            memory.replay = self._shaping.replay.state() if self._shaping.replay else {}
-        return memory
+            state.seconds, self._since = state.seconds + now - self._since, now
+            state.replay = self._shaping.replay.state() if self._shaping.replay else {}
+        return state
 
     def _snapshot(self) -> Snapshot:
-        memory, shaping = self._started(), self._shaping
-        shaper, agent = memory.shaper, self._agent_arrays | shaping.export()
-        arrays = {"rows": memory.ledger.rows(), "spans": spans(shaper.streams[0], shaper.posterior)}
+        state, shaping = self._started(), self._shaping
+        shaper, agent = state.shaper, self._agent_arrays | shaping.export()
+        arrays = {"rows": state.episode_log.rows(), "spans": spans(shaper.streams[0], shaper.posterior)}
         arrays |= {f"agent/{name}": array for name, array in agent.items()}
-        steps = int(memory.ledger.now.steps), shaping.gradient_steps()
-        record = Record(
-            self._header["summary"]["settings"]["seed"], self._finished, *steps, shaper.belief.describe(), arrays
+        steps = int(state.episode_log.steps), shaping.gradient_steps()
+        run_result = RunResult(
+            self._header["summary"]["settings"]["seed"],
+            self._finished,
+            *steps,
+            shaper.posterior_state.describe(),
+            arrays,
         )
-        return record, memory.seconds + (time.perf_counter() - self._since if self._cleanup else 0.0)
+        return run_result, state.seconds + (time.perf_counter() - self._since if self._cleanup else 0.0)
 
     def _on_training_start(self) -> None:
         model: Any = self.model
@@ -129,50 +133,52 @@ class Advice(BaseCallback):
                 f"Advice must follow all of training. Give it to learn, not to {type(self.parent).__name__}."
             )
         check_algorithm(type(model))
-        layers = Layers(model.env)
+        layers = VecWrappers(model.env)
         layers.check()
-        memory = self._memory = self._memory_for(model, layers)
-        self._follow(model, memory)
-        remaining, progress = int(min(model._total_timesteps, LONGEST)) - model.num_timesteps, memory.ledger.now
+        state = self._state = self._state_for(model, layers)
+        self._follow(model, state)
+        remaining, progress = int(min(model._total_timesteps, LONGEST)) - model.num_timesteps, state.episode_log.now
         budget = self.steps or max(progress.steps + remaining, 1)
         self._shaping.spent = lambda: float(progress.steps / budget)
-        self._describe(model, memory, remaining)
+        self._describe(model, state, remaining)
         with contextlib.ExitStack() as cleanup:
             if self.directory and self.tracking:
-                self._output = Output(self.directory, self._header, memory.ledger, self.tracking, cleanup)
+                self._output = Output(self.directory, self._header, state.episode_log, self.tracking, cleanup)
             hooks = {name: self._guarded(name, hook) for name, hook in self._shaping.hooks().items()}
             cleanup.enter_context(replaced(model, **hooks, save=functools.partial(self._save_both, model.save, hooks)))
             self._cleanup, self._call = cleanup.pop_all(), model.start_time
         self._finished, self._since = False, time.perf_counter()
 
-    def _memory_for(self, model: Any, layers: Layers) -> Memory:
+    def _state_for(self, model: Any, layers: VecWrappers) -> AdviceState:
         spaces, gamma = (layers.source.observation_space, layers.source.action_space), float(model.gamma)
-        if self._memory:
-            task = self._memory.shaper.task
+        if self._state:
+            task = self._state.shaper.task
             if (task.observation_space, task.action_space, task.gamma) != (*spaces, gamma):
                 raise InputError("This advice has learned on other spaces, or with another gamma. Make a new one.")
-            return self._memory
+            return self._state
         task = Task(layers.name(), *spaces, gamma, WINDOW)
         if follows_gradients(type(model)) and not self._may_tilt():
             self.posterior = without_tilt(self.posterior)
         shaper = make_shaper(task, self.experts, self.posterior, follows_gradients(type(model)))
-        ledger = make_ledger(shaper.belief.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0)
-        memory = Memory(shaper, ledger, secrets.token_hex(6))
+        episode_log = make_episode_log(
+            shaper.posterior_state.report.size, episodes=0, steps=1, test_every=0, stop_after=0, max_steps=0
+        )
+        state = AdviceState(shaper, episode_log, secrets.token_hex(6))
         if self.resume is not None:
-            read_memory(memory, Path(self.resume))
+            read_advice(state, Path(self.resume))
         elif model.num_timesteps:
             caution(
                 f"The model has trained for {model.num_timesteps:,} steps, and this advice starts from its prior. "
                 "If the model had advice before, give Advice the saved file as resume=."
             )
-        return memory
+        return state
 
     def _may_tilt(self) -> bool:
         if self.resume is not None:
             return was_tilted(Path(self.resume))
         return bool(self.steps) or not may_stop_training(self.locals.get("callback"))
 
-    def _follow(self, model: Any, memory: Memory) -> None:
+    def _follow(self, model: Any, state: AdviceState) -> None:
         """Episodes go on from the last call of `learn`, unless the copies have been reset since."""
         old = self._shaping
         goes_on = (
@@ -182,15 +188,15 @@ class Advice(BaseCallback):
             and model._last_episode_starts is self._last_starts
         )
         if not goes_on or (old.replay and old.replay.buffer is not model.replay_buffer):
-            shaping = Shaping(model, memory.shaper, self.experts, memory.ledger)
+            shaping = Shaping(model, state.shaper, self.experts, state.episode_log)
             shaping.join()
             self._shaping = shaping
         if self._shaping.replay:
-            self._shaping.replay.catch_up(memory.replay)
+            self._shaping.replay.catch_up(state.replay)
 
-    def _describe(self, model: Any, memory: Memory, steps: int) -> None:
+    def _describe(self, model: Any, state: AdviceState, steps: int) -> None:
         """As the job that train.py would call it."""
-        task, names = memory.shaper.task, inspect.signature(type(model)).parameters
+        task, names = state.shaper.task, inspect.signature(type(model)).parameters
         options = {name: getattr(model, name, None) for name in names if name not in ("gamma", "seed")}
         learner = {
             "name": "sb3",
@@ -200,12 +206,10 @@ class Advice(BaseCallback):
             "kwargs": {name: value for name, value in options.items() if isinstance(value, int | float)},
         }
         domain = {"name": "gym", "id": task.name if task.name in gym.registry else None}
-        budget: dict[str, Any] = {"steps": max(int(memory.ledger.now.steps) + steps, 1), "seed": int(model.seed or 0)}
+        budget: dict[str, Any] = {"steps": max(int(state.episode_log.steps) + steps, 1), "seed": int(model.seed or 0)}
         job = make_job(domain, self.experts, learner, self.posterior, gamma=task.gamma, **budget)
         about, self._agent_arrays = describe(task, job.settings()["domain"])
-        self._header = header_for(
-            job, task, memory.shaper.names, [], about, "bayes_shaping.sb3.Advice", memory.identity
-        )
+        self._header = header_for(job, task, state.shaper.names, [], about, "bayes_shaping.sb3.Advice", state.identity)
         self._header["summary"]["score"] = "train_return"  # it plays no test episodes
         self._header["summary"]["condition"]["learner"] = type(model).__name__
 
@@ -231,7 +235,7 @@ class Advice(BaseCallback):
             self.save(path)
 
     def _on_step(self) -> bool:
-        if self._output and self._shaping.ledger.now.episodes:
+        if self._output and self._shaping.episode_log.episodes:
             self._output.keep(self._snapshot)
         return True
 
@@ -241,15 +245,15 @@ class Advice(BaseCallback):
     def _stop(self, finished: bool) -> None:
         if self._cleanup is None:
             return
-        memory = self._remembered()
+        state = self._remembered()
         cleanup, output, self._cleanup, self._output = self._cleanup, self._output, None, None
         self._finished, self._last_starts = finished, self.model._last_episode_starts if finished else None
         if finished:  # perhaps early, at another callback's word
             summary = self._header["summary"]
-            summary["steps"] = max(min(summary["steps"], int(memory.ledger.now.steps)), 1)
+            summary["steps"] = max(min(summary["steps"], int(state.episode_log.steps)), 1)
         was_cut = finished and self.model.num_timesteps < self.model._total_timesteps
         if was_cut and self._shaping.tilter and self._shaping.tilter.is_biased:
             caution("Training was stopped while advice still biased the policy. Give Advice the true budget as steps=.")
         with cleanup:
             if output:
-                output.finish(self.result if memory.ledger.now.episodes else None)
+                output.finish(self.result if state.episode_log.episodes else None)

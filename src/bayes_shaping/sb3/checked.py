@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bayes_shaping.domains.adapter import RESET, REWARD, SCORE, Host
+from bayes_shaping.domains.adapter import RESET, REWARD, SCORE, GymAdapter
 from bayes_shaping.errors import InputError
 from bayes_shaping.sb3.vector import OWN_REWARD
 from bayes_shaping.tasks.boundary import own_copy
@@ -14,34 +14,34 @@ from bayes_shaping.tasks.task import Task
 DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale the rewards or experts down."
 
 
-class Checked(gym.Wrapper[Any, Any, Any, Any]):
+class CheckedEnv(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
         super().__init__(env)
-        self.host, self.obeys_masks, self.length = Host(env, task, None, owned=False), obeys_masks, 0
+        self.adapter, self.obeys_masks, self.length = GymAdapter(env, task, None, owned=False), obeys_masks, 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self.host.seed, self.length = seed, 0
-        self.host.advance(RESET)
-        if self.host.had_mask and not self.obeys_masks:
+        self.adapter.seed, self.length = seed, 0
+        self.adapter.advance(RESET)
+        if self.adapter.had_mask and not self.obeys_masks:
             raise InputError(
                 "The task has an action mask, which this algorithm would ignore. "
                 "Use learner.algorithm=MaskablePPO, or domain.mask=false."
             )
-        return own_copy(self.host.observation), dict(self.host.info)
+        return own_copy(self.adapter.observation), dict(self.adapter.info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        host, self.length = self.host, self.length + 1
+        adapter, self.length = self.adapter, self.length + 1
         if not np.isfinite(action := np.array(action, float).ravel()).all():
             raise InputError(DIVERGED)
-        terminated, truncated = host.advance(action)
-        truncated = truncated or self.length == host.task.max_steps
-        info = {**host.info, OWN_REWARD: float(host.outcome[SCORE])}
-        return own_copy(host.observation), float(host.outcome[REWARD]), terminated, truncated, info
+        terminated, truncated = adapter.advance(action)
+        truncated = truncated or self.length == adapter.task.max_steps
+        info = {**adapter.info, OWN_REWARD: float(adapter.outcome[SCORE])}
+        return own_copy(adapter.observation), float(adapter.outcome[REWARD]), terminated, truncated, info
 
     def action_masks(self) -> Any:
         """As sb3-contrib takes it: a flag for each value of each dimension in turn."""
-        legal, space = self.host.legal.astype(bool), self.host.task.action_coordinates
-        if not self.host.actions or space.size == 1:
+        legal, space = self.adapter.legal.astype(bool), self.adapter.task.action_coordinates
+        if not self.adapter.actions or space.size == 1:
             return legal
         joint, axes = legal.reshape((space.high - space.low + 1).astype(int)), set(range(space.size))
         each = [joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)]

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecFrameStack
 from bayes_shaping.arrays import Array
 from bayes_shaping.experts.sb3_policies import PARAMETER, RECIPE, as_json, leaves, space_as_json
 from bayes_shaping.persistence.state import as_array
-from bayes_shaping.sb3.wrappers import Layers
+from bayes_shaping.sb3.wrappers import VecWrappers
 from bayes_shaping.shaping.shaper import Feed, Shaper
 from bayes_shaping.tasks.task import Task
 
@@ -22,8 +22,8 @@ class Visited:
     def __init__(self, shaper: Shaper) -> None:
         size = shaper.task.coordinates.size
         rows = min(max(MOST_NUMBERS // size, 1), MOST_STATES)
-        self.belief, self.count = shaper.belief, np.zeros(1, int)
-        self.states, self.features = np.zeros((rows, size)), np.zeros((rows, len(self.belief.coefficients)))
+        self.posterior_state, self.count = shaper.posterior_state, np.zeros(1, int)
+        self.states, self.features = np.zeros((rows, size)), np.zeros((rows, len(self.posterior_state.coefficients)))
 
     def note(self, feeds: list[Feed]) -> None:
         count = self.count.item()
@@ -33,10 +33,10 @@ class Visited:
     def export(self) -> dict[str, Array]:
         rows = slice(max(self.count.item(), 1))
         states = np.nan_to_num(self.states[rows].astype(np.float32))
-        return {"states": states, "potential": self.features[rows] @ self.belief.coefficients}
+        return {"states": states, "potential": self.features[rows] @ self.posterior_state.coefficients}
 
 
-def export(model: Any, task: Task, layers: Layers, visited: Visited) -> dict[str, Array]:
+def export(model: Any, task: Task, layers: VecWrappers, visited: Visited) -> dict[str, Array]:
     parameters = {name: tensor.numpy(force=True) for name, tensor in model.policy.state_dict().items()}
     try:
         arrays = {RECIPE: as_array(_recipe(model, task, layers)), **_normalisation(task, layers), **visited.export()}
@@ -52,7 +52,7 @@ def export(model: Any, task: Task, layers: Layers, visited: Visited) -> dict[str
     return arrays
 
 
-def _recipe(model: Any, task: Task, layers: Layers) -> dict[str, Any]:
+def _recipe(model: Any, task: Task, layers: VecWrappers) -> dict[str, Any]:
     if any(isinstance(each, VecFrameStack) for each in layers.wrappers):
         raise LookupError("one observation is not enough to act on")
     options = {key: value for key, value in model.policy_kwargs.items() if not key.startswith("optimizer_")}
@@ -65,7 +65,7 @@ def _recipe(model: Any, task: Task, layers: Layers) -> dict[str, Any]:
     }
 
 
-def _normalisation(task: Task, layers: Layers) -> dict[str, Array]:
+def _normalisation(task: Task, layers: VecWrappers) -> dict[str, Array]:
     """VecNormalize's, for each coordinate."""
     normalisers, pieces = [each for each in layers.normalisers if each.norm_obs], []
     for key, leaf in leaves(task.observation_space):

@@ -14,19 +14,19 @@ from bayes_shaping.results.collecting import collect
 from bayes_shaping.results.kinds import refuse_other_kinds
 from bayes_shaping.results.result import AGENTS, CURVES, EPISODES, SUMMARY, Result, fingerprint_of, load, locked
 from bayes_shaping.results.tracking import Logger, WandbTracker
-from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, Pace, Record
-from bayes_shaping.training.episode_log import TRAIN_RETURN, Ledger
+from bayes_shaping.training.checkpoints import FOLDER, Checkpoints, RunResult, Throttle
+from bayes_shaping.training.episode_log import TRAIN_RETURN, EpisodeLog
 from bayes_shaping.training.interruptions import every
 
 LIVE_SECONDS = 5  # between updates of W&B
-Snapshot = tuple[Record, float]  # and the seconds of training
+Snapshot = tuple[RunResult, float]  # and the seconds of training
 
 
-def result_of(header: dict[str, Any], record: Record, seconds: float) -> Result:
-    return Result(*collect(header, {record.seed: record}, seconds))
+def result_of(header: dict[str, Any], run_result: RunResult, seconds: float) -> Result:
+    return Result(*collect(header, {run_result.seed: run_result}, seconds))
 
 
-def _make_room(directory: Path, fingerprint: str, ledger: Ledger) -> None:
+def _make_room(directory: Path, fingerprint: str, episode_log: EpisodeLog) -> None:
     """Only results that this training goes on from are ever replaced."""
     has_summary = Checkpoints(directory).holds_work() or (directory / SUMMARY).exists()
     if not (has_summary or (directory / EPISODES).exists()):
@@ -38,8 +38,8 @@ def _make_room(directory: Path, fingerprint: str, ledger: Ledger) -> None:
         )
     held = load(directory)
     returns, steps = held.columns["train_return"], held.summary["env_steps"]
-    ours = ledger.rows()[: len(returns), TRAIN_RETURN]
-    if steps <= ledger.now.steps and np.array_equal(returns, ours):
+    ours = episode_log.rows()[: len(returns), TRAIN_RETURN]
+    if steps <= episode_log.steps and np.array_equal(returns, ours):
         return
     if held.summary["complete"]:
         raise InputError(
@@ -61,12 +61,22 @@ class Output:
     """It holds the folder's lock until `cleanup` is closed."""
 
     def __init__(
-        self, directory: Path, header: dict[str, Any], ledger: Ledger, logger: Logger, cleanup: contextlib.ExitStack
+        self,
+        directory: Path,
+        header: dict[str, Any],
+        episode_log: EpisodeLog,
+        logger: Logger,
+        cleanup: contextlib.ExitStack,
     ) -> None:
         cleanup.enter_context(locked(directory))
         refuse_other_kinds(directory, "job")
-        _make_room(directory, header["summary"]["fingerprint"], ledger)
-        self.directory, self.header, self.checkpoints, self.pace = directory, header, Checkpoints(directory), Pace()
+        _make_room(directory, header["summary"]["fingerprint"], episode_log)
+        self.directory, self.header, self.checkpoints, self.throttle = (
+            directory,
+            header,
+            Checkpoints(directory),
+            Throttle(),
+        )
         self.checkpoints.begin(header)
         self.latest: Snapshot | None = None
         self.tracker = cleanup.enter_context(logger.track(directory, None))
@@ -80,10 +90,10 @@ class Output:
 
     def keep(self, snapshot: Callable[[], Snapshot]) -> None:
         """Now and then, so that `plot` can draw the training so far."""
-        if self.pace.is_due():
-            with self.pace.turn():
-                record, seconds = self.latest = snapshot()
-                self.checkpoints.keep_records({record.seed: record}, seconds)
+        if self.throttle.is_due():
+            with self.throttle.timed():
+                run_result, seconds = self.latest = snapshot()
+                self.checkpoints.keep_run_results({run_result.seed: run_result}, seconds)
                 (self.directory / SUMMARY).unlink(missing_ok=True)  # an earlier call's would hide these
 
     def finish(self, result: Result | None) -> None:

@@ -13,15 +13,15 @@ from stable_baselines3.common.buffers import NStepReplayBuffer
 from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.wrappers import Layers
+from bayes_shaping.sb3.wrappers import VecWrappers
 from bayes_shaping.shaping.shaper import Shaper
 
 _READERS = {"sample", "_get_samples", "_get_real_samples", "_get_virtual_samples"}
 ROWS_AT_ONCE = 1024
 
 
-class Replay:
-    def __init__(self, model: Any, shaper: Shaper, layers: Layers) -> None:
+class ShapedReplay:
+    def __init__(self, model: Any, shaper: Shaper, layers: VecWrappers) -> None:
         self.buffer, self.shaper, self.layers = model.replay_buffer, shaper, layers
         buffer = self.buffer
         if not all(_leads_to_the_usual(getattr(type(buffer), name, None)) for name in _READERS):
@@ -30,7 +30,7 @@ class Replay:
             raise InputError(f"The replay buffer's gamma is {buffer.gamma}, and the model's {model.gamma}.")
         if isinstance(buffer, HerReplayBuffer) and (reason := self._why_not_from_observations()):
             raise InputError(f"HER's samples cannot be shaped for their new goals: {reason}.")
-        self.terms = np.zeros((*buffer.rewards.shape, len(shaper.belief.coefficients)))  # [row, copy, feature]
+        self.terms = np.zeros((*buffer.rewards.shape, len(shaper.posterior_state.coefficients)))  # [row, copy, feature]
 
     def _why_not_from_observations(self) -> str | None:
         for expert in self.shaper.potentials.python:
@@ -98,7 +98,7 @@ class Replay:
         return samples
 
     def _weights(self) -> Array:
-        return self.shaper.belief.coefficients / self.layers.reward_scale()
+        return self.shaper.posterior_state.coefficients / self.layers.reward_scale()
 
     def _relabelled(self, relabel: Callable[..., Any], rows: Array, copies: Array, reading: "_Reading") -> Any:
         samples, to_torch = relabel(rows, copies, None), self.buffer.to_torch

@@ -17,7 +17,7 @@ from bayes_shaping.domains.environment import BuiltInEnv, BuiltInTask
 from bayes_shaping.domains.gym import GymTask
 from bayes_shaping.domains.snapshots import copy_of
 from bayes_shaping.errors import InputError
-from bayes_shaping.sb3.checked import DIVERGED, Checked
+from bayes_shaping.sb3.checked import DIVERGED, CheckedEnv
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
@@ -26,11 +26,11 @@ from bayes_shaping.sb3.vector import OWN_REWARD
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training.episode_log import Ledger
+from bayes_shaping.training.episode_log import EpisodeLog
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.runner import RunMaker, generators
+from bayes_shaping.training.runner import Runner, generators
 
-ENDLESS = 10**15  # steps; the ledger ends a run
+ENDLESS = 10**15  # steps; the episode log ends a run
 
 
 class _Stop(Exception):
@@ -38,24 +38,24 @@ class _Stop(Exception):
 
 
 class Session(BaseCallback):
-    """Trains one model, tests it, and stops between updates when the ledger says so."""
+    """Trains one model, tests it, and stops between updates when the episode log says so."""
 
-    def __init__(self, shaping: Shaping, tester: Checked, seed: int) -> None:
+    def __init__(self, shaping: Shaping, tester: CheckedEnv, seed: int) -> None:
         super().__init__()
-        self.shaping, self.ledger, self.tester, self.seed = shaping, shaping.ledger, tester, seed
+        self.shaping, self.episode_log, self.tester, self.seed = shaping, shaping.episode_log, tester, seed
         self.must_reset, self.test_seed = True, None
         shaping.after_episode = self._test_if_due
 
     def train(self) -> None:
-        model, ledger, hooks = self.shaping.model, self.ledger, self.shaping.hooks()
+        model, episode_log, hooks = self.shaping.model, self.episode_log, self.shaping.hooks()
 
         def collect(*arguments: Any, **options: Any) -> Any:
-            if ledger.now.pause or ledger.is_over():  # only here, so that a pause changes nothing
+            if episode_log.pause or episode_log.is_over():  # only here, so that a pause changes nothing
                 raise _Stop
             return hooks["collect_rollouts"](*arguments, **options)
 
         def follow_the_budget(*_: Any) -> None:
-            model._current_progress_remaining = 1.0 - ledger.spent()
+            model._current_progress_remaining = 1.0 - episode_log.spent()
 
         own = {"collect_rollouts": collect, "_update_current_progress_remaining": follow_the_budget}
         with contextlib.suppress(_Stop), replaced(model, **hooks | own):
@@ -65,15 +65,15 @@ class Session(BaseCallback):
                 if "to satisfy the constraint" in str(error):  # torch's word for a distribution of NaN
                     raise InputError(DIVERGED) from error
                 raise
-        if ledger.is_over() and not ledger.now.cancelled:
-            ledger.ensure_a_row(self.shaping.shaper.belief.report, NO_ADVISERS)
-            if ledger.lacks_last_test():
+        if episode_log.is_over() and not episode_log.cancelled:
+            episode_log.ensure_a_row(self.shaping.shaper.posterior_state.report, NO_ADVISERS)
+            if episode_log.lacks_last_test():
                 self._test()  # the last row scores the agent that is saved
-        ledger.now.finished = ledger.is_over() and not ledger.now.cancelled
+        episode_log.finished = episode_log.is_over() and not episode_log.cancelled
 
     def seed_copies(self) -> None:
         """For a new run, and for one that goes on from a checkpoint with new episodes."""
-        first, second = np.random.SeedSequence([self.seed, int(self.ledger.now.steps)]).generate_state(2).tolist()
+        first, second = np.random.SeedSequence([self.seed, int(self.episode_log.steps)]).generate_state(2).tolist()
         self.shaping.model.env.seed(first)
         self.must_reset, self.test_seed = True, second
 
@@ -83,41 +83,41 @@ class Session(BaseCallback):
             self.must_reset = False
 
     def _on_step(self) -> bool:
-        if self.ledger.test_is_due_midway():
+        if self.episode_log.test_is_due_midway():
             self._test()
-        return not (self.ledger.now.cancelled or (self.ledger.episodes and self.ledger.is_over()))
+        return not (self.episode_log.cancelled or (self.episode_log.episode_budget and self.episode_log.is_over()))
 
     def _test_if_due(self) -> None:
-        if self.ledger.test_is_due():
+        if self.episode_log.test_is_due():
             self._test()
 
     def _test(self) -> None:
         observation, self.test_seed = self.tester.reset(seed=self.test_seed)[0], None
         total, steps, ended, memory, normaliser = 0.0, 0, False, None, self.model.get_vec_normalize_env()
-        while not (ended or self.ledger.now.cancelled):
+        while not (ended or self.episode_log.cancelled):
             masks = {"action_masks": self.tester.action_masks()} if self.tester.obeys_masks else {}
             seen = normaliser.normalize_obs(observation) if normaliser else observation
             action, memory = self.model.predict(seen, memory, deterministic=True, **masks)
             observation, _, terminated, truncated, info = self.tester.step(action)
             total, steps, ended = total + info[OWN_REWARD], steps + 1, terminated or truncated
-        self.ledger.add_test(total, steps)
+        self.episode_log.add_test(total, steps)
 
     def gradient_steps(self) -> int:
         return self.shaping.gradient_steps()
 
 
-class Run(NamedTuple):
+class Sb3Run(NamedTuple):
     """A checkpoint keeps all but the first."""
 
     learner: Session
-    ledger: Ledger
+    episode_log: EpisodeLog
     streams: tuple[Stream, ...]
     visited: tuple[Any, ...]
     tilts: tuple[Any, ...]
     model: PythonCall
 
 
-class Sb3Runs(RunMaker, learner=Sb3):
+class Sb3Runner(Runner, learner=Sb3):
     def __init__(self, job: Job, task: Task) -> None:
         super().__init__(job, task)
         if self.advisers.names:
@@ -130,25 +130,27 @@ class Sb3Runs(RunMaker, learner=Sb3):
         if isinstance(task, GymTask) and task.domain.vector == "async":
             raise InputError("learner=sb3 steps its copies in one process. Use domain.vector=sync.")
 
-    def make(self, seed: int) -> Run:
+    def make(self, seed: int) -> Sb3Run:
         job, task = self.job, self.task
         settings: Any = job.learner
         obeys_masks = "action_masks" in inspect.signature(settings.kind().predict).parameters
         posterior = job.posterior.for_policy_gradients() if follows_gradients(settings.kind()) else job.posterior
         shaper = Shaper(self.potentials, posterior, job.protocol, generators(seed)[1])
         shaper.keep_terms()
-        settings.check_buffer(task, len(shaper.belief.coefficients))
-        *envs, tester = (Checked(env, task, obeys_masks) for env in self._envs(seed, settings.copies))
+        settings.check_buffer(task, len(shaper.posterior_state.coefficients))
+        *envs, tester = (CheckedEnv(env, task, obeys_masks) for env in self._envs(seed, settings.copies))
         model = settings.build(DummyVecEnv([lambda env=env: Monitor(env) for env in envs]), task, seed)  # type: ignore[misc]
         if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
             _prepare_hindsight(model, task, settings)
-        shaping = Shaping(model, shaper, job.expert, self.new_ledger(0))
+        shaping = Shaping(model, shaper, job.expert, self.new_episode_log(0))
         shaping.mends_last_states = settings.normalise
         session, visited = Session(shaping, tester, seed), shaping.visited
         session.seed_copies()
         kept = (visited.states, visited.features, visited.count)
         tilts = (shaping.tilter.tilt,) if shaping.tilter else ()
-        return Run(session, shaping.ledger, tuple(shaper.streams), kept, tilts, PythonCall(print, ModelState(shaping)))
+        return Sb3Run(
+            session, shaping.episode_log, tuple(shaper.streams), kept, tilts, PythonCall(print, ModelState(shaping))
+        )
 
     def _envs(self, seed: int, count: int) -> list[Any]:
         """For training, and then one for tests."""
@@ -157,15 +159,15 @@ class Sb3Runs(RunMaker, learner=Sb3):
             return [BuiltInEnv(task.domain) for _ in range(count + 1)]
         if not isinstance(task, GymTask):
             raise InputError(f"learner=sb3 needs a Gymnasium task or a built-in domain, and {task.name} is neither.")
-        envs, tester = task.make_envs(seed, count, more_follow=seed + 1 < job.seed + job.runs)
+        envs, tester = task.make_gym_envs(seed, count, more_follow=seed + 1 < job.seed + job.runs)
         if (tester := tester or copy_of(envs[0])) is None:
             raise InputError(f"learner=sb3 tests on a second {task.name}. Pass a function that makes one.")
         return [*envs, tester]
 
-    def compile(self, run: Run) -> Callable[[Run], None]:
+    def compile(self, run: Sb3Run) -> Callable[[Sb3Run], None]:
         return lambda run: run.learner.train()
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: Sb3Run) -> None:
         run.learner.seed_copies()
         if not (replay := run.learner.shaping.replay) or not replay.buffer.size():
             return
@@ -178,10 +180,10 @@ class Sb3Runs(RunMaker, learner=Sb3):
             cut = buffer.dones[buffer.pos - 1] == 0
             buffer.dones[buffer.pos - 1, cut] = buffer.timeouts[buffer.pos - 1, cut] = 1
 
-    def export(self, run: Run) -> tuple[dict[str, Any], Stream]:
+    def export(self, run: Sb3Run) -> tuple[dict[str, Any], Stream]:
         return run.learner.shaping.export(), run.streams[0]
 
-    def close(self, run: Run) -> None:
+    def close(self, run: Sb3Run) -> None:
         if not getattr(self.task, "is_single", False):
             run.learner.shaping.model.env.close()
             run.learner.tester.close()

@@ -13,13 +13,13 @@ from bayes_shaping.experts.foreign import is_baselines_model
 from bayes_shaping.persistence import storage
 from bayes_shaping.shaping.saved_posterior import SavedPosterior, posterior_as_json, restore_posterior
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.training.episode_log import TRAIN_STEPS, Ledger
+from bayes_shaping.training.episode_log import TRAIN_STEPS, EpisodeLog
 
 
 @dataclass
-class Memory:
+class AdviceState:
     shaper: Shaper
-    ledger: Ledger
+    episode_log: EpisodeLog
     identity: str  # by which it knows its own folder of results
     seconds: float = 0.0
     replay: dict[str, Array] = field(default_factory=dict)  # the shaping of the steps in the replay buffer
@@ -40,18 +40,18 @@ def _beside(model_file: Path) -> Path:
     return model_file.with_name(model_file.name.removesuffix(".zip") + ".advice.npz")
 
 
-def write_memory(memory: Memory, path: Path) -> None:
-    shaper, ledger, path = memory.shaper, memory.ledger, _beside(path)
+def write_advice(state: AdviceState, path: Path) -> None:
+    shaper, episode_log, path = state.shaper, state.episode_log, _beside(path)
     about = {
         **posterior_as_json(shaper),
-        "identity": memory.identity,
+        "identity": state.identity,
         "gamma": shaper.task.gamma,
-        "steps": int(ledger.now.steps),
-        "seconds": memory.seconds,
+        "steps": int(episode_log.steps),
+        "seconds": state.seconds,
         "generator": shaper.rng.bit_generator.state,
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    storage.write_arrays(path, about, {"rows": ledger.rows(), **memory.replay})
+    storage.write_arrays(path, about, {"rows": episode_log.rows(), **state.replay})
 
 
 def _read(path: Path) -> tuple[SavedAdvice, dict[str, Array]]:
@@ -64,14 +64,14 @@ def was_tilted(path: Path) -> bool:
     return "refuted" in _read(_beside(path))[0].state
 
 
-def read_memory(memory: Memory, path: Path) -> None:
+def read_advice(state: AdviceState, path: Path) -> None:
     """Into a new memory."""
     saved, arrays = _read(path := _beside(path))
-    shaper, ledger, rows = memory.shaper, memory.ledger, arrays.pop("rows", np.zeros(0))
+    shaper, episode_log, rows = state.shaper, state.episode_log, arrays.pop("rows", np.zeros(0))
     if saved.gamma != shaper.task.gamma:
         raise InputError(f"{path} was saved with gamma={saved.gamma}, and the model has {shaper.task.gamma}.")
     restore_posterior(shaper, saved, path)
-    columns = ledger.log.page.shape[1]
+    columns = episode_log.table.page.shape[1]
     if rows.shape[1:] == (columns - 1,) and rows.dtype == float:  # earlier releases kept no step for each row
         rows = np.column_stack([rows, rows[:, TRAIN_STEPS].cumsum()])
     if rows.dtype != float or rows.shape[1:] != (columns,) or not np.isfinite(rows[:, :3]).all():
@@ -82,9 +82,9 @@ def read_memory(memory: Memory, path: Path) -> None:
         shaper.rng.bit_generator.state = saved.generator
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise storage.damaged(path, f"generator: {error}") from error
-    ledger.log.turn_page.owner.restore({"rows": rows})
-    ledger.now.episodes, ledger.now.steps = len(rows), saved.steps
-    memory.identity, memory.seconds, memory.replay = saved.identity, saved.seconds, arrays
+    episode_log.table.turn_page.owner.restore({"rows": rows})
+    episode_log.episodes, episode_log.steps = len(rows), saved.steps
+    state.identity, state.seconds, state.replay = saved.identity, saved.seconds, arrays
 
 
 def _is_replay(arrays: dict[str, Array]) -> bool:

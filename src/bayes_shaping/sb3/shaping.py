@@ -16,11 +16,11 @@ from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.posteriors.agreement import Agreement
 from bayes_shaping.sb3.export import Visited, export
 from bayes_shaping.sb3.patching import replaced
-from bayes_shaping.sb3.replay import Replay
+from bayes_shaping.sb3.replay import ShapedReplay
 from bayes_shaping.sb3.tilting import Tilter
-from bayes_shaping.sb3.vector import Copies
+from bayes_shaping.sb3.vector import VecShaping
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.training.episode_log import Ledger
+from bayes_shaping.training.episode_log import EpisodeLog
 
 NO_ADVISERS = np.zeros((2, 0))
 LONGEST_PRINTED_NAME = 30  # Stable-Baselines3 cuts longer ones short in its table, and fails if two then agree
@@ -48,15 +48,15 @@ def _check_policy(model: Any) -> None:
 class Shaping:
     """`hooks` replace methods of the model. The task's rewards pass unchanged to its monitors and callbacks."""
 
-    def __init__(self, model: Any, shaper: Shaper, experts: Experts, ledger: Ledger) -> None:
+    def __init__(self, model: Any, shaper: Shaper, experts: Experts, episode_log: EpisodeLog) -> None:
         _check_policy(model)
-        self.model, self.shaper, self.ledger = model, shaper, ledger
-        self.copies = Copies(model.env, shaper, experts, self._end_episode, self._end_step)
+        self.model, self.shaper, self.episode_log = model, shaper, episode_log
+        self.copies = VecShaping(model.env, shaper, experts, self._end_episode, self._end_step)
         self.visited = Visited(shaper)
         self.after_episode: Callable[[], None] = lambda: None
-        self.replay = Replay(model, shaper, self.copies.layers) if isinstance(model, OffPolicyAlgorithm) else None
-        self.tilter = Tilter(model, shaper, self.copies) if isinstance(shaper.belief, Agreement) else None
-        self.spent: Callable[[], float] = ledger.spent  # the share of the budget
+        self.replay = ShapedReplay(model, shaper, self.copies.layers) if isinstance(model, OffPolicyAlgorithm) else None
+        self.tilter = Tilter(model, shaper, self.copies) if isinstance(shaper.posterior_state, Agreement) else None
+        self.spent: Callable[[], float] = episode_log.spent  # the share of the budget
         if self.replay:
             self.copies.bootstraps_at_limits = self.replay.buffer.handle_timeout_termination
         self.mends_last_states = False  # the callback leaves the buffer as it would be without advice
@@ -82,8 +82,8 @@ class Shaping:
         return {name: functools.partial(hook, getattr(self.model, name)) for name, hook in hooks.items()}
 
     def _end_step(self) -> None:
-        self.ledger.now.steps += self.copies.num_envs
-        self.ledger.note_length(max(self.copies.lengths))
+        self.episode_log.steps += self.copies.num_envs
+        self.episode_log.note_length(max(self.copies.lengths))
         self.visited.note(self.copies.feeds)
         if not self.replay:
             self._rollout.append(self.copies.shaping.copy())
@@ -133,14 +133,14 @@ class Shaping:
             return train(*arguments, **options)
 
     def _end_episode(self, total: float, shaped: float, steps: int) -> None:
-        if self.ledger.steps or not self.ledger.is_over():
-            self.ledger.add(total, shaped, steps, self.shaper.belief.report, NO_ADVISERS)
+        if self.episode_log.step_budget or not self.episode_log.is_over():
+            self.episode_log.add(total, shaped, steps, self.shaper.posterior_state.report, NO_ADVISERS)
             self.after_episode()
         if self.replay:  # such a model writes its log as episodes end
             self._log()
 
     def _log(self) -> None:
-        for kind, row in zip(self.shaper.posterior.reports, self.shaper.belief.report.tolist(), strict=True):
+        for kind, row in zip(self.shaper.posterior.reports, self.shaper.posterior_state.report.tolist(), strict=True):
             for name, value in zip(self.shaper.names, row, strict=True):
                 hidden = ("stdout", "log") if len(name) > LONGEST_PRINTED_NAME else None
                 self.model.logger.record(f"{kind}/{name}", value, exclude=hidden)

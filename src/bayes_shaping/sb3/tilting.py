@@ -10,7 +10,7 @@ from bayes_shaping.compiler.links import bind, fetch
 from bayes_shaping.learners.ppo import INPUT_LIMIT, Ppo
 from bayes_shaping.learners.rollout_states import make_rollout_states
 from bayes_shaping.networks.inputs import make_inputs
-from bayes_shaping.sb3.vector import Copies
+from bayes_shaping.sb3.vector import VecShaping
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
 from bayes_shaping.shaping.race import fading
 from bayes_shaping.shaping.shaper import Shaper
@@ -29,7 +29,7 @@ def _observe(pointer: Any, t: int) -> float:
 class Tilter:
     """The experts' critic is this package's own, and sees the task's own observations."""
 
-    def __init__(self, model: Any, shaper: Shaper, copies: Copies) -> None:
+    def __init__(self, model: Any, shaper: Shaper, copies: VecShaping) -> None:
         task, shape = shaper.task, (model.rollout_buffer.buffer_size, model.n_envs)
         inputs: Any = make_inputs(task, rescale=False)
         states = make_rollout_states(task, inputs if task.image else inputs._replace(limit=INPUT_LIMIT), *shape, True)
@@ -45,7 +45,7 @@ class Tilter:
         return bind(_observe, (self.tilt.critic.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
 
     def begin_rollout(self, spent: float) -> None:
-        if self.tilt.critic.now.rollouts == 0:  # training may be resumed, with part of its budget spent
+        if self.tilt.critic.rollouts == 0:  # training may be resumed, with part of its budget spent
             self.tilt.guard.start_batch(spent)
         self.step, self.is_on = 0, not self.tilt.is_over(spent)
         self.is_biased = self.is_biased and fading(spent) > 0

@@ -13,7 +13,7 @@ from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.experts.python import ANSWERS
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.resets import CountedReset, count_resets
-from bayes_shaping.sb3.wrappers import Layers
+from bayes_shaping.sb3.wrappers import VecWrappers
 from bayes_shaping.shaping.shaper import Feed, Shaper
 from bayes_shaping.shaping.tilt import CHANGES
 from bayes_shaping.shaping.wrappers import AskInside
@@ -25,7 +25,7 @@ OWN_REWARD = "reward_before_normalising"  # the key of `info` under which a job'
 OnEpisode = Callable[[float, float, int], None]  # given its return, its shaped return and its length
 
 
-class Copies(VecEnvWrapper):
+class VecShaping(VecEnvWrapper):
     """Only the collection of rollouts steps this wrapper. It passes every step on unchanged, and notes its shaping."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Copies(VecEnvWrapper):
     ) -> None:
         with warnings.catch_warnings(action="ignore"):  # that an adapter has no render_mode
             super().__init__(env)
-        self.layers, self.shaper, self.on_episode, self.on_step = Layers(env), shaper, on_episode, on_step
+        self.layers, self.shaper, self.on_episode, self.on_step = VecWrappers(env), shaper, on_episode, on_step
         self.take_env = [expert.name for expert in shaper.potentials.python if "env" in expert.wants]
         base = self.layers.base
         self.live: list[Any] = base.envs if self.take_env and isinstance(base, DummyVecEnv) else []
@@ -44,7 +44,7 @@ class Copies(VecEnvWrapper):
         self.shaped_returns, self.lengths = [0.0] * self.num_envs, [0] * self.num_envs
         # Of the last step: its shaping, by the weights that each copy holds; and that of each feature.
         self.shaping = [0.0] * self.num_envs
-        self.terms = np.zeros((self.num_envs, len(shaper.belief.coefficients)))
+        self.terms = np.zeros((self.num_envs, len(shaper.posterior_state.coefficients)))
         self.steps = np.zeros((self.num_envs, CHANGES + 2 * len(self.feeds[0].stream.changes)))  # for a tilt
         self.bootstraps_at_limits = True
         self.last_states: dict[int, Any] = {}  # of the copies whose episodes the last step ended
@@ -129,7 +129,7 @@ class Copies(VecEnvWrapper):
                 self.steps[i, CHANGES::2] = feed.stream.changes
                 self.steps[i, CHANGES + 1 :: 2] = feed.stream.levels
             if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
-                self.terms[i] = -feed.stream.signal.levels[1:]
+                self.terms[i] = -feed.stream.rewards.levels[1:]
             self.returns[i] += self.meters[i].paid if i in self.meters else info.get(OWN_REWARD, reward)
             self.shaped_returns[i] += shaped
             self.lengths[i] += 1

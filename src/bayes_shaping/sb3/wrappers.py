@@ -13,7 +13,7 @@ _REARRANGING = (VecFrameStack, VecTransposeImage)
 _KNOWN = (VecNormalize, *_REARRANGING, vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
-class Layers:
+class VecWrappers:
     """A wrapper of the user's own may change anything, so what it gives counts as the task."""
 
     def __init__(self, env: VecEnv) -> None:

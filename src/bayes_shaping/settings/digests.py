@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import BaseModel
 
-from bayes_shaping.settings.mutations import Memory, attributes_of, attributes_read, instructions
+from bayes_shaping.settings.mutations import Mutations, attributes_of, attributes_read, instructions
 from bayes_shaping.settings.user_code import is_users, is_users_class, is_users_module
 
 DATA = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic)
@@ -27,14 +27,14 @@ Names = frozenset[str]
 
 def digest(value: Any) -> str:
     """What the code itself changes as it runs is left out, so that using an object does not make it another."""
-    memory, hashed = Memory(), hashlib.sha256()
-    collections.deque(_atoms(value, memory), maxlen=0)  # one function may read what a later one writes
-    for atom in _atoms(value, memory):
+    mutations, hashed = Mutations(), hashlib.sha256()
+    collections.deque(_atoms(value, mutations), maxlen=0)  # one function may read what a later one writes
+    for atom in _atoms(value, mutations):
         hashed.update(np.ascontiguousarray(atom).tobytes() if isinstance(atom, np.ndarray) else f"{atom}\0".encode())
     return hashed.hexdigest()
 
 
-def _atoms(root: Any, memory: Memory) -> Iterator[Any]:
+def _atoms(root: Any, mutations: Mutations) -> Iterator[Any]:
     pending: list[tuple[Any, Names]] = [(root, _ENTRIES)]
     seen: dict[int, tuple[int, Any]] = {}  # it holds each value, so that no id is used twice
     while pending:
@@ -48,26 +48,26 @@ def _atoms(root: Any, memory: Memory) -> Iterator[Any]:
         else:
             if not isinstance(value, tuple | frozenset | CodeType):  # Python shares these as it likes
                 seen[id(value)] = len(seen), value
-            inside, called = _inside(value, called, memory)
+            inside, called = _inside(value, called, mutations)
             yield f"{type(value).__qualname__} of {len(inside)}"
             pending += [(each, called) for each in reversed(inside)]
 
 
-def _inside(value: Any, called: Names, memory: Memory) -> tuple[list[Any], Names]:
+def _inside(value: Any, called: Names, mutations: Mutations) -> tuple[list[Any], Names]:
     """What a value is made of, and the names of the methods that may be called on those parts."""
     if isinstance(value, FunctionType):
-        return _of_function(value, memory), called | attributes_read(value.__code__)
+        return _of_function(value, mutations), called | attributes_read(value.__code__)
     if isinstance(value, MethodType):
         return [value.__self__, value.__func__], called | {getattr(value, "__name__", "")}
-    if (parts := _of_known_kind(value, called, memory)) is not None:
+    if (parts := _of_known_kind(value, called, mutations)) is not None:
         return parts, called
     for method in _running(type(value), called):
-        memory.note(method.__code__, dict.fromkeys(method.__code__.co_varnames[:1], value), {})
+        mutations.note(method.__code__, dict.fromkeys(method.__code__.co_varnames[:1], value), {})
         called |= attributes_read(method.__code__)
-    return [type(value), *_state(value, memory)], called
+    return [type(value), *_state(value, mutations)], called
 
 
-def _of_known_kind(value: Any, called: Names, memory: Memory) -> list[Any] | None:
+def _of_known_kind(value: Any, called: Names, mutations: Mutations) -> list[Any] | None:
     kind, torch = type(value), sys.modules.get("torch")
     if kind in (tuple, list):
         return list(value)
@@ -82,9 +82,9 @@ def _of_known_kind(value: Any, called: Names, memory: Memory) -> list[Any] | Non
         return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
     if isinstance(value, ModuleType):
         read = {name: each for name, each in vars(value).items() if name in called and is_users_module(value)}
-        return [value.__name__, _lasting(vars(value), _lasting(value, read, memory), memory)]
+        return [value.__name__, _lasting(vars(value), _lasting(value, read, mutations), mutations)]
     if isinstance(value, type):
-        return _of_class(value, memory)
+        return _of_class(value, mutations)
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, functools.cached_property):
@@ -112,7 +112,7 @@ def _of_known_kind(value: Any, called: Names, memory: Memory) -> list[Any] | Non
     return None
 
 
-def _of_function(function: FunctionType, memory: Memory) -> list[Any]:
+def _of_function(function: FunctionType, mutations: Mutations) -> list[Any]:
     code, scope = function.__code__, {}
     homes: dict[str, Any] = {}
     if is_users(function.__globals__.get("__file__")):
@@ -126,16 +126,16 @@ def _of_function(function: FunctionType, memory: Memory) -> list[Any]:
             homes[name] = cell
     scope |= zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
     scope |= function.__kwdefaults__ or {}
-    memory.note(code, scope, homes)
-    read = {name: value for name, value in scope.items() if not memory.holds(homes.get(name), name, value)}
-    return [code, read, _lasting(function, vars(function), memory)]
+    mutations.note(code, scope, homes)
+    read = {name: value for name, value in scope.items() if not mutations.holds(homes.get(name), name, value)}
+    return [code, read, _lasting(function, vars(function), mutations)]
 
 
-def _of_class(kind: type, memory: Memory) -> list[Any]:
+def _of_class(kind: type, mutations: Mutations) -> list[Any]:
     if not is_users_class(kind):
         return [kind.__module__, kind.__qualname__]
     members = {name: each for name, each in vars(kind).items() if inspect.isfunction(each) or name[:2] != "__"}
-    return [kind.__bases__, _lasting(kind, members, memory)]
+    return [kind.__bases__, _lasting(kind, members, mutations)]
 
 
 def _running(kind: type, called: Names) -> list[FunctionType]:
@@ -155,9 +155,9 @@ def _running(kind: type, called: Names) -> list[FunctionType]:
     return found
 
 
-def _state(value: Any, memory: Memory) -> list[Any]:
+def _state(value: Any, mutations: Mutations) -> list[Any]:
     """What pickling would keep. What it refuses, such as a lock or a connection, counts by its attributes alone."""
-    attributes = _lasting(value, attributes_of(value), memory)
+    attributes = _lasting(value, attributes_of(value), mutations)
     if isinstance(value, gym.Env):  # many are pickled as their constructor's arguments
         return [attributes]
     try:
@@ -167,16 +167,16 @@ def _state(value: Any, memory: Memory) -> list[Any]:
     if isinstance(reduced, str):
         return [reduced]
     _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    state = _lasting(value, state, memory) if isinstance(state, dict) else state
+    state = _lasting(value, state, mutations) if isinstance(state, dict) else state
     return [arguments, state or None, list(items or ()), list(pairs or ())]
 
 
-def _lasting(owner: Any, attributes: Mapping[str, Any], memory: Memory) -> dict[str, Any]:
+def _lasting(owner: Any, attributes: Mapping[str, Any], mutations: Mutations) -> dict[str, Any]:
     def is_cached(name: Any) -> bool:
         return isinstance(getattr(type(owner), str(name), None), functools.cached_property)
 
     return {
         name: value
         for name, value in attributes.items()
-        if not (name in _BOOKKEEPING or is_cached(name) or memory.holds(owner, name, value))
+        if not (name in _BOOKKEEPING or is_cached(name) or mutations.holds(owner, name, value))
     }

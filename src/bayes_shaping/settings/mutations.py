@@ -55,7 +55,7 @@ def writes(code: CodeType) -> list[Write]:
     return found
 
 
-class Memory:
+class Mutations:
     """The variables and containers that some code is known to change."""
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """Sets up the steering of each run of a job."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -12,17 +13,35 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import links
 from bayes_shaping.errors import ExpertError, InputError
-from bayes_shaping.experts.actions import Advice, Rater, rate_action
+from bayes_shaping.experts.actions import ActionAdvice, RatingFunction, rate_action
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.learners.base import EpsilonGreedy, Learner
 from bayes_shaping.posteriors.trials import make_trials
 from bayes_shaping.settings.base import Count, Positive, Settings
-from bayes_shaping.shaping.advice_table import Memory, make_memory
-from bayes_shaping.shaping.forms import FORMS, Adviser, AdviserState, Remembers, Turn, TurnState
-from bayes_shaping.shaping.steering import Council, Spread, Steerer, advise, handle_event
-from bayes_shaping.tasks.task import Task, View
+from bayes_shaping.shaping.advice_table import AdviceTable, make_advice_table
+from bayes_shaping.shaping.forms import Adviser, Decision, Pies
+from bayes_shaping.shaping.steering import AdviserSet, Steerer, advise, handle_event
+from bayes_shaping.tasks.task import Context, Task
 
 REMEMBERED_GAMMA = 0.9  # the most by which a learned Φ looks ahead, unless it is paid
+
+
+FORMS = {
+    "steer": "shaping.forms:Steer",
+    "blend": "shaping.forms:Blend",
+    "pies": "shaping.forms:Pies",
+    "feedback": "shaping.forms:Feedback",
+    "initial": "shaping.forms:Initial",
+    "look_ahead": "experiments.baselines.forms:LookAhead",
+    "look_back": "experiments.baselines.forms:LookBack",
+    "dpba": "experiments.baselines.forms:Dpba",
+    "reward": "experiments.baselines.forms:Reward",
+    "potential": "experiments.baselines.forms:ActionPotential",
+}
+
+
+def _class_of(form: str) -> type[Adviser]:
+    return pkgutil.resolve_name(f"bayes_shaping.{FORMS[form]}")
 
 
 class Steering(Settings):
@@ -34,7 +53,7 @@ class Steering(Settings):
 class Advisers:
     """The experts that advise on actions, and the work on them that all of a job's runs share."""
 
-    def __init__(self, task: Task, learner: Learner, experts: Mapping[str, Expert], built: Mapping[str, Advice]):
+    def __init__(self, task: Task, learner: Learner, experts: Mapping[str, Expert], built: Mapping[str, ActionAdvice]):
         if not task.lists_actions:  # nothing can be remembered for each action
             built = {
                 name: replace(each, form="steer") if each.form == "blend" else each for name, each in built.items()
@@ -45,63 +64,64 @@ class Advisers:
         self.calls_python = any(advice.calls_python for advice in built.values())
         for name, advice in built.items():
             _check_pair(name, advice.form, learner, task)
-        self.remembering = [name for name, advice in built.items() if issubclass(FORMS[advice.form], Remembers)]
+        self.remembering = [name for name, advice in built.items() if issubclass(_class_of(advice.form), Pies)]
         if self.remembering:
             self.bins = learner.bins_for(task)
             size = len(self.remembering) * int(self.bins.starts[-1]) * len(task.actions)
             limits.check_size("The tables of learned advice", size, "Use form=steer, or fewer learner.bins.")
 
     def steerers(
-        self, streams: list[tuple[View, Array, Array]], rng: np.random.Generator, steering: Steering, weighs: bool
+        self, streams: list[tuple[Context, Array, Array]], rng: np.random.Generator, steering: Steering, weighs: bool
     ) -> list[Steerer]:
-        """One for each stream, given by its view, barred actions and candidates. They share what they learn."""
+        """One for each stream, given by its context, barred actions and candidates. They share what they learn."""
         trials, made = make_trials(len(self.names), rng, weighs, self.task.gamma), []
-        memories = {name: self._memory(self.built[name]) for name in self.remembering}
+        tables = {name: self._table(self.built[name]) for name in self.remembering}
         share = steering.share if steering.share and steering.strength else 0.0
-        for view, barred, candidates in streams:
-            turn = Turn(barred, *np.zeros((3, len(candidates) or len(self.task.actions))), now=TurnState())  # type: ignore[misc]
+        for context, barred, candidates in streams:
+            decision = Decision(barred, *np.zeros((3, len(candidates) or len(self.task.actions))))  # type: ignore[misc]
             advisers = [
-                self._adviser(name, self.built[name].make(view, candidates, rng), turn, memories.get(name))
+                self._adviser(name, self.built[name].make(context, candidates, rng), decision, tables.get(name))
                 for name in self.names
             ]
-            linked = links(advise, advisers, 0, turn.scores, False)
-            council = Council(linked, trials.for_another_stream(), turn, steering.strength or 0.0, share, Spread())
+            linked = links(advise, advisers, 0, decision.scores, False)
+            adviser_set = AdviserSet(linked, trials.for_another_stream(), decision, steering.strength or 0.0, share)
             made.append(
                 Steerer(
-                    links(handle_event, [council] if advisers else [], 0, turn.scores, 0.0),
-                    turn,
+                    links(handle_event, [adviser_set] if advisers else [], 0, decision.scores, 0.0),
+                    decision,
                     trials.report,
                     *self.reach,
                 )
             )
         return made
 
-    def _memory(self, advice: Advice) -> Memory:
+    def _table(self, advice: ActionAdvice) -> AdviceTable:
         usual = self.task.gamma if advice.form == "dpba" else min(self.task.gamma, REMEMBERED_GAMMA)
-        return make_memory(
+        return make_advice_table(
             self.bins, len(self.task.actions), advice.lr, usual if advice.gamma is None else advice.gamma
         )
 
-    def _adviser(self, name: str, rater: Rater, turn: Turn, memory: Memory | None) -> Adviser:
+    def _adviser(
+        self, name: str, rating_function: RatingFunction, decision: Decision, table: AdviceTable | None
+    ) -> Adviser:
         def complain(_: int) -> None:
             raise ExpertError(f"Expert {name!r} gave a rating that, with its scale and offset, is too large.")
 
-        advice, expert, form = self.built[name], self.experts[name], FORMS[self.built[name].form]
+        advice, expert, form = self.built[name], self.experts[name], _class_of(self.built[name].form)
         offered = {
-            "rater": links(rate_action, [rater], np.zeros(0), 0),
+            "rating_function": links(rate_action, [rating_function], np.zeros(0), 0),
             "scale": expert.scale,
             "offset": expert.offset,
             "complain": PythonCall(complain),
-            "turn": turn,
-            "ratings": np.zeros_like(turn.scores),
+            "decision": decision,
+            "ratings": np.zeros_like(decision.scores),
             "gamma": self.task.gamma,
-            "now": AdviserState(),
-            "preferences": np.zeros_like(turn.scores),
-            "memory": memory and memory.for_another_stream(),
-            "lags": getattr(rater, "lags", None),
+            "preferences": np.zeros_like(decision.scores),
+            "table": table and table.for_another_stream(),
+            "lags": getattr(rating_function, "lags", None),
             "fade": 0.5 ** (1 / advice.half_life),
         }
-        return form(**{field: offered[field] for field in form._fields})  # type: ignore[attr-defined]
+        return form(**{field: offered[field] for field in form._fields[:-1]})  # type: ignore[attr-defined]
 
 
 def _check_pair(name: str, form: str, learner: Learner, task: Task) -> None:

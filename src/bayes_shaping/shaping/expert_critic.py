@@ -9,16 +9,12 @@ import math
 import numpy as np
 
 from bayes_shaping.arrays import Array, draw
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.networks.network import FIT, PREPARE, Network
 
 EPOCHS = 2  # over each rollout
-
-
-class Count(Variables):
-    rollouts: int = 0
 
 
 @part
@@ -40,11 +36,11 @@ class ExpertCritic:
     horizon: float  # the experts' discount, and their λ
     batch: int
     epochs: int
-    now: Count
+    rollouts: int = variable(0)
 
     def learn(self) -> None:
         """Fill `advantages` for the rollout in hand, and fit the network to it."""
-        self.now.rollouts += 1
+        self.rollouts += 1
         for t in range(len(self.states.rows)):
             self.states.evaluate(self.network, self.states.rows[t])
             for i in range(self.ended.shape[1]):
@@ -60,7 +56,7 @@ class ExpertCritic:
         for t in range(len(self.ended)):
             for i in range(self.ended.shape[1]):
                 squares += self.changes[t, i, k] ** 2
-        self.sizes[k] += (squares / self.ended.size - self.sizes[k]) / self.now.rollouts
+        self.sizes[k] += (squares / self.ended.size - self.sizes[k]) / self.rollouts
         return (1.0 - self.horizon) / math.sqrt(self.sizes[k]) if self.sizes[k] > 0 else 0.0
 
     def estimate(self, k: int, unit: float) -> None:
@@ -113,5 +109,4 @@ def make_expert_critic(
         horizon=horizon,
         batch=min(batch, steps * copies),
         epochs=EPOCHS,
-        now=Count(),
     )

@@ -49,7 +49,7 @@ class Turn(Variables):
 
 @part
 class Guard:
-    belief: Agreement
+    posterior_state: Agreement
     mix: Array  # to follow in this update
     followed: Array  # the sum of the mixes, over the turn
     batch: int  # episodes
@@ -68,8 +68,8 @@ class Guard:
 
     def decide(self, spent: float, has_outcome: bool) -> int:
         """Fill `mix`, and say what to do with the policy."""
-        belief, tries, returns, turn = self.belief, self.search.now, self.returns, self.turn
-        if belief.is_followed():
+        posterior_state, tries, returns, turn = self.posterior_state, self.search.now, self.returns, self.turn
+        if posterior_state.is_followed():
             tries.is_on = False
         if tries.is_on:
             return self.go_on_trying(spent, has_outcome)
@@ -81,20 +81,20 @@ class Guard:
             else:
                 self.judge_pace(spent)
             self.start_batch(spent)
-            if belief.terms.is_closed:
+            if posterior_state.terms.is_closed:
                 return order
         elif not (returns.known or self.pace.is_slow) and spent - returns.opened > TIME_TO_RISE:
             self.pace.is_slow = True
-            belief.leave_all_out(True)
-        if returns.known and not turn.is_on and belief.blocks.ever == 0:  # a resumed search has lost its count
+            posterior_state.leave_all_out(True)
+        if returns.known and not turn.is_on and posterior_state.blocks.ever == 0:  # a resumed search has lost its count
             self.search.begin_try(spent, self.mix)
         if tries.is_on:  # with no outcome yet, there is nothing to keep but the first policy
             return KEEP if tries.outcomes else GO_ON
-        if not (returns.known and belief.is_followed()):
+        if not (returns.known and posterior_state.is_followed()):
             return GO_ON
         if not turn.is_on:
             self.begin_turn(spent)
-        copy(belief.mix, self.mix)
+        copy(posterior_state.mix, self.mix)
         for k in range(len(self.mix)):
             self.followed[k] += self.mix[k]
         order, turn.kept = GO_ON if turn.kept else KEEP, True
@@ -102,39 +102,41 @@ class Guard:
 
     def judge_pace(self, spent: float) -> None:
         """A learner that rises alone takes only advice that agrees strongly, and soon. One that is stuck takes more."""
-        belief, returns, pace, rise = self.belief, self.returns, self.pace, self.rise()
+        posterior_state, returns, pace, rise = self.posterior_state, self.returns, self.pace, self.rise()
         if returns.known and rise > SURE:
             pace.learning_since = min(pace.learning_since, spent)
         is_level = returns.known and -SURELY_LOWER <= rise <= SURE
         self.take_level(returns.flat_batches + 1 if is_level else 0)
         is_learning = pace.learning_since <= spent
         pace.is_stuck = not is_learning and (pace.is_stuck or returns.flat_batches >= FLAT_IF_STUCK)
-        belief.terms.pays = PAYS_IF_LEARNING if is_learning else PAYS
-        belief.terms.must_lead_there = not pace.is_stuck
-        belief.terms.is_closed = spent - pace.learning_since >= TIME_TO_RISE and belief.blocks.ever >= ENOUGH_BLOCKS
-        belief.leave_all_out(belief.terms.is_closed or (pace.is_slow and not pace.is_stuck))
+        posterior_state.terms.pays = PAYS_IF_LEARNING if is_learning else PAYS
+        posterior_state.terms.must_lead_there = not pace.is_stuck
+        posterior_state.terms.is_closed = (
+            spent - pace.learning_since >= TIME_TO_RISE and posterior_state.blocks.ever >= ENOUGH_BLOCKS
+        )
+        posterior_state.leave_all_out(posterior_state.terms.is_closed or (pace.is_slow and not pace.is_stuck))
 
     def begin_turn(self, spent: float) -> None:
         turn, patience = self.turn, TIME_TO_RISE if self.pace.learning_since <= spent else 2 * TIME_TO_RISE
         turn.is_on, turn.first_level, turn.deadline = True, self.returns.level, spent + patience
-        self.returns.flat_batches, self.belief.terms.pays = 0, PAYS
-        self.belief.close_ranks()
+        self.returns.flat_batches, self.posterior_state.terms.pays = 0, PAYS
+        self.posterior_state.close_ranks()
 
     def judge_turn(self, spent: float) -> int:
         """The turn ends when returns fall or stop rising. What has not raised them is undone."""
         returns, turn, rise = self.returns, self.turn, self.rise()
         if rise > SURE:
             self.take_level(0)
-            self.belief.credit()
+            self.posterior_state.credit()
             turn.deadline, turn.kept = spent + TIME_TO_RISE, False
             return GO_ON
         returns.flat_batches += 1
         fell, stalled = rise < -SURELY_LOWER, returns.flat_batches > 1 and spent >= turn.deadline
         if not (fell or stalled):
             return GO_ON
-        self.belief.terms.is_closed = True
+        self.posterior_state.terms.is_closed = True
         if min(returns.level, returns.average) <= turn.first_level:
-            self.belief.refute(self.followed)
+            self.posterior_state.refute(self.followed)
             return GO_BACK
         return GO_BACK if fell else GO_ON
 
@@ -173,7 +175,7 @@ class Guard:
         return GO_ON if has_risen else GO_BACK
 
 
-def make_guard(belief: Agreement, copies: int, trial_episodes: int, rng: np.random.Generator) -> Guard:
-    mix, followed = np.zeros((2, len(belief.mix)))
+def make_guard(posterior_state: Agreement, copies: int, trial_episodes: int, rng: np.random.Generator) -> Guard:
+    mix, followed = np.zeros((2, len(posterior_state.mix)))
     search = Search(np.zeros(len(mix)), rng, trial_episodes, Tries())
-    return Guard(belief, mix, followed, max(copies, 8), Returns(), Pace(), Turn(), search)
+    return Guard(posterior_state, mix, followed, max(copies, 8), Returns(), Pace(), Turn(), search)

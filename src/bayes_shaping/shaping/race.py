@@ -57,7 +57,7 @@ def mean_and_variance(sums: Array) -> tuple[Array, Array]:
 
 
 def chance_positive(mean: Array | float, variance: Array | float, freedom: float = math.inf) -> Array:
-    """Under Student's t."""
+    """Under Agent's t."""
     from scipy.special import stdtr
 
     return stdtr(freedom, mean / (np.sqrt(variance) + np.finfo(np.float32).tiny))

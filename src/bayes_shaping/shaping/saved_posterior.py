@@ -22,8 +22,8 @@ class SavedPosterior(storage.Stored, allow_inf_nan=True):
 
 
 def _state(shaper: Shaper) -> dict[str, Array]:
-    """The belief's variables, and its arrays of real numbers. The others follow from the settings."""
-    arrays = {name: value for name, value in members(shaper.belief) if isinstance(value, np.ndarray)}
+    """The posterior's variables, and its arrays of real numbers. The others follow from the settings."""
+    arrays = {name: value for name, value in members(shaper.posterior_state) if isinstance(value, np.ndarray)}
     return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
 
 
@@ -49,7 +49,7 @@ def restore_posterior(shaper: Shaper, saved: SavedPosterior, path: Path) -> None
         )
     content = _from_version_1(saved.state, state) if saved.format_version == 1 else saved.state
     for name, array in state.items():
-        if not _is_possible(content.get(name), name, array, shaper.belief):
+        if not _is_possible(content.get(name), name, array, shaper.posterior_state):
             raise storage.damaged(path, f"state.{name} is missing, impossible, or for another task or settings")
     for name, array in state.items():
         array[...] = np.reshape(content[name], array.shape)
@@ -70,7 +70,7 @@ def _from_version_1(content: dict[str, Any], state: dict[str, Array]) -> dict[st
     return content | added
 
 
-def _is_possible(content: Any, name: str, like: Array, belief: Any) -> bool:
+def _is_possible(content: Any, name: str, like: Array, posterior_state: Any) -> bool:
     try:
         value = np.array(content).reshape(like.shape).astype(float, casting="safe")
     except (TypeError, ValueError):
@@ -79,7 +79,7 @@ def _is_possible(content: Any, name: str, like: Array, belief: Any) -> bool:
     if name == "stripes.axes":
         return np.array_equal(value, like)
     if name == "chosen.boundary":
-        return value in range(-1, len(belief.boundaries))
+        return value in range(-1, len(posterior_state.boundaries))
     if like.dtype.kind != "f":
         return bool(0 <= value < 2**53 and value == value.round())
     if name == "report":

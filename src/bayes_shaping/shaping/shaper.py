@@ -13,13 +13,13 @@ from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.links import bind, fetch, links
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.potentials import Panel, Potentials
-from bayes_shaping.posteriors.base import WINDOW, Belief, Posterior, Unshaped, make_trajectory
+from bayes_shaping.experts.potentials import Potentials, PotentialVector
+from bayes_shaping.posteriors.base import WINDOW, Posterior, PosteriorState, Unshaped, make_trajectory
 from bayes_shaping.settings.protocol import Protocol
-from bayes_shaping.shaping.stream import Held, Stream, shaping, update_belief
-from bayes_shaping.tasks.rewards import make_signal
+from bayes_shaping.shaping.stream import Stream, shaping, update_posterior
+from bayes_shaping.tasks.rewards import make_reward_vector
 from bayes_shaping.tasks.spaces import has_fixed_size
-from bayes_shaping.tasks.task import View
+from bayes_shaping.tasks.task import Context
 
 BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 
@@ -30,38 +30,41 @@ class Shaper:
     def __init__(self, potentials: Potentials, posterior: Posterior, protocol: Protocol, rng: np.random.Generator):
         self.potentials, self.posterior, self.protocol, self.rng = potentials, posterior, protocol, rng
         self.task, self.names = potentials.task, potentials.names
-        self.belief = posterior.believe(self.names, self.task, rng)
-        self.channels = 1 + len(self.belief.coefficients) if protocol.reweight and self.belief.changes() else 1
+        self.posterior_state = posterior.initial_state(self.names, self.task, rng)
+        self.channels = (
+            1 + len(self.posterior_state.coefficients) if protocol.reweight and self.posterior_state.changes() else 1
+        )
         self.streams: list[Stream] = []
 
     def keep_terms(self) -> None:
         """Streams added from now on split their shaping by feature, even where the weights are fixed."""
-        self.channels = 1 + len(self.belief.coefficients)
+        self.channels = 1 + len(self.posterior_state.coefficients)
 
-    def add_stream(self, view: View, calls_back: bool, noted: tuple[Array, Array] | None = None) -> Stream:
+    def add_stream(self, context: Context, calls_back: bool, noted: tuple[Array, Array] | None = None) -> Stream:
         """Unless it `calls_back` to Python's experts, their answers are put in `experts.given` before each step.
 
         `noted` are the arrays for its `changes` and `levels`.
         """
-        task, features = self.task, len(self.belief.coefficients)
+        task, features = self.task, len(self.posterior_state.coefficients)
         dimensions = task.coordinates.size if self.posterior.reads_observations else 0
         trajectory = make_trajectory(min(task.max_steps, WINDOW), dimensions, len(self.names), float(task.gamma))
         trajectory.values.fill(np.nan)  # for `spans`
-        panel = self.potentials.panel(view, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
+        vector = self.potentials.vector(context, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
         coefficients, before, after = np.zeros((3, features))
-        changes, levels = noted or np.zeros((2, features if isinstance(self.belief, Unshaped) else 0))
-        signal, zero_terminal = make_signal(self.channels), self.protocol.zero_terminal
+        changes, levels = noted or np.zeros((2, features if isinstance(self.posterior_state, Unshaped) else 0))
+        rewards, zero_terminal = make_reward_vector(self.channels), self.protocol.zero_terminal
         self.streams.append(
             Stream(
-                panel,
-                self.belief,
+                vector,
+                self.posterior_state,
                 trajectory,
-                links(update_belief, [(self.belief, trajectory)], 0, short_loops=len(self.names) <= SHORT_LOOP),
-                signal,
+                links(
+                    update_posterior, [(self.posterior_state, trajectory)], 0, short_loops=len(self.names) <= SHORT_LOOP
+                ),
+                rewards,
                 coefficients,
                 before,
                 after,
-                Held(),
                 trajectory.gamma,
                 zero_terminal,
                 changes,
@@ -79,7 +82,7 @@ class Shaper:
 
     def terms_of(self, left: Any, reached: Any, terminal: Array) -> Array:
         """[step, feature]: the shaping of a batch of steps that no stream took, such as relabelled ones."""
-        after, going_on = np.zeros((len(terminal), len(self.belief.coefficients))), ~terminal
+        after, going_on = np.zeros((len(terminal), len(self.posterior_state.coefficients))), ~terminal
         before = self._features(left, len(terminal))
         if going_on.any():  # experts are never asked about a terminal state
             after[going_on] = self._features(_rows(reached, going_on), int(going_on.sum()))
@@ -89,29 +92,33 @@ class Shaper:
         potentials, vectors = self.potentials, self.task.coordinates.encode_batch(batch, count)
         given = np.zeros((count, len(self.names)))
         potentials.ask_about_batch(batch, count, potentials.python, given, [{}] * count)
-        features = np.zeros((count, len(self.belief.coefficients)))
+        features = np.zeros((count, len(self.posterior_state.coefficients)))
         self._fill_features(np.ascontiguousarray(vectors), given, features)
         return features
 
     @functools.cached_property
     def _fill_features(self) -> Callable[[Array, Array, Array], None]:
-        panel = self.potentials.panel(SimpleNamespace(observation="in a replayed step"), self.rng, 1, False)
+        vector = self.potentials.vector(SimpleNamespace(observation="in a replayed step"), self.rng, 1, False)
         rows = np.zeros((2, 2))
-        return functools.partial(compile_for(_features_of, panel, self.belief, rows, rows, rows), panel, self.belief)
+        return functools.partial(
+            compile_for(_features_of, vector, self.posterior_state, rows, rows, rows), vector, self.posterior_state
+        )
 
     def report(self) -> dict[str, dict[str, float]]:
         rows = {
-            **dict(zip(self.posterior.reports, self.belief.report, strict=True)),
+            **dict(zip(self.posterior.reports, self.posterior_state.report, strict=True)),
             "span": spans(self.streams[0], self.posterior),
         }
         return {kind: dict(zip(self.names, row.tolist(), strict=True)) for kind, row in rows.items()}
 
 
-def _features_of(panel: Panel, belief: Belief, observations: Array, given: Array, out: Array) -> None:
+def _features_of(
+    vector: PotentialVector, posterior_state: PosteriorState, observations: Array, given: Array, out: Array
+) -> None:
     for i in range(len(observations)):
-        copy(given[i], panel.given)
-        panel.ask(observations[i])
-        belief.features(observations[i], panel.answers[0], out[i])
+        copy(given[i], vector.given)
+        vector.ask(observations[i])
+        posterior_state.features(observations[i], vector.answers[0], out[i])
 
 
 def _rows(batch: Any, chosen: Array) -> Any:
@@ -120,8 +127,12 @@ def _rows(batch: Any, chosen: Array) -> Any:
 
 def spans(stream: Stream, posterior: Posterior) -> Array:
     """How far each expert's term of the potential ranges over recent states. A tiny weight can still add much."""
-    belief, values, kinds = stream.belief, stream.trajectory.values, posterior.reports
-    slopes = belief.report[kinds.index("scale")] if "scale" in kinds else belief.coefficients[: values.shape[1]]
+    posterior_state, values, kinds = stream.posterior_state, stream.trajectory.values, posterior.reports
+    slopes = (
+        posterior_state.report[kinds.index("scale")]
+        if "scale" in kinds
+        else posterior_state.coefficients[: values.shape[1]]
+    )
     return np.abs(slopes) * np.fmax(np.fmax.reduce(values) - np.fmin.reduce(values), 0.0)
 
 
@@ -134,7 +145,7 @@ def _handle(pointer: Any, event: int, reward: float) -> float:
 
 
 class Feed:
-    """Feeds a stream with the episodes of one copy of a task that something else is playing. It is also their view."""
+    """Feeds a stream with the episodes of one copy of a task that something else is playing. It is also their context."""
 
     def __init__(self, shaper: Shaper, env: Any = None) -> None:
         self.observation: Any = None
@@ -143,7 +154,7 @@ class Feed:
         self.stream = shaper.add_stream(self, calls_back=False)
         self.coordinates = shaper.task.coordinates if has_fixed_size(shaper.task.observation_space) else None
         self.vector = np.zeros(self.coordinates.size if self.coordinates else 0)
-        self.terms = self.stream.signal.rewards[1:]  # the last step's shaping, for each feature
+        self.terms = self.stream.rewards.values[1:]  # the last step's shaping, for each feature
         self.given = self.stream.experts.given
         self.total, self.ended = 0.0, False
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.links import call, fetch
-from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.experts.potentials import Panel
-from bayes_shaping.posteriors.base import Belief, Trajectory
-from bayes_shaping.tasks.rewards import Signal
+from bayes_shaping.compiler.parts import kernel, part, variable
+from bayes_shaping.experts.potentials import PotentialVector
+from bayes_shaping.posteriors.base import PosteriorState, Trajectory
+from bayes_shaping.tasks.rewards import RewardVector
 
 
 @kernel
@@ -16,14 +16,10 @@ def shaping(potential: Any, next_potential: Any, gamma: float) -> Any:
     return gamma * next_potential - potential
 
 
-def update_belief(pointer: Any, _: int) -> float:
-    belief, trajectory = fetch(pointer)
-    belief.update(trajectory)
+def update_posterior(pointer: Any, _: int) -> float:
+    posterior_state, trajectory = fetch(pointer)
+    posterior_state.update(trajectory)
     return 0.0
-
-
-class Held(Variables):
-    potential: float = 0.0  # of the current state
 
 
 @part
@@ -34,18 +30,18 @@ class Stream:
     leaving it.
     """
 
-    experts: Panel
-    belief: Belief
+    experts: PotentialVector
+    posterior_state: PosteriorState
     trajectory: Trajectory
-    update: Array  # a link to `update_belief`, which is large, and so compiled once and not with each loop
-    signal: Signal
+    update: Array  # a link to `update_posterior`, which is large, and so compiled once and not with each loop
+    rewards: RewardVector
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
     after: Array
-    now: Held
+    potential: float = variable(0.0)  # of the current state
     gamma: float
     zero_terminal: bool
-    # Each is empty, unless the belief is `Unshaped`.
+    # Each is empty, unless the posterior is `Unshaped`.
     changes: Array  # of each feature in the last step, or 0 at an ending
     levels: Array  # of each before that step
 
@@ -54,8 +50,8 @@ class Stream:
         self.experts.ask(observation)
         self.trajectory.clear()
         self.hold_weights()
-        self.belief.features(observation, answers[len(answers) - 1], self.before)
-        self.now.potential = dot(self.coefficients, self.before)
+        self.posterior_state.features(observation, answers[len(answers) - 1], self.before)
+        self.potential = dot(self.coefficients, self.before)
         self.trajectory.visit(observation, answers[len(answers) // 2])
 
     def step(self, observation: Array, reward: float, terminated: bool) -> float:
@@ -65,36 +61,36 @@ class Stream:
             self.experts.ask(observation)
         self.trajectory.pay(reward)
         self.trajectory.visit(observation, answers[len(answers) // 2])
-        if not terminated and self.belief.observe(self.trajectory):
+        if not terminated and self.posterior_state.observe(self.trajectory):
             self.hold_weights()
         if has_potential:
-            self.belief.features(observation, answers[0], self.after)
+            self.posterior_state.features(observation, answers[0], self.after)
         else:
             fill(self.after, 0.0)
         # A state keeps the potential that it had on entry, even if the weights have changed since
         # (Devlin and Kudenko 2012).
         potential = dot(self.coefficients, self.after)
-        shaped = reward + shaping(self.now.potential, potential, self.gamma)
+        shaped = reward + shaping(self.potential, potential, self.gamma)
         for k in range(len(self.changes)):
             self.changes[k] = 0.0 if terminated else self.after[k] - self.before[k]
             self.levels[k] = self.before[k]
-        shaped += self.belief.bonus(self.changes)
+        shaped += self.posterior_state.bonus(self.changes)
         self.emit(reward, shaped)
         if len(answers) > 1:
-            self.belief.features(observation, answers[len(answers) - 1], self.after)
+            self.posterior_state.features(observation, answers[len(answers) - 1], self.after)
             potential = dot(self.coefficients, self.after)
         copy(self.after, self.before)
-        self.now.potential = potential
+        self.potential = potential
         return shaped
 
     def emit(self, reward: float, shaped: float) -> None:
-        rewards, levels = self.signal.rewards, self.signal.levels
-        if len(rewards) == 1:
-            rewards[0], levels[0] = shaped, self.now.potential
+        values, levels = self.rewards.values, self.rewards.levels
+        if len(values) == 1:
+            values[0], levels[0] = shaped, self.potential
             return
-        rewards[0] = reward
+        values[0] = reward
         for k in range(len(self.before)):
-            rewards[1 + k] = shaping(self.before[k], self.after[k], self.gamma)
+            values[1 + k] = shaping(self.before[k], self.after[k], self.gamma)
             levels[1 + k] = self.before[k]
 
     def learn(self, terminated: bool, ended: bool) -> None:
@@ -105,10 +101,10 @@ class Stream:
         self.hold_weights()
 
     def hold_weights(self) -> None:
-        copy(self.belief.coefficients, self.coefficients)
-        if len(self.signal.mix) > 1:
-            copy(self.coefficients, self.signal.mix[1:])
-            self.signal.now.version += 1
+        copy(self.posterior_state.coefficients, self.coefficients)
+        if len(self.rewards.mix) > 1:
+            copy(self.coefficients, self.rewards.mix[1:])
+            self.rewards.version += 1
 
     def advance(self, observation: Array, reward: float, terminated: bool, ended: bool) -> float:
         """`step`, and then `learn` if it is due."""
@@ -119,6 +115,6 @@ class Stream:
 
     def restart(self, observation: Array) -> None:
         """`begin`, where something else may have cut the last episode short. One step is only a checker's probe."""
-        if self.trajectory.now.length > 1:
+        if self.trajectory.length > 1:
             self.learn(False, True)
         self.begin(observation)

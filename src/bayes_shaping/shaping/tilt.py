@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, dot, mean_of, spread_of
 from bayes_shaping.compiler.links import fetch
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.learners.ppo import Ppo
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.posteriors.agreement import Agreement
@@ -24,23 +24,19 @@ STRETCH = 64  # steps of one copy, in which outcomes count as one
 CRITIC_LR = 0.002
 
 
-class Seen(Variables):
-    has_outcome: bool = False  # in the block in hand
-
-
 @part
 class Tilt:
     steps: Array  # [step, copy, REWARD and so on], which the learner's loop fills
     advantages: Array  # [step, copy]: the task's, which `apply` changes
     task_values: Array  # [step, copy], by the task's critic
     critic: ExpertCritic
-    belief: Agreement
+    posterior_state: Agreement
     guard: Guard
     own: Array  # [step, copy]: 1, the task's advantage, and each expert's
     spreads: Array  # of the columns of `own`
     episodes: Array  # [copy, RETURN and so on]
     strength: float
-    now: Seen
+    has_outcome: bool = variable(False)  # in the block in hand
 
     def apply(self, spent: float) -> int:
         """Learn from a rollout, and tilt its advantages. Returns what the guard wants done with the policy."""
@@ -54,12 +50,12 @@ class Tilt:
         order = self.guard.decide(spent, outcomes > 0)
         is_perfect = outcomes == 0 and rewards[0, 0] > 0  # every step paid the same, and nothing failed
         if dot(self.guard.mix, self.guard.mix) > 0 and not is_perfect:
-            fit = 1.0 if search.now.is_on else self.belief.fit()
+            fit = 1.0 if search.now.is_on else self.posterior_state.fit()
             self.add(self.strength * fading(spent) * fit)
         return order
 
     def is_over(self, spent: float) -> bool:
-        return fading(spent) == 0 or self.belief.terms.is_closed
+        return fading(spent) == 0 or self.posterior_state.terms.is_closed
 
     def estimate_advantages(self) -> None:
         self.critic.learn()
@@ -85,18 +81,18 @@ class Tilt:
                 if step[ENDED] or episode[STEPS] == WINDOW:
                     self.guard.note_episode(episode[RETURN])
                     episode[RETURN] = episode[STEPS] = 0.0
-        self.now.has_outcome = self.now.has_outcome or count > 0
+        self.has_outcome = self.has_outcome or count > 0
         return count
 
     def give_evidence(self) -> None:
         (length, copies), usual = self.advantages.shape, mean_of(self.task_values)
         for t in range(length):
             for i in range(copies):
-                self.belief.note(self.own[t, i], self.task_values[t, i] <= usual)
-            size, left = self.belief.steps_in_block(), (length - 1 - t) * copies
+                self.posterior_state.note(self.own[t, i], self.task_values[t, i] <= usual)
+            size, left = self.posterior_state.steps_in_block(), (length - 1 - t) * copies
             if (left == 0 and size >= BLOCK) or min(size, left) >= 2 * BLOCK:
-                self.belief.close_block(self.now.has_outcome and self.guard.search.is_over())
-                self.now.has_outcome = self.now.has_outcome and left > 0
+                self.posterior_state.close_block(self.has_outcome and self.guard.search.is_over())
+                self.has_outcome = self.has_outcome and left > 0
 
     def add(self, dose: float) -> None:
         """Mix the experts' standardised advantages, and add that with `dose` times the spread of the task's."""
@@ -123,7 +119,7 @@ def apply_tilt(pointer: Any, spent: float) -> float:
 
 
 def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates) -> Tilt:
-    belief: Any = shaper.belief
+    posterior_state: Any = shaper.posterior_state
     settings: Any = shaper.posterior
     length, copies, experts = len(states.rows) - 1, states.rows.shape[1], len(shaper.names)
     network = networks.network_for(shaper.task, states, experts, 0.01, shaper.rng)
@@ -135,11 +131,10 @@ def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates) -> Tilt:
         advantages=np.zeros((length, copies)),
         task_values=np.zeros((length, copies)),
         critic=make_expert_critic(network, networks.batch, *rollout, settings.horizon, shaper.rng),
-        belief=belief,
-        guard=make_guard(belief, copies, settings.trial_episodes, shaper.rng),
+        posterior_state=posterior_state,
+        guard=make_guard(posterior_state, copies, settings.trial_episodes, shaper.rng),
         own=np.zeros((length, copies, 2 + experts)),
         spreads=np.zeros(2 + experts),
         episodes=np.zeros((copies, 3)),
         strength=settings.tilt,
-        now=Seen(),
     )

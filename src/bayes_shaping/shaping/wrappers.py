@@ -13,7 +13,7 @@ from gymnasium.vector.utils import iterate
 
 from bayes_shaping.domains.base import Domain
 from bayes_shaping.errors import InputError, caution
-from bayes_shaping.experts.actions import Advice
+from bayes_shaping.experts.actions import ActionAdvice
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.function import Function
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
@@ -42,7 +42,7 @@ def make_shaper(task: Task, experts: Experts, posterior: Choice | None, policy_g
     domain = Domain.read(section(config, "domain") | {"gamma": task.gamma})
     protocol = Protocol.read(section(config, "protocol"))
     built = build_experts(settings, Problem(domain, task, protocol))
-    if on_actions := [name for name, each in built.items() if isinstance(each, Advice)]:
+    if on_actions := [name for name, each in built.items() if isinstance(each, ActionAdvice)]:
         raise InputError(
             f"Expert {on_actions[0]!r} advises on actions. That is safe only if it steers the learner's choice of "
             "action, which a callback or a wrapper cannot do. Use bayes_shaping.train, or give a potential."
@@ -87,7 +87,7 @@ class _Shaping:
     @property
     def weights(self) -> dict[str, float]:
         """Each expert's weight, by name."""
-        return dict(zip(self.shaper.names, self.shaper.belief.report[0].tolist(), strict=True))
+        return dict(zip(self.shaper.names, self.shaper.posterior_state.report[0].tolist(), strict=True))
 
     @property
     def report(self) -> dict[str, dict[str, float]]:
@@ -97,7 +97,7 @@ class _Shaping:
     @property
     def coefficients(self) -> np.ndarray:
         """Today's shaped reward for any past step is `unshaped_reward + coefficients @ shaping_terms`."""
-        return self.shaper.belief.coefficients.copy()
+        return self.shaper.posterior_state.coefficients.copy()
 
     def save_posterior(self, path: str | Path) -> None:
         save_posterior(self.shaper, Path(path))
@@ -240,5 +240,5 @@ class AskInside(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         return observation, reward, terminated, truncated, info if terminated else self._with_answers(observation, info)
 
     def _with_answers(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        view = SimpleNamespace(observation=observation, info=info, env=self.env)
-        return {**info, ANSWERS: {expert.name: expert.ask(view) for expert in self.experts}}
+        context = SimpleNamespace(observation=observation, info=info, env=self.env)
+        return {**info, ANSWERS: {expert.name: expert.ask(context) for expert in self.experts}}

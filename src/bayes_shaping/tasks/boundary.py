@@ -125,13 +125,13 @@ def _misfit(mask: Any, layouts: str) -> InputError:
     return InputError(f"The task's action mask is {brief(mask)}. It must hold a 0 or 1 {layouts}.")
 
 
-def ask(name: str, function: Callable[..., Any], *question: Any, **context: Any) -> float:
+def ask(name: str, function: Callable[..., Any], *question: Any, **extras: Any) -> float:
     """A Python expert's answer, which must be one finite number."""
     try:
-        if len(question) == 1 and not context:
+        if len(question) == 1 and not extras:
             answer = function(own_copy(question[0]))
         else:
-            answer = function(*map(own_copy, question), **context)
+            answer = function(*map(own_copy, question), **extras)
     except Exception as error:
         raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at(question)}") from error
     if not math.isfinite(value := as_number(answer)):
@@ -141,10 +141,10 @@ def ask(name: str, function: Callable[..., Any], *question: Any, **context: Any)
     return value
 
 
-def ask_about_batch(name: str, function: Callable[..., Any], batch: Any, count: int, **context: Any) -> Any:
+def ask_about_batch(name: str, function: Callable[..., Any], batch: Any, count: int, **extras: Any) -> Any:
     """A batched expert's answers, which must be one finite number for each observation."""
     try:
-        answers = function(own_copy(batch), **context)
+        answers = function(own_copy(batch), **extras)
     except Exception as error:
         raise ExpertError(f"Expert {name!r} raised {type(error).__name__}: {error} {_at((batch,))}") from error
     with contextlib.suppress(TypeError, ValueError, RuntimeError):

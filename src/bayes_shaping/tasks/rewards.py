@@ -3,27 +3,23 @@
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.parts import Variables, part
-
-
-class Version(Variables):
-    version: int = 0  # counts the changes of `mix`
+from bayes_shaping.compiler.parts import part, variable
 
 
 @part
-class Signal:
-    """One step's reward in channels; the shaped reward is `rewards · mix`.
+class RewardVector:
+    """One step's reward in channels; the shaped reward is `values · mix`.
 
     To reweight, channel 0 is the task's reward and each other channel is the shaping of one feature of
     the potential. A learner that keeps the channels apart can apply today's weights to all that it has
     learned. Without reweighting there is one channel, which holds the shaped reward.
     """
 
-    rewards: Array
+    values: Array
     mix: Array
     levels: Array  # `levels · mix` is the potential of the state that the step left
-    now: Version
+    version: int = variable(0)  # counts the changes of `mix`
 
 
-def make_signal(channels: int) -> Signal:
-    return Signal(np.zeros(channels), np.ones(channels), np.zeros(channels), Version())
+def make_reward_vector(channels: int) -> RewardVector:
+    return RewardVector(np.zeros(channels), np.ones(channels), np.zeros(channels))

@@ -16,6 +16,7 @@ from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError, brief
 from bayes_shaping.persistence.state import seeded
+from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.normalisers import Statistics
 from bayes_shaping.tasks.spaces import Coordinates, has_fixed_size, image_shape
 
@@ -25,19 +26,7 @@ MOST_JOINT_ACTIONS = 64  # beyond it, a policy network chooses each dimension on
 Range = tuple[float, float]
 
 
-class Playable(typing.Protocol):
-    """What a task needs of its worlds. domains/base.py describes each method."""
-
-    @property
-    def observation(self) -> Array: ...
-    def reset(self) -> None: ...
-    def step(self, action: Any) -> tuple[float, bool, bool]: ...
-    def score(self, reward: float) -> float: ...
-    def bar(self, barred: Array) -> None: ...
-    def close(self) -> None: ...
-
-
-class View(typing.Protocol):
+class Context(typing.Protocol):
     """What a user's expert may be shown of one copy of a task, exactly as the task gave it."""
 
     @property
@@ -49,7 +38,7 @@ class View(typing.Protocol):
 
 
 class Decoded:
-    """A view of a state that is known only by its coordinates."""
+    """A context of a state that is known only by its coordinates."""
 
     def __init__(self, vector: Array, coordinates: Coordinates) -> None:
         self.vector, self.decode, self.info, self.env = vector, coordinates.decode, dict[str, Any](), None
@@ -68,7 +57,7 @@ class Heads(NamedTuple):
 
 
 class Moment(NamedTuple):
-    world: Playable
+    environment: Environment
     episode: int
     step: int
     score: float  # so far
@@ -87,7 +76,7 @@ class Task:
 
     states: Array | None = None  # a compiled finite task's observations, as rows of coordinates
     calls_python = False
-    masked = False  # whether its worlds may bar actions
+    masked = False  # whether its environments may bar actions
     is_capped = False  # whether `max_steps` is our own cap, on a task that set no limit
     may_be_sent = True
     steps_per_second: float = 30
@@ -99,23 +88,23 @@ class Task:
         self.observation_space, self.action_space = observation_space, action_space
         self.statistics = Statistics({})  # that its wrappers keep
 
-    def make_world(self, seed: int) -> Any:
+    def make_environment(self, seed: int) -> Any:
         raise InputError("A wrapper cannot play its task by itself, as this expert or posterior needs.")
 
-    def make_worlds(self, seed: int, more_follow: bool) -> tuple[Any, Any]:
-        """A run's worlds for training and for tests, which may be the same one."""
-        world = self.make_world(seed)
-        return world, world
+    def make_environments(self, seed: int, more_follow: bool) -> tuple[Any, Any]:
+        """A run's environments for training and for tests, which may be the same one."""
+        environment = self.make_environment(seed)
+        return environment, environment
 
-    def view(self, world: Any) -> View:
-        return Decoded(world.observation, self.coordinates)
+    def context(self, environment: Any) -> Context:
+        return Decoded(environment.observation, self.coordinates)
 
     def translator(self, then: Statistics) -> Callable[[Any], Any] | None:
         """From its observations to those that it gave when its wrappers had other statistics."""
         return None
 
-    def picture(self, world: Any, progress: float) -> Array:
-        """The world as an RGB image, part of the way through its step."""
+    def picture(self, environment: Any, progress: float) -> Array:
+        """The environment as an RGB image, part of the way through its step."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -199,52 +188,52 @@ class Task:
         return np.where(is_open, start, low), np.where(is_open, start + 2.0, high)
 
     def no_barred_actions(self) -> Array:
-        """An array for `World.bar` to fill. It is empty if the task can have no mask."""
+        """An array for `Environment.bar` to fill. It is empty if the task can have no mask."""
         return np.zeros(len(self.actions) if self.masked else 0, bool)
 
-    def legal(self, world: Playable) -> Array:
+    def legal(self, environment: Environment) -> Array:
         """A flag for each listed action, or else for each option of each dimension."""
         barred = np.zeros(len(self.actions) if self.lists_actions else sum(self.heads.choices), bool)
-        world.bar(barred)
+        environment.bar(barred)
         return ~barred
 
-    def legal_actions(self, world: Playable) -> Array:
-        return np.flatnonzero(self.legal(world))
+    def legal_actions(self, environment: Environment) -> Array:
+        return np.flatnonzero(self.legal(environment))
 
-    def random_action(self, world: Playable, rng: np.random.Generator) -> Any:
+    def random_action(self, environment: Environment, rng: np.random.Generator) -> Any:
         space = self.action_coordinates
         if self.lists_actions:
-            legal = self.legal_actions(world) if self.masked else range(len(self.actions))
+            legal = self.legal_actions(environment) if self.masked else range(len(self.actions))
             return int(legal[int(rng.random() * len(legal))])
         if self.heads.choices:
-            options = np.split(self.legal(world), np.cumsum(self.heads.choices)[:-1])
+            options = np.split(self.legal(environment), np.cumsum(self.heads.choices)[:-1])
             return space.low + [rng.choice(np.flatnonzero(each)) for each in options]
         return rng.uniform(*self.range_to_explore)
 
     def roll(
         self,
-        policy: Callable[[Playable], Any],
+        policy: Callable[[Environment], Any],
         seed: int = 0,
         episodes: int | None = None,
-        world: Playable | None = None,
+        environment: Environment | None = None,
     ) -> Generator[Moment, None, None]:
         """Play without learning, and pause in every state: to watch, record or sample the task."""
-        if world is None:
-            with seeded(seed), contextlib.closing(self.make_world(seed)) as world:
-                yield from self.roll(policy, seed, episodes, world)
+        if environment is None:
+            with seeded(seed), contextlib.closing(self.make_environment(seed)) as environment:
+                yield from self.roll(policy, seed, episodes, environment)
             return
         for episode in itertools.islice(itertools.count(), episodes):
-            world.reset()
+            environment.reset()
             score, step, terminated, truncated = 0.0, 0, False, False
             while not (terminated or truncated or step == self.max_steps):
-                action = policy(world)
-                yield Moment(world, episode, step, score, action, False)
-                reward, terminated, truncated = world.step(action)
-                score += world.score(reward)
+                action = policy(environment)
+                yield Moment(environment, episode, step, score, action, False)
+                reward, terminated, truncated = environment.step(action)
+                score += environment.score(reward)
                 step += 1
-            yield Moment(world, episode, step, score, None, terminated)
+            yield Moment(environment, episode, step, score, None, terminated)
 
-    def at_random(self) -> Callable[[Playable], Any]:
+    def at_random(self) -> Callable[[Environment], Any]:
         return functools.partial(self.random_action, rng=np.random.default_rng(0))
 
     @cached_property
@@ -252,7 +241,7 @@ class Task:
         """Coordinates seen in random play, the same for every run. An infinite one is given as the largest seen."""
         steps = min(RANDOM_STEPS, limits.ARRAY_BYTES // (64 * self.coordinates.size))
         seen = np.array(
-            [moment.world.observation.copy() for moment in itertools.islice(self.roll(self.at_random()), steps)]
+            [moment.environment.observation.copy() for moment in itertools.islice(self.roll(self.at_random()), steps)]
         )
         finite = np.ma.masked_invalid(seen)
         return np.clip(seen, finite.min(axis=0).filled(0), finite.max(axis=0).filled(0))

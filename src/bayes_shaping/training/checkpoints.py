@@ -24,7 +24,7 @@ SHORTEST_WAIT, LONGEST_WAIT = 1.0, 50.0  # seconds
 
 
 @dataclass(frozen=True)
-class Record:
+class RunResult:
     """What a run has to show so far."""
 
     seed: int
@@ -43,7 +43,7 @@ class Record:
         return {name.removeprefix("agent/"): array for name, array in self.arrays.items() if "agent/" in name}
 
 
-class Pace:
+class Throttle:
     """Spaces out a chore, so that it takes a small share of the time."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Pace:
         return time.monotonic() >= self.next
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def timed(self) -> Iterator[None]:
         start, self.next = time.monotonic(), math.inf
         try:
             yield
@@ -97,25 +97,25 @@ class Checkpoints:
             leftover.unlink()
         storage.write_json(self.folder / HEADER, _signed(header, {}))
 
-    def records(self) -> tuple[dict[int, Record], float]:
+    def run_results(self) -> tuple[dict[int, RunResult], float]:
         """The runs so far, and the seconds that they took."""
-        records, seconds = dict[int, Record](), 0.0
+        run_results, seconds = dict[int, RunResult](), 0.0
         # In this order, a run that finishes meanwhile is in one file or the other.
         for path in itertools.chain(self.folder.glob(UNFINISHED), self.folder.glob("finished_*.npz")):
             content, arrays = _read(path)
-            records |= {record.seed: record for record in _unpacked(content["runs"], arrays)}
+            run_results |= {run_result.seed: run_result for run_result in _unpacked(content["runs"], arrays)}
             seconds = max(seconds, content["seconds"])
-        self._kept = {seed for seed, record in records.items() if record.finished}
-        return records, seconds
+        self._kept = {seed for seed, run_result in run_results.items() if run_result.finished}
+        return run_results, seconds
 
-    def keep_records(self, records: Mapping[int, Record], seconds: float) -> None:
-        new = [record for seed, record in records.items() if record.finished and seed not in self._kept]
-        unfinished = [record for record in records.values() if not record.finished]
+    def keep_run_results(self, run_results: Mapping[int, RunResult], seconds: float) -> None:
+        new = [run_result for seed, run_result in run_results.items() if run_result.finished and seed not in self._kept]
+        unfinished = [run_result for run_result in run_results.values() if not run_result.finished]
         for batch in filter(None, [new, unfinished]):
             runs, arrays = _packed(batch)
             name = f"finished_{batch[0].seed}.npz" if batch is new else UNFINISHED
             _write(self.folder / name, {"runs": runs, "seconds": seconds}, arrays)
-        self._kept |= {record.seed for record in new}
+        self._kept |= {run_result.seed for run_result in new}
         for path in self.folder.glob("state_[0-9]*.npz"):
             if int(path.stem.removeprefix("state_")) in self._kept:
                 path.unlink()
@@ -167,19 +167,21 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     return found.content, arrays
 
 
-def _packed(records: list[Record]) -> tuple[list[Any], dict[str, Array]]:
+def _packed(run_results: list[RunResult]) -> tuple[list[Any], dict[str, Array]]:
     """One array for each name, because a zip entry for each run would cost a fifth of a table's training."""
     runs = [
         [r.seed, r.finished, r.env_steps, r.gradient_steps, r.regions, [a.shape for a in r.arrays.values()]]
-        for r in records
+        for r in run_results
     ]
-    return runs, {name: np.concatenate([r.arrays[name] for r in records], axis=None) for name in records[0].arrays}
+    return runs, {
+        name: np.concatenate([r.arrays[name] for r in run_results], axis=None) for name in run_results[0].arrays
+    }
 
 
-def _unpacked(runs: list[Any], packed: dict[str, Array]) -> Iterator[Record]:
+def _unpacked(runs: list[Any], packed: dict[str, Array]) -> Iterator[RunResult]:
     rest = dict(packed)
     for seed, finished, env_steps, gradient_steps, regions, shapes in runs:
         arrays = {}
         for name, shape in zip(packed, shapes, strict=True):
             arrays[name], rest[name] = rest[name][: math.prod(shape)].reshape(shape), rest[name][math.prod(shape) :]
-        yield Record(seed, finished, env_steps, gradient_steps, regions, arrays)
+        yield RunResult(seed, finished, env_steps, gradient_steps, regions, arrays)

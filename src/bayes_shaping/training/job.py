@@ -17,7 +17,7 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import ActionExpert
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.experts.kinds import read_experts
-from bayes_shaping.experts.python import wanted_context
+from bayes_shaping.experts.python import wanted_extras
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.settings.base import Count, Settings
@@ -47,15 +47,15 @@ class Job(Settings):
 
     def open(self, visible: bool = False) -> Task:
         with compiling(self.compiled):
-            return self.domain.open(self.protocol, visible, self.has_impure_experts(), self.wants_context())
+            return self.domain.open(self.protocol, visible, self.has_impure_experts(), self.wants_extras())
 
     def has_impure_experts(self) -> bool:
         return not all(is_pure(load_function(each)) for expert in self.expert.values() for each in expert.code())
 
-    def wants_context(self, on_actions: bool = False) -> bool:
+    def wants_extras(self, on_actions: bool = False) -> bool:
         """Whether any expert takes `info` or `env`; or any that advises on actions."""
         experts = [expert for expert in self.expert.values() if isinstance(expert, ActionExpert) or not on_actions]
-        return any(wanted_context(load_function(each)) for expert in experts for each in expert.code())
+        return any(wanted_extras(load_function(each)) for expert in experts for each in expert.code())
 
     def code(self) -> list[Any]:
         return [each for group in self.groups() for each in group.code()]

@@ -7,30 +7,26 @@ import numpy as np
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.parts import Variables, part
+from bayes_shaping.compiler.parts import part, variable
 
 PAGE = 4096  # rows
 
 
-class Cursor(Variables):
-    row: int = -1  # the page's last
-
-
 @part
-class Log:
+class PagedTable:
     page: Array  # the latest rows
     turn_page: PythonCall
-    now: Cursor
+    row: int = variable(-1)  # the page's last
 
     def new_row(self) -> int:
         """Its place in the page."""
-        if self.now.row + 1 == len(self.page):
+        if self.row + 1 == len(self.page):
             self.turn_page.call(0)
-        self.now.row += 1
-        return self.now.row
+        self.row += 1
+        return self.row
 
     def rows(self) -> Array:
-        return np.concatenate([*self.turn_page.owner.pages, self.page[: self.now.row + 1]])
+        return np.concatenate([*self.turn_page.owner.pages, self.page[: self.row + 1]])
 
 
 class _Archive:
@@ -52,7 +48,7 @@ class _Archive:
         self.pages = [state["rows"]]
 
 
-def make_log(columns: int, most_rows: int = PAGE) -> Log:
-    page, cursor = np.zeros((min(most_rows, PAGE), columns)), Cursor()
+def make_paged_table(columns: int, most_rows: int = PAGE) -> PagedTable:
+    page, cursor = np.zeros((min(most_rows, PAGE), columns))
     archive = _Archive(page, cursor)
-    return Log(page, PythonCall(archive.turn_page, archive), cursor)
+    return PagedTable(page, PythonCall(archive.turn_page, archive), cursor)

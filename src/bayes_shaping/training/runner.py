@@ -1,4 +1,4 @@
-"""Puts a job's parts together into runs, and takes each run's record."""
+"""Puts a job's parts together into runs, and takes each run's result."""
 
 import math
 import typing
@@ -12,7 +12,7 @@ from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.errors import InputError
-from bayes_shaping.experts.actions import Advice
+from bayes_shaping.experts.actions import ActionAdvice
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import build_experts
 from bayes_shaping.experts.potentials import Potentials
@@ -23,24 +23,24 @@ from bayes_shaping.shaping.advisers import Advisers
 from bayes_shaping.shaping.race import Event
 from bayes_shaping.shaping.shaper import Shaper, spans
 from bayes_shaping.shaping.stream import Stream
-from bayes_shaping.tasks.task import Task, View
-from bayes_shaping.training.checkpoints import Record
-from bayes_shaping.training.episode_log import DIVERGED, Ledger, Progress, make_ledger
+from bayes_shaping.tasks.task import Context, Task
+from bayes_shaping.training.checkpoints import RunResult
+from bayes_shaping.training.episode_log import DIVERGED, EpisodeLog, make_episode_log
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.loop import Run, train
+from bayes_shaping.training.loop import QRun, train
 
 
-class RunMaker:
-    """Each kind of learner has a subclass. A run is any part with a `ledger`, and a `learner` that counts its steps."""
+class Runner:
+    """Each kind of learner has a subclass. A run is any part with a `episode_log`, and a `learner` that counts its steps."""
 
-    _by_learner: ClassVar[dict[type, type["RunMaker"]]] = {}
+    _by_learner: ClassVar[dict[type, type["Runner"]]] = {}
 
     def __init_subclass__(cls, learner: type[Learner]) -> None:
-        RunMaker._by_learner[learner] = cls
+        Runner._by_learner[learner] = cls
 
     @staticmethod
-    def of(job: Job, task: Task) -> "RunMaker":
-        kinds = RunMaker._by_learner
+    def of(job: Job, task: Task) -> "Runner":
+        kinds = Runner._by_learner
         return next(kinds[kind] for kind in type(job.learner).__mro__ if kind in kinds)(job, task)
 
     def __init__(self, job: Job, task: Task) -> None:
@@ -49,7 +49,7 @@ class RunMaker:
             raise InputError(f"learner.gamma={job.learner.gamma} must not be above domain.gamma={task.gamma}.")
         job.learner.check_task(task)
         built = build_experts(job.expert, Problem(job.domain, task, job.protocol))
-        advice = {name: built.pop(name) for name in job.expert if isinstance(built[name], Advice)}
+        advice = {name: built.pop(name) for name in job.expert if isinstance(built[name], ActionAdvice)}
         self.potentials = Potentials(task, job.expert, built, job.has_impure_experts())
         self.advisers = Advisers(task, job.learner, job.expert, advice)
         self.reported = len(job.posterior.reports) * len(built) + 2 * len(advice)
@@ -85,11 +85,11 @@ class RunMaker:
     def may_be_sent(self) -> bool:
         return self.task.may_be_sent and getattr(self.job.learner, "device", "cpu") == "cpu"
 
-    def new_ledger(self, usual_test_every: int) -> Ledger:
+    def new_episode_log(self, usual_test_every: int) -> EpisodeLog:
         job = self.job
         budget = job.episodes or 0, job.steps or 0
         test_every, columns = job.test_every or usual_test_every, self.reported + bool(self.raced)
-        return make_ledger(columns, *budget, test_every, job.domain.stop_after, self.task.max_steps)
+        return make_episode_log(columns, *budget, test_every, job.domain.stop_after, self.task.max_steps)
 
     def state_of(self, run: Any) -> tuple[Any, ...]:
         """All that a checkpoint must keep."""
@@ -97,14 +97,14 @@ class RunMaker:
             return (run,)
         return run, PythonCall(print, GlobalRandomness()), PythonCall(print, self.task.statistics)
 
-    def record(self, seed: int, run: Any) -> Record:
-        progress, (agent, stream) = run.ledger.now, self.export(run)
+    def run_result(self, seed: int, run: Any) -> RunResult:
+        progress, (agent, stream) = run.episode_log.now, self.export(run)
         if not all(np.isfinite(array).all() for name, array in agent.items() if name != "potential"):
             raise InputError(DIVERGED)
         agent = agent | self.task.statistics.for_agent()
         size = self.job.runs * sum(array.nbytes for array in agent.values()) // 8
         limits.check_size("The trained agents", size, "Lower runs, or sweep over seed.")
-        arrays = run.ledger.arrays() | {
+        arrays = run.episode_log.arrays() | {
             "spans": spans(stream, self.job.posterior),
             "events": as_array(self.events(run)),
         }
@@ -112,7 +112,7 @@ class RunMaker:
         keep = np.asarray if progress.finished else np.array
         arrays |= {f"agent/{name}": keep(array) for name, array in (self.space_of_agents | agent).items()}
         steps = int(progress.steps + progress.test_steps), run.learner.gradient_steps()
-        return Record(seed, bool(progress.finished), *steps, stream.belief.describe(), arrays)
+        return RunResult(seed, bool(progress.finished), *steps, stream.posterior_state.describe(), arrays)
 
 
 def generators(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
@@ -120,52 +120,55 @@ def generators(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
     return np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
 
 
-class EpisodeRuns(RunMaker, learner=EpsilonGreedy):
+class QRunner(Runner, learner=EpsilonGreedy):
     def __init__(self, job: Job, task: Task) -> None:
         super().__init__(job, task)
         self.learner = typing.cast(EpsilonGreedy, job.learner)
         self.episodes = job.episodes or self.learner.episodes  # over which the schedules run
-        self.make_student = self.learner.prepare(task, self.episodes, job.steps or self.episodes * task.max_steps)
+        self.make_agent = self.learner.prepare(task, self.episodes, job.steps or self.episodes * task.max_steps)
 
-    def make(self, seed: int) -> Run:
-        job, task, ledger, (acting, advising) = self.job, self.task, self.new_ledger(1), generators(seed)
-        world, test_world = task.make_worlds(seed, more_follow=seed + 1 < job.seed + job.runs)
+    def make(self, seed: int) -> QRun:
+        job, task, episode_log, (acting, advising) = self.job, self.task, self.new_episode_log(1), generators(seed)
+        environment, test_environment = task.make_environments(seed, more_follow=seed + 1 < job.seed + job.runs)
         shaper = Shaper(self.potentials, job.posterior, job.protocol, advising)
-        learner, views = self.make_student(shaper.channels, acting), (task.view(world), task.view(test_world))
-        in_play = _InPlay(views, ledger.now) if test_world is not world else views[0]
+        learner, contexts = (
+            self.make_agent(shaper.channels, acting),
+            (task.context(environment), task.context(test_environment)),
+        )
+        in_play = _InPlay(contexts, episode_log.now) if test_environment is not environment else contexts[0]
         (steerer,) = self.advisers.steerers(
             [(in_play, learner.barred, np.zeros((0, 0)))], advising, job.steering, job.posterior.weighs_actions
         )
-        return Run(
-            world=world,
-            test_world=test_world,
-            stream=shaper.add_stream(views[0], calls_back=True),
+        return QRun(
+            environment=environment,
+            test_environment=test_environment,
+            stream=shaper.add_stream(contexts[0], calls_back=True),
             steerer=steerer,
             learner=learner,
             explorer=self.learner.explorer(task, self.episodes, acting),
-            ledger=ledger,
+            episode_log=episode_log,
             scheduled_episodes=self.episodes,
             steering_episodes=float(job.steering.episodes or self.episodes / 2),
         )
 
-    def compile(self, run: Run) -> Callable[[Run], None]:
+    def compile(self, run: QRun) -> Callable[[QRun], None]:
         short = max(len(run.stream.coefficients), self.task.coordinates.size) <= SHORT_LOOP
         return compile_for(train, run, short_loops=short)
 
-    def export(self, run: Run) -> tuple[dict[str, Any], Stream]:
-        return run.learner.export(run.stream.signal.mix), run.stream
+    def export(self, run: QRun) -> tuple[dict[str, Any], Stream]:
+        return run.learner.export(run.stream.rewards.mix), run.stream
 
-    def close(self, run: Run) -> None:
-        run.world.close()
-        if run.test_world is not run.world:
-            run.test_world.close()
+    def close(self, run: QRun) -> None:
+        run.environment.close()
+        if run.test_environment is not run.environment:
+            run.test_environment.close()
 
 
 class _InPlay:
-    """A view of whichever of a run's two worlds is being played."""
+    """A context of whichever of a run's two environments is being played."""
 
-    def __init__(self, views: tuple[View, View], progress: Progress) -> None:
-        self.views, self.progress = views, progress
+    def __init__(self, contexts: tuple[Context, Context], progress: Progress) -> None:
+        self.contexts, self.progress = contexts, progress
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.views[1 if self.progress.testing else 0], name)
+        return getattr(self.contexts[1 if self.progress.testing else 0], name)

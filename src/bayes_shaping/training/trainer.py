@@ -11,26 +11,26 @@ from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.persistence.state import seeded
 from bayes_shaping.tasks.task import Task
 from bayes_shaping.training import rollout_runs  # noqa: F401, for the runs of PPO
-from bayes_shaping.training.checkpoints import Checkpoints, Pace, Record
+from bayes_shaping.training.checkpoints import Checkpoints, RunResult, Throttle
 from bayes_shaping.training.cores import cores, one_thread
 from bayes_shaping.training.interruptions import TICK, Interruptions, every
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.processes.workers import Workers
-from bayes_shaping.training.runner import RunMaker
+from bayes_shaping.training.runner import Runner
 
 
 class Trainer:
-    """`records` keeps every run's episodes and agent, even after an error or an interruption."""
+    """`run_results` keeps every run's episodes and agent, even after an error or an interruption."""
 
     def __init__(self, job: Job, task: Task) -> None:
         self.job, self.task = job, task
         with compiling(job.compiled), one_thread():
-            self.maker = RunMaker.of(job, task)
-        self.records: dict[int, Record] = {}
-        self.running: dict[int, tuple[Any, Pace]] = {}
+            self.runner = Runner.of(job, task)
+        self.run_results: dict[int, RunResult] = {}
+        self.running: dict[int, tuple[Any, Throttle]] = {}
         self.checkpoints: Checkpoints | None = None
         self.interruptions = Interruptions()
-        self._stopping, self._earlier_seconds, self._pace = False, 0.0, Pace()
+        self._stopping, self._earlier_seconds, self._throttle = False, 0.0, Throttle()
         self._started: float | None = None
         self._workers: Workers | None = None
         self._loop: Callable[[Any], None]
@@ -43,21 +43,21 @@ class Trainer:
 
     def budget_spent(self) -> int:
         """By all the runs: in episodes, or in steps."""
-        finished = sum(record.finished for record in list(self.records.values()))
+        finished = sum(run_result.finished for run_result in list(self.run_results.values()))
         elsewhere = sum(self._workers.spent.copy().values()) if self._workers else 0.0
         share = min(finished + self.spent_of_running() + elsewhere, self.job.runs)
         return round(share * (self.job.episodes or self.job.steps or 0))
 
     def spent_of_running(self) -> float:
-        return sum(run.ledger.spent() for run, _ in list(self.running.values()))
+        return sum(run.episode_log.spent() for run, _ in list(self.running.values()))
 
     def resume_from(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
-        self.records, self._earlier_seconds = checkpoints.records()
+        self.run_results, self._earlier_seconds = checkpoints.run_results()
 
     def train(self, keep: Callable[[], object] = lambda: None) -> None:
         """However training ends, `keep` is called before any signal takes effect."""
-        job, finished = self.job, {seed for seed, record in self.records.items() if record.finished}
+        job, finished = self.job, {seed for seed, run_result in self.run_results.items() if run_result.finished}
         seeds = [seed for seed in range(job.seed, job.seed + job.runs) if seed not in finished]
         with compiling(job.compiled), contextlib.ExitStack() as cleanup:
             if seeds:
@@ -74,8 +74,8 @@ class Trainer:
         run, closing = self._open(seed)
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(closing)
-            self.maker.record(seed, run)  # which refuses agents that are too large
-            self._loop = self.maker.compile(run)
+            self.runner.run_result(seed, run)  # which refuses agents that are too large
+            self._loop = self.runner.compile(run)
             if keep_open:
                 self._opened[seed] = run, closing
                 cleanup.pop_all()
@@ -83,16 +83,16 @@ class Trainer:
 
     def _open(self, seed: int) -> tuple[Any, contextlib.ExitStack]:
         with contextlib.ExitStack() as cleanup:
-            if self.maker.calls_python:
+            if self.runner.calls_python:
                 cleanup.enter_context(one_thread())
                 cleanup.enter_context(seeded(seed))
-            run = self.maker.make(seed)
-            cleanup.callback(self.maker.close, run)
+            run = self.runner.make(seed)
+            cleanup.callback(self.runner.close, run)
             return run, cleanup.pop_all()
 
     @contextlib.contextmanager
     def _timed(self) -> Iterator[None]:
-        self._started, self._pace = time.perf_counter(), Pace()
+        self._started, self._throttle = time.perf_counter(), Throttle()
         try:
             yield
         finally:
@@ -100,7 +100,7 @@ class Trainer:
 
     def _train_all(self, seeds: collections.deque[int]) -> None:
         count = min(self.job.threads or cores(), len(seeds)) if len(seeds) > 1 else 1
-        first = [seeds.popleft()] if seeds and self.job.threads is None and self.maker.calls_python else []
+        first = [seeds.popleft()] if seeds and self.job.threads is None and self.runner.calls_python else []
 
         def work(in_main_thread: bool) -> None:
             while not self.is_stopping():
@@ -110,7 +110,7 @@ class Trainer:
                     return
                 self.train_one(seed, in_main_thread)
 
-        if compiles() and not self.maker.calls_python:
+        if compiles() and not self.runner.calls_python:
             return self._on_threads(lambda: work(False), count)
         if count == 1 or not compiles():
             return work(True)
@@ -139,43 +139,43 @@ class Trainer:
             except BaseException:
                 self.interruptions.may_break = False
                 with contextlib.suppress(ValueError):  # a diverged agent is not kept, and the first error says why
-                    self._record(seed, run)
+                    self._take_result(seed, run)
                 raise
             finally:
                 self.running.pop(seed, None)
-            self._record(seed, run)
+            self._take_result(seed, run)
 
     def _advance(self, seed: int, run: Any, in_main_thread: bool) -> None:
-        progress, pace, state = run.ledger.now, Pace(), self.maker.state_of(run)
+        progress, throttle, state = run.episode_log.now, Throttle(), self.runner.state_of(run)
         self.interruptions.may_break = in_main_thread
         if self.checkpoints and self.checkpoints.restore_state(seed, state):
-            self.maker.resume(run)
-        self.running[seed] = run, pace
+            self.runner.resume(run)
+        self.running[seed] = run, throttle
         while not (progress.finished or self._stopping):
             progress.pause, self.interruptions.may_break = False, in_main_thread
             self._loop(run)
             self.interruptions.may_break = False
             if self.checkpoints and not (progress.finished or progress.cancelled):
-                with pace.turn():
-                    self._record(seed, run)
+                with throttle.timed():
+                    self._take_result(seed, run)
                     self.checkpoints.keep_state(seed, state)
         self.interruptions.may_break = False
 
-    def _record(self, seed: int, run: Any) -> None:
-        if run.ledger.now.episodes:
-            self.keep_record(self.maker.record(seed, run))
+    def _take_result(self, seed: int, run: Any) -> None:
+        if run.episode_log.episodes:
+            self.keep_run_result(self.runner.run_result(seed, run))
 
-    def keep_record(self, record: Record) -> None:
-        """A run that goes on from a checkpoint may not yet be as far as its last record."""
-        known = self.records.get(record.seed)
-        if known is None or record.finished or len(record.rows) >= len(known.rows):
-            self.records[record.seed] = record
+    def keep_run_result(self, run_result: RunResult) -> None:
+        """A run that goes on from a checkpoint may not yet be as far as its last result."""
+        known = self.run_results.get(run_result.seed)
+        if known is None or run_result.finished or len(run_result.rows) >= len(known.rows):
+            self.run_results[run_result.seed] = run_result
 
     def _supervise(self) -> None:
         self.supervise_runs()
-        if self.checkpoints and self._pace.is_due() and self.records and not self._stopping:
-            with self._pace.turn():
-                self.checkpoints.keep_records(dict(self.records), self.seconds)
+        if self.checkpoints and self._throttle.is_due() and self.run_results and not self._stopping:
+            with self._throttle.timed():
+                self.checkpoints.keep_run_results(dict(self.run_results), self.seconds)
 
     def stop(self) -> None:
         """Each run pauses at its next chance of a checkpoint."""
@@ -187,9 +187,9 @@ class Trainer:
     def supervise_runs(self) -> None:
         if self.interruptions.received is not None:
             self.stop()
-        for run, pace in list(self.running.values()):
-            if self._stopping or (self.checkpoints and pace.is_due()):
-                run.ledger.now.pause = True
+        for run, throttle in list(self.running.values()):
+            if self._stopping or (self.checkpoints and throttle.is_due()):
+                run.episode_log.pause = True
         if self.interruptions.is_overdue():
             self._cancel()
             self.interruptions.break_in()
@@ -197,4 +197,4 @@ class Trainer:
     def _cancel(self) -> None:
         self._stopping = True
         for run, _ in list(self.running.values()):
-            run.ledger.now.cancelled = True
+            run.episode_log.cancelled = True

@@ -13,7 +13,7 @@ from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call, fetch, links
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.domains.adapter import RESET, Host
+from bayes_shaping.domains.adapter import RESET, GymAdapter
 from bayes_shaping.domains.gym import Gym, GymTask, trial
 from bayes_shaping.domains.masks import Masks
 from bayes_shaping.domains.pooled import masks_in
@@ -23,40 +23,40 @@ from bayes_shaping.experts.python import PythonExpert
 from bayes_shaping.persistence.state import seeded
 from bayes_shaping.tasks.boundary import LARGEST, read_reward, task_failed
 from bayes_shaping.tasks.spaces import row_of
-from bayes_shaping.tasks.task import Decoded, Task, View
+from bayes_shaping.tasks.task import Context, Decoded, Task
 from bayes_shaping.training.processes.subprocesses import CannotStart, Processes
 
 REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
-REWARD, TERMINATED, TRUNCATED, SCORE, STEPS = range(5)  # a host's outcome, and the episode's length
+REWARD, TERMINATED, TRUNCATED, SCORE, STEPS = range(5)  # an adapter's outcome, and the episode's length
 FEW_COORDINATES = 64  # a new process checks so many in plain Python, which saves it the compiler's start
 STEP = -1  # any other request is for a reset, after that many steps of an earlier sitting
 
 
 @part
-class Copies:
+class VectorEnvironment:
     actions: Array  # [copy, coordinate]; or, where actions are listed, one column of their places
     observations: Array  # [REACHED or STARTED, copy, coordinate]
     answers: Array  # [REACHED or STARTED, copy, expert], of the experts that are Python functions
     outcomes: Array  # [copy, REWARD and so on]
     legal: Array  # [copy, action], for the next step; no columns if the task can have no mask
-    worlds: Array  # links, for a compiled task
+    environments: Array  # links, for a compiled task
     python: PythonCall
     calls_python: bool
     max_steps: int
 
     def reset(self, steps_so_far: int) -> None:
-        for i in range(len(self.worlds)):
-            call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], self.outcomes[i]))
+        for i in range(len(self.environments)):
+            call(self.environments[i], (True, self.actions[i], self.observations[STARTED, i], self.outcomes[i]))
         if self.calls_python:
             self.python.call(steps_so_far)
 
     def step(self) -> None:
-        for i in range(len(self.worlds)):
+        for i in range(len(self.environments)):
             outcome = self.outcomes[i]
-            call(self.worlds[i], (False, self.actions[i], self.observations[REACHED, i], outcome))
+            call(self.environments[i], (False, self.actions[i], self.observations[REACHED, i], outcome))
             outcome[TRUNCATED] = outcome[TRUNCATED] or outcome[STEPS] == self.max_steps
             if self.has_ended(i):
-                call(self.worlds[i], (True, self.actions[i], self.observations[STARTED, i], outcome))
+                call(self.environments[i], (True, self.actions[i], self.observations[STARTED, i], outcome))
         if self.calls_python:
             self.python.call(STEP)
 
@@ -65,15 +65,15 @@ class Copies:
 
 
 @kernel
-def _move(world: Any, resets: bool, action: Any, observation: Array, outcome: Array) -> float:
+def _move(environment: Any, resets: bool, action: Any, observation: Array, outcome: Array) -> float:
     if resets:
-        world.reset()
+        environment.reset()
         outcome[STEPS] = 0
     else:
-        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = world.step(action)
+        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = environment.step(action)
         outcome[SCORE] = outcome[REWARD]
         outcome[STEPS] += 1
-    copy(world.observation, observation)
+    copy(environment.observation, observation)
     return 0.0
 
 
@@ -85,8 +85,8 @@ def _move_by_vector(pointer: Any, resets: bool, action: Array, observation: Arra
     return _move(fetch(pointer), resets, action, observation, outcome)
 
 
-class Driver:
-    """Python's side of some copies. This one, for compiled worlds, only asks the experts."""
+class Backend:
+    """Python's side of some copies. This one, for compiled environments, only asks the experts."""
 
     def __init__(self, task: Task, potentials: Potentials | None, count: int) -> None:
         self.task, self.count = task, count
@@ -99,14 +99,14 @@ class Driver:
         self.statistics = np.zeros((count, len(task.statistics.values)))  # of each copy's wrappers
         self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
 
-    def copies(self, worlds: Sequence[Any] = ()) -> Copies:
+    def vector(self, environments: Sequence[Any] = ()) -> VectorEnvironment:
         move = _move_by_place if self.task.heads.are_listed else _move_by_vector
-        linked = links(move, worlds, False, self.actions[0], self.observations[0, 0], self.outcomes[0])
+        linked = links(move, environments, False, self.actions[0], self.observations[0, 0], self.outcomes[0])
         arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
-        python, needed = PythonCall(self.handle, self), bool(self.experts or not worlds)
-        return Copies(*arrays, linked, python, needed, self.task.max_steps)
+        python, needed = PythonCall(self.handle, self), bool(self.experts or not environments)
+        return VectorEnvironment(*arrays, linked, python, needed, self.task.max_steps)
 
-    def view(self, i: int) -> View:
+    def context(self, i: int) -> Context:
         """Of the state from which a copy is about to act."""
         return Decoded(self.current[i], self.task.coordinates)
 
@@ -158,59 +158,59 @@ class Driver:
         pass
 
 
-class InProcess(Driver):
+class SyncBackend(Backend):
     """Python environments, in turn. An expert sees each before it is reset, and a batched one all together."""
 
     def __init__(self, task: Task, potentials: Potentials | None, envs: list[Any], seeds: list[int], owned: bool):
         super().__init__(task, potentials, len(envs))
-        self.seeds, self.hosts = seeds, [Host(env, task, 0, owned, by_heads=True) for env in envs]
+        self.seeds, self.adapters = seeds, [GymAdapter(env, task, 0, owned, by_heads=True) for env in envs]
         self.singly = self.take_those_asked_singly()
         self.rows = [
             [(self.observations[slot, i], self.answers[slot, i]) for slot in range(2)] for i in range(self.count)
         ]
-        for i, host in enumerate(self.hosts):
-            host.outcome, host.legal = self.outcomes[i], self.legal[i]
-            host.link = task.statistics.link(host.env, self.statistics[i], learns=potentials is not None)
+        for i, adapter in enumerate(self.adapters):
+            adapter.outcome, adapter.legal = self.outcomes[i], self.legal[i]
+            adapter.link = task.statistics.link(adapter.env, self.statistics[i], learns=potentials is not None)
         self.lengths = [0] * self.count
 
-    def view(self, i: int) -> View:
-        return self.hosts[i]
+    def context(self, i: int) -> Context:
+        return self.adapters[i]
 
     def reset(self, steps_so_far: int) -> None:
-        for i, host in enumerate(self.hosts):
-            host.seed, self.lengths[i] = self.seeds[i] + steps_so_far, 0
-            self.move(host, RESET, *self.rows[i][STARTED])
+        for i, adapter in enumerate(self.adapters):
+            adapter.seed, self.lengths[i] = self.seeds[i] + steps_so_far, 0
+            self.move(adapter, RESET, *self.rows[i][STARTED])
 
     def step(self) -> None:
         task = self.task
         actions = self.actions[:, 0].astype(int).tolist() if task.heads.are_listed else self.actions
-        for i, host in enumerate(self.hosts):
-            ended = self.move(host, actions[i], *self.rows[i][REACHED])
+        for i, adapter in enumerate(self.adapters):
+            ended = self.move(adapter, actions[i], *self.rows[i][REACHED])
             self.lengths[i] += 1
             if self.lengths[i] == task.max_steps:
-                ended = host.outcome[TRUNCATED] = True
+                ended = adapter.outcome[TRUNCATED] = True
             if ended:
                 self.lengths[i] = 0
-                self.move(host, RESET, *self.rows[i][STARTED])
+                self.move(adapter, RESET, *self.rows[i][STARTED])
 
-    def move(self, host: Host, action: Any, observation: Array, answers: Array) -> bool:
-        host.vector = observation
-        terminated, truncated = host.advance(action)
+    def move(self, adapter: GymAdapter, action: Any, observation: Array, answers: Array) -> bool:
+        adapter.vector = observation
+        terminated, truncated = adapter.advance(action)
         if not terminated:
             for expert in self.singly:
-                answers[expert.column] = expert.ask(host)
+                answers[expert.column] = expert.ask(adapter)
         return terminated or truncated
 
     def shares_with(self, other: Any) -> bool:
-        return other.hosts[0].env is self.hosts[0].env
+        return other.adapters[0].env is self.adapters[0].env
 
     def close(self) -> None:
-        for host in self.hosts:
-            host.close()
+        for adapter in self.adapters:
+            adapter.close()
 
 
-class InSubprocesses(Driver):
-    """Each process holds an `InProcess` of one copy, and shows its arrays."""
+class AsyncBackend(Backend):
+    """Each process holds an `SyncBackend` of one copy, and shows its arrays."""
 
     def __init__(self, task: GymTask, potentials: Potentials, seeds: list[int]) -> None:
         super().__init__(task, potentials, len(seeds))
@@ -218,7 +218,7 @@ class InSubprocesses(Driver):
         experts = SimpleNamespace(names=potentials.names, python=self.take_those_asked_singly())
         compiled, outline = compiles() and task.coordinates.size > FEW_COORDINATES, task.outline()
         service = functools.partial(_one_copy, task.domain, outline, experts, compiled)
-        with seeded(0), contextlib.closing(task.domain.make_env()) as env:
+        with seeded(0), contextlib.closing(task.domain.make_gym_env()) as env:
             expected = trial(outline, env) if task.repeats else None
         arguments = [(seed, None if i else expected) for i, seed in enumerate(seeds)]
         self.processes = Processes(service, arguments, [each for each in task.domain.code() if isinstance(each, str)])
@@ -241,8 +241,8 @@ class InSubprocesses(Driver):
         self.processes.close()
 
 
-def _shown(driver: Driver) -> list[Array]:
-    return [*driver.observations, *driver.answers, driver.outcomes, driver.legal, driver.statistics]
+def _shown(backend: Backend) -> list[Array]:
+    return [*backend.observations, *backend.answers, backend.outcomes, backend.legal, backend.statistics]
 
 
 @contextlib.contextmanager
@@ -252,23 +252,23 @@ def _one_copy(
     """In a process of its own."""
 
     def answer(message: tuple[int, bytes]) -> bytes:
-        numbers, size = np.frombuffer(message[1]), driver.actions.size
-        driver.actions[0], task.statistics.values[:] = numbers[:size], numbers[size:]
-        driver.handle(message[0])
-        return np.concatenate(_shown(driver), axis=None, dtype=float).tobytes()
+        numbers, size = np.frombuffer(message[1]), backend.actions.size
+        backend.actions[0], task.statistics.values[:] = numbers[:size], numbers[size:]
+        backend.handle(message[0])
+        return np.concatenate(_shown(backend), axis=None, dtype=float).tobytes()
 
     with compiling(compiled):
         if expected:
-            with seeded(0), contextlib.closing(domain.make_env()) as env:
+            with seeded(0), contextlib.closing(domain.make_gym_env()) as env:
                 if trial(task, env) != expected:
                     raise InputError("it plays differently there, so it relies on something that this process has set")
         with seeded(seed):
-            driver = InProcess(task, experts, [domain.make_env()], [seed], owned=True)
-            with contextlib.closing(driver):
+            backend = SyncBackend(task, experts, [domain.make_gym_env()], [seed], owned=True)
+            with contextlib.closing(backend):
                 yield answer
 
 
-class InEnvPool(Driver):
+class EnvPoolBackend(Backend):
     def __init__(self, task: GymTask, potentials: Potentials | None, seed: int, count: int) -> None:
         super().__init__(task, potentials, count)
         self.env: Any = task.env.unwrapped
@@ -323,31 +323,37 @@ class InEnvPool(Driver):
         return [row_of(self.infos[slot], place) for place in self.places[slot, rows]]
 
 
-def make_drivers(
+def make_backends(
     task: Task, potentials: Potentials, seed: int, count: int, more_follow: bool
-) -> tuple[Driver, Copies, Copies]:
-    """The driver and copies for training, and one copy for tests."""
+) -> tuple[Backend, VectorEnvironment, VectorEnvironment]:
+    """The backend and the environment for training, and one copy for tests."""
     *seeds, test_seed = np.random.SeedSequence(seed).generate_state(count + 1).tolist()
     if not (isinstance(task, GymTask) and task.calls_python):
-        driver, tester = Driver(task, potentials, count), Driver(task, None, 1)
-        return driver, driver.copies(list(map(task.make_world, seeds))), tester.copies([task.make_world(test_seed)])
+        backend, tester = Backend(task, potentials, count), Backend(task, None, 1)
+        return (
+            backend,
+            backend.vector(list(map(task.make_environment, seeds))),
+            tester.vector([task.make_environment(test_seed)]),
+        )
     if task.domain.vector == "envpool":
-        driver, tester = InEnvPool(task, potentials, seeds[0], count), InEnvPool(task, None, test_seed, 1)
+        backend, tester = EnvPoolBackend(task, potentials, seeds[0], count), EnvPoolBackend(task, None, test_seed, 1)
     elif task.domain.vector == "async" and (elsewhere := _in_subprocesses(task, potentials, seeds)):
-        driver = elsewhere
-        tester = InProcess(task, None, [task.domain.make_env()], [test_seed], owned=True)
+        backend = elsewhere
+        tester = SyncBackend(task, None, [task.domain.make_gym_env()], [test_seed], owned=True)
     else:
-        envs, test_env = task.make_envs(seed, count, more_follow)
-        driver = InProcess(task, potentials, envs, seeds, not task.is_single)
-        tester = InProcess(task, None, [test_env or envs[0]], [test_seed], owned=bool(test_env) and not task.is_single)
-    return driver, driver.copies(), tester.copies()
+        envs, test_env = task.make_gym_envs(seed, count, more_follow)
+        backend = SyncBackend(task, potentials, envs, seeds, not task.is_single)
+        tester = SyncBackend(
+            task, None, [test_env or envs[0]], [test_seed], owned=bool(test_env) and not task.is_single
+        )
+    return backend, backend.vector(), tester.vector()
 
 
-def _in_subprocesses(task: GymTask, potentials: Potentials, seeds: list[int]) -> Driver | None:
+def _in_subprocesses(task: GymTask, potentials: Potentials, seeds: list[int]) -> Backend | None:
     reason = "only one can be made"
     if not task.is_single:
         try:
-            return InSubprocesses(task, potentials, seeds)
+            return AsyncBackend(task, potentials, seeds)
         except CannotStart as error:
             reason = str(error).rstrip(".")
     caution(f"The copies of {task.name} train in one process, because they cannot be sent to others: {reason}.")

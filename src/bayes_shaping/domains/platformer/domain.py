@@ -28,9 +28,9 @@ class Platformer(BuiltIn):
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return gym.spaces.MultiDiscrete(LEVELS), gym.spaces.Discrete(12)
 
-    def world(self, rng: np.random.Generator, protocol: Protocol) -> Game:
+    def environment(self, rng: np.random.Generator, protocol: Protocol) -> Game:
         cells, enemies = np.zeros((self.length, ROWS), np.int8), np.zeros((self.length // 9, 5))
         return Game(np.zeros(len(LEVELS)), cells, enemies, rng, Hero())
 
-    def draw(self, world: Game, progress: float = 1.0) -> Array:
-        return draw_game(world, progress)
+    def draw(self, environment: Game, progress: float = 1.0) -> Array:
+        return draw_game(environment, progress)

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, fill
 from bayes_shaping.compiler.parts import Variables, kernel, part
-from bayes_shaping.domains.base import World
 from bayes_shaping.domains.platformer.level import (
     BLOB,
     COIN,
@@ -24,6 +23,7 @@ from bayes_shaping.domains.platformer.level import (
     Y,
     build_level,
 )
+from bayes_shaping.tasks.environment import Environment
 
 WIN, DEATH, HURT, STOMP, COIN_REWARD, GEM_REWARD = 1024.0, -512.0, -42.0, 10.0, 16.0, 58.0
 WALK, RUN, GRIP, GRAVITY, JUMP, BOUNCE = 0.25, 0.42, 0.5, 0.11, 0.86, 0.55
@@ -63,7 +63,7 @@ class Hero(Variables):
 
 
 @part
-class Game(World):
+class Game(Environment):
     cells: Array
     enemies: Array
     rng: np.random.Generator

@@ -5,19 +5,14 @@ import math
 import numpy as np
 
 from bayes_shaping.arrays import Array, argmax, fill, normalise
-from bayes_shaping.compiler.parts import Variables, part
-from bayes_shaping.posteriors.base import Belief, Posterior, Trajectory
+from bayes_shaping.compiler.parts import part, variable
+from bayes_shaping.posteriors.base import Posterior, PosteriorState, Trajectory
 from bayes_shaping.settings.base import NonNegative, Share
 from bayes_shaping.tasks.task import Task
 
 
-class Extremes(Variables):
-    least: float = 1e300
-    most: float = -1e300
-
-
 @part
-class Arms(Belief):
+class DiscountedUcb(PosteriorState):
     """The reported weights are each expert's share of recent episodes."""
 
     pulls: Array
@@ -25,18 +20,19 @@ class Arms(Belief):
     bounds: Array
     exploration: float
     memory: float
-    now: Extremes
+    least: float = variable(1e300)
+    most: float = variable(-1e300)
 
     def update(self, trajectory: Trajectory) -> None:
-        if not trajectory.now.ended:
+        if not trajectory.ended:
             return
-        arm, now, earned, pulls = argmax(self.coefficients), self.now, trajectory.now.earned, 0.0
-        now.least, now.most = min(now.least, earned), max(now.most, earned)
+        arm, earned, pulls = argmax(self.coefficients), trajectory.earned, 0.0
+        self.least, self.most = min(self.least, earned), max(self.most, earned)
         for k in range(len(self.pulls)):
             self.pulls[k] = self.memory * self.pulls[k] + (k == arm)
             self.earnings[k] = self.memory * self.earnings[k] + earned * (k == arm)
             pulls += self.pulls[k]
-        bonus = self.exploration * max(now.most - now.least, 1e-9) * math.sqrt(math.log(1.0 + pulls))
+        bonus = self.exploration * max(self.most - self.least, 1e-9) * math.sqrt(math.log(1.0 + pulls))
         for k in range(len(self.pulls)):
             tried = self.pulls[k] > 1e-100
             self.bounds[k] = self.earnings[k] / self.pulls[k] + bonus / math.sqrt(self.pulls[k]) if tried else 1e300
@@ -49,7 +45,7 @@ class Bandit(Posterior):
     exploration: NonNegative
     memory: Share
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         n = len(names)
         first = 1.0 * (np.arange(n) == rng.integers(n))
-        return Arms(first, np.full((1, n), 1 / n), *np.zeros((3, n)), self.exploration, self.memory, Extremes())  # type: ignore[call-arg]
+        return DiscountedUcb(first, np.full((1, n), 1 / n), *np.zeros((3, n)), self.exploration, self.memory)  # type: ignore[call-arg]

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, dot
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.posteriors.base import Belief, Posterior, Unshaped
+from bayes_shaping.posteriors.base import Posterior, PosteriorState, Unshaped
 from bayes_shaping.tasks.task import Task
 
 BEST_SCALE = 0.03  # as a share of the range of a task's scores: the best on the proving ground
@@ -21,7 +21,7 @@ class FixedBonus(Unshaped):
 class Bonus(Posterior):
     scales: list[float]  # the reward for one unit of each expert
 
-    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> Belief:
+    def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
         return FixedBonus(np.zeros(len(names)), np.full((1, len(names)), 1 / len(names)), np.array(self.scales))
 
 

@@ -59,114 +59,112 @@ def x_position(observation: Array, info: dict[str, Any]) -> float:
     return info["x_position"]
 
 
-class Lander:
-    x, height = _column(0), _column(1)
-    distance, speed, tilt = _size(0, 1), _size(2, 3), _size(4)
-
-    @staticmethod
-    def legs(batch: Array) -> Array:
-        return batch[:, 6] + batch[:, 7]
+lander_x = _column(0)
+lander_height = _column(1)
+lander_distance = _size(0, 1)
+lander_speed = _size(2, 3)
+lander_tilt = _size(4)
 
 
-class Pendulum:
-    cosine, speed = _column(0), _size(2)
-
-    @staticmethod
-    def energy_gap(batch: Array) -> Array:
-        return np.abs(batch[:, 2] ** 2 / 6 + 5 * batch[:, 0] - 5)
-
-    @staticmethod
-    def squared_speed(batch: Array) -> Array:
-        return batch[:, 2] ** 2
+def lander_legs(batch: Array) -> Array:
+    return batch[:, 6] + batch[:, 7]
 
 
-class Maze:
-    @staticmethod
-    def distance(batch: Any) -> Array:
-        return np.linalg.norm(batch["achieved_goal"] - batch["desired_goal"], axis=1)
-
-    @staticmethod
-    def speed(batch: Any) -> Array:
-        return np.linalg.norm(batch["observation"][:, 2:], axis=1)
-
-    @staticmethod
-    def x(batch: Any) -> Array:
-        return batch["observation"][:, 0]
-
-    @staticmethod
-    def radius(batch: Any) -> Array:
-        return np.linalg.norm(batch["observation"][:, :2], axis=1)
+pendulum_cosine = _column(0)
+pendulum_speed = _size(2)
 
 
-class Reacher:
-    distance, joint_speed, elbow_cosine, shoulder_velocity = _size(8, 9), _size(6, 7), _column(1), _column(6)
+def pendulum_energy_gap(batch: Array) -> Array:
+    return np.abs(batch[:, 2] ** 2 / 6 + 5 * batch[:, 0] - 5)
 
 
-class SwingUp:
-    @staticmethod
-    def cosine(batch: Any) -> Array:
-        return batch["position"][:, 1]
-
-    @staticmethod
-    def x(batch: Any) -> Array:
-        return batch["position"][:, 0]
-
-    @staticmethod
-    def offset(batch: Any) -> Array:
-        return np.abs(batch["position"][:, 0])
-
-    @staticmethod
-    def spin(batch: Any) -> Array:
-        return np.abs(batch["velocity"][:, 1])
+def pendulum_squared_speed(batch: Array) -> Array:
+    return batch[:, 2] ** 2
 
 
-class Cheetah:
-    height, tilt, speed = _column(0), _size(1), _size(8)
+def maze_distance(batch: Any) -> Array:
+    return np.linalg.norm(batch["achieved_goal"] - batch["desired_goal"], axis=1)
 
 
-class Cup:
-    @staticmethod
-    def ball_height(batch: Any) -> Array:
-        return batch["position"][:, 3] - batch["position"][:, 1]
-
-    @staticmethod
-    def gap(batch: Any) -> Array:
-        return np.abs(batch["position"][:, 2] - batch["position"][:, 0])
-
-    @staticmethod
-    def ball_speed(batch: Any) -> Array:
-        return np.linalg.norm(batch["velocity"][:, 2:], axis=1)
-
-    @staticmethod
-    def x(batch: Any) -> Array:
-        return batch["position"][:, 0]
+def maze_speed(batch: Any) -> Array:
+    return np.linalg.norm(batch["observation"][:, 2:], axis=1)
 
 
-class Hopper:
-    height, tilt, thigh, speed = _column(0), _size(1), _column(2), _size(5)
+def maze_x(batch: Any) -> Array:
+    return batch["observation"][:, 0]
 
 
-class Acrobot:
-    first_cosine, speed = _column(0), _size(4, 5)
-
-    @staticmethod
-    def tip_height(batch: Array) -> Array:
-        return -batch[:, 0] - (batch[:, 0] * batch[:, 2] - batch[:, 1] * batch[:, 3])
+def maze_radius(batch: Any) -> Array:
+    return np.linalg.norm(batch["observation"][:, :2], axis=1)
 
 
-class Finger:
-    @staticmethod
-    def spin(batch: Any) -> Array:
-        return -batch["velocity"][:, 2]
+reacher_distance = _size(8, 9)
+reacher_joint_speed = _size(6, 7)
+reacher_elbow_cosine = _column(1)
+reacher_shoulder_velocity = _column(6)
 
-    @staticmethod
-    def touch(batch: Any) -> Array:
-        return batch["touch"].sum(1)
 
-    @staticmethod
-    def speed(batch: Any) -> Array:
-        return np.linalg.norm(batch["velocity"][:, :2], axis=1)
+def swing_up_cosine(batch: Any) -> Array:
+    return batch["position"][:, 1]
 
-    @staticmethod
-    def bend(batch: Any) -> Array:
-        return batch["position"][:, 1]
+
+def swing_up_x(batch: Any) -> Array:
+    return batch["position"][:, 0]
+
+
+def swing_up_offset(batch: Any) -> Array:
+    return np.abs(batch["position"][:, 0])
+
+
+def swing_up_spin(batch: Any) -> Array:
+    return np.abs(batch["velocity"][:, 1])
+
+
+cheetah_height = _column(0)
+cheetah_tilt = _size(1)
+cheetah_speed = _size(8)
+
+
+def cup_ball_height(batch: Any) -> Array:
+    return batch["position"][:, 3] - batch["position"][:, 1]
+
+
+def cup_gap(batch: Any) -> Array:
+    return np.abs(batch["position"][:, 2] - batch["position"][:, 0])
+
+
+def cup_ball_speed(batch: Any) -> Array:
+    return np.linalg.norm(batch["velocity"][:, 2:], axis=1)
+
+
+def cup_x(batch: Any) -> Array:
+    return batch["position"][:, 0]
+
+
+hopper_height = _column(0)
+hopper_tilt = _size(1)
+hopper_thigh = _column(2)
+hopper_speed = _size(5)
+
+acrobot_first_cosine = _column(0)
+acrobot_speed = _size(4, 5)
+
+
+def acrobot_tip_height(batch: Array) -> Array:
+    return -batch[:, 0] - (batch[:, 0] * batch[:, 2] - batch[:, 1] * batch[:, 3])
+
+
+def finger_spin(batch: Any) -> Array:
+    return -batch["velocity"][:, 2]
+
+
+def finger_touch(batch: Any) -> Array:
+    return batch["touch"].sum(1)
+
+
+def finger_speed(batch: Any) -> Array:
+    return np.linalg.norm(batch["velocity"][:, :2], axis=1)
+
+
+def finger_bend(batch: Any) -> Array:
+    return batch["position"][:, 1]

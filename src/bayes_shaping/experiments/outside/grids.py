@@ -13,23 +13,35 @@ class Tracked(gym.ObservationWrapper[Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        world: Any = env.unwrapped
-        self.world, self.draw = world, world.gen_obs
-        self.observation_space = world.observation_space["image"]
-        world.gen_obs = self.view
+        environment: Any = env.unwrapped
+        self.environment, self.draw = environment, environment.gen_obs
+        self.observation_space = environment.observation_space["image"]
+        environment.gen_obs = self.context
 
     def observation(self, observation: Any) -> Any:
         return observation["image"]
 
-    def view(self) -> Any:
-        world = self.world
-        if world.step_count == 0:
-            cells = enumerate(world.grid.grid)
-            things = {thing.type: (thing, (i % world.width, i // world.width)) for i, thing in cells if thing}
-            (world.key, world.key.cur_pos), (world.door, world.door.cur_pos) = things["key"], things["door"]
-            world.goal_cell = things.get("goal", things["door"])[1]
-        door = world.door
-        state = world.width, *world.agent_pos, world.agent_dir, *world.key.cur_pos, *door.cur_pos, door.encode()
+    def context(self) -> Any:
+        environment = self.environment
+        if environment.step_count == 0:
+            cells = enumerate(environment.grid.grid)
+            things = {
+                thing.type: (thing, (i % environment.width, i // environment.width)) for i, thing in cells if thing
+            }
+            (environment.key, environment.key.cur_pos), (environment.door, environment.door.cur_pos) = (
+                things["key"],
+                things["door"],
+            )
+            environment.goal_cell = things.get("goal", things["door"])[1]
+        door = environment.door
+        state = (
+            environment.width,
+            *environment.agent_pos,
+            environment.agent_dir,
+            *environment.key.cur_pos,
+            *door.cur_pos,
+            door.encode(),
+        )
         if state not in _views:
             _views[state] = self.draw()
         return {**_views[state], "image": _views[state]["image"].copy()}
@@ -40,21 +52,35 @@ class Listed(gym.ObservationWrapper[Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(Tracked(env))
-        world: Any = env.unwrapped
-        self.world, side = world, world.width - 2
+        environment: Any = env.unwrapped
+        self.environment, side = environment, environment.width - 2
         self.observation_space = gym.spaces.MultiDiscrete([side, side, 4, 2, 2, side, side, side, side])
 
     def observation(self, observation: Any) -> Any:
-        world = self.world
-        (x, y), (door_x, door_y), held = world.agent_pos, world.door.cur_pos, world.carrying is not None
-        key_x, key_y = (1, 1) if held else world.key.cur_pos
+        environment = self.environment
+        (x, y), (door_x, door_y), held = (
+            environment.agent_pos,
+            environment.door.cur_pos,
+            environment.carrying is not None,
+        )
+        key_x, key_y = (1, 1) if held else environment.key.cur_pos
         return np.array(
-            [x - 1, y - 1, world.agent_dir, held, world.door.is_open, key_x - 1, key_y - 1, door_x - 1, door_y - 1]
+            [
+                x - 1,
+                y - 1,
+                environment.agent_dir,
+                held,
+                environment.door.is_open,
+                key_x - 1,
+                key_y - 1,
+                door_x - 1,
+                door_y - 1,
+            ]
         )
 
 
-def _distance(world: Any, cell: Any) -> float:
-    return abs(world.agent_pos[0] - cell[0]) + abs(world.agent_pos[1] - cell[1])
+def _distance(environment: Any, cell: Any) -> float:
+    return abs(environment.agent_pos[0] - cell[0]) + abs(environment.agent_pos[1] - cell[1])
 
 
 def held(observation: Any, env: Any) -> float:
@@ -67,9 +93,12 @@ def stage(observation: Any, env: Any) -> float:
 
 def next_distance(observation: Any, env: Any) -> float:
     """To the key, the door or the goal."""
-    world = env.unwrapped
+    environment = env.unwrapped
     return _distance(
-        world, world.goal_cell if world.door.is_open else (world.door if world.carrying else world.key).cur_pos
+        environment,
+        environment.goal_cell
+        if environment.door.is_open
+        else (environment.door if environment.carrying else environment.key).cur_pos,
     )
 
 

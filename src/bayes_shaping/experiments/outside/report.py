@@ -23,7 +23,7 @@ played no part in choosing the defaults.
 """
 
 
-class Scores:
+class TaskCurves:
     """One task's test curves, by kind of advice."""
 
     def __init__(self, task: str, measured: dict[str, Measured]) -> None:
@@ -45,7 +45,7 @@ class Scores:
 
 
 def write(suite: Suite, stem: Path) -> list[Path]:
-    tasks = {name: Scores(name, suite[name]) for name in ROWS if NONE in suite.get(name, {})}
+    tasks = {name: TaskCurves(name, suite[name]) for name in ROWS if NONE in suite.get(name, {})}
     if not tasks:
         return []
     text = INTRODUCTION + "".join(
@@ -54,13 +54,13 @@ def write(suite: Suite, stem: Path) -> list[Path]:
     return [storage.write_text(stem.with_suffix(".md"), text), *_draw(list(tasks.values()), stem)]
 
 
-def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+def _tables(tasks: dict[str, TaskCurves]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
     kinds, rivals = (MIXED, WRONG, BONUS, GUARD), (BONUS, GUARD, *RIVALS)
     raced = [each for name, each in tasks.items() if ROWS[name].is_raced]
     rows = []
     for each in tasks.values():
-        facts = str(len(each.curves[NONE])), f"{each.best:g}", f"{each.regrets(NONE).mean():.3g}"
-        rows.append([each.title, *facts, *(_ratio([each], kind, NONE) for kind in kinds)])
+        details = str(len(each.curves[NONE])), f"{each.best:g}", f"{each.regrets(NONE).mean():.3g}"
+        rows.append([each.title, *details, *(_ratio([each], kind, NONE) for kind in kinds)])
     for label, chosen in (("**Geometric mean, ppo**", raced), ("**Geometric mean, all**", list(tasks.values()))):
         if chosen:
             rows.append([label, "", "", "", *(_ratio(chosen, kind, NONE) for kind in kinds)])
@@ -86,7 +86,7 @@ def _tables(tasks: dict[str, Scores]) -> Iterator[tuple[str, list[str], list[lis
     yield "The share of test episodes that land", ["Task", "Reward or advice", "All of training", "Last tenth"], rows
 
 
-def _ratio(tasks: list[Scores], kind: str, other: str) -> str:
+def _ratio(tasks: list[TaskCurves], kind: str, other: str) -> str:
     """Of the two regrets, if every task has both."""
     if not (tasks and all(each.has(kind, other) for each in tasks)):
         return ""
@@ -98,7 +98,7 @@ def _landings(landed: Array) -> list[str]:
     return [written(with_interval(np.mean, share), 2) for share in (landed.mean(1), final_scores(landed))]
 
 
-def _draw(tasks: list[Scores], stem: Path) -> list[Path]:
+def _draw(tasks: list[TaskCurves], stem: Path) -> list[Path]:
     figure, axes = grid(len(tasks), 4, "Outside tasks")
     colours = {NONE: plots.GREY, MIXED: plots.BLUE, WRONG: plots.RED}
     style = {kind: {"color": colour} for kind, colour in colours.items()}

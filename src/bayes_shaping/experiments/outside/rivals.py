@@ -60,7 +60,7 @@ def _random_answers(name: str) -> Array:
         )
         answers = np.zeros((RANDOM_STEPS, len(job.expert)))
         for row, moment in zip(answers, task.roll(task.at_random()), strict=False):
-            potentials.ask_python(task.view(moment.world), row)
+            potentials.ask_python(task.context(moment.environment), row)
     return answers
 
 

@@ -10,18 +10,14 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, copy, dot, fill
 from bayes_shaping.compiler.links import fetch
-from bayes_shaping.compiler.parts import Fields, Variables, part
+from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.shaping.steering import Steerer
 
 START, ACT, PAY, FINISH = range(4)
 
 
-class Owed(Variables):
-    reward: float = 0.0
-    waiting: bool = False  # a step's advice is learned from once the next action is known
-
-
-class Guide(Fields):
+@part
+class Guide:
     """One copy's advisers."""
 
     steerer: Steerer
@@ -32,7 +28,8 @@ class Guide(Fields):
     ratings: Array  # for each adviser: of the last action, less the mean
     levels: Array  # and the discounted sum of its earlier ones, which stands in for a potential
     horizon: float
-    now: Owed
+    reward: float = variable(0.0)
+    waiting: bool = variable(False)  # a step's advice is learned from once the next action is known
 
     def offer(self, outputs: Array, action: Array) -> int:
         """Set out the actions to be rated, and return the place of the one taken."""
@@ -46,7 +43,7 @@ class ListedGuide(Guide):
     def offer(self, outputs: Array, action: Array) -> int:
         copy(self.policies[self.player[0]].chances, self.chances)
         for each in range(len(self.legal)):
-            self.steerer.turn.barred[each] = not self.legal[each]
+            self.steerer.decision.barred[each] = not self.legal[each]
         return int(action[0])
 
 
@@ -71,10 +68,10 @@ class ContinuousGuide(Guide):
 def handle_guide(pointer: Any, event: int, reward: float, outputs: Array, action: Array) -> float:
     """The entry of a link to either guide."""
     guide = fetch(pointer)
-    steerer, owed = guide.steerer, guide.now
+    steerer = guide.steerer
     if event == START:
         steerer.begin(1.0)  # the race fades the advice
-        owed.waiting = False
+        guide.waiting = False
         fill(guide.ratings, 0.0)
         fill(guide.levels, 0.0)
     elif event == ACT:
@@ -83,13 +80,13 @@ def handle_guide(pointer: Any, event: int, reward: float, outputs: Array, action
         for j in range(len(guide.ratings)):
             steerer.consult(j)
             guide.levels[j] = guide.horizon * (guide.levels[j] + guide.ratings[j])
-            guide.ratings[j] = steerer.turn.scores[taken] - dot(guide.chances, steerer.turn.scores)
-        if owed.waiting:
-            steerer.pay(owed.reward, taken, False)
+            guide.ratings[j] = steerer.decision.scores[taken] - dot(guide.chances, steerer.decision.scores)
+        if guide.waiting:
+            steerer.pay(guide.reward, taken, False)
         steerer.act(guide.observation, taken)
     elif event == PAY:
-        owed.reward = reward
-        owed.waiting = True
+        guide.reward = reward
+        guide.waiting = True
     else:
         steerer.pay(reward, 0, True)
     return 0.0

@@ -5,36 +5,29 @@ import math
 from bayes_shaping.arrays import Array, copy, fill
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners.policies import BARRED
 from bayes_shaping.learners.ppo import ActorCritic
-from bayes_shaping.training.episode_log import Ledger
+from bayes_shaping.training.episode_log import EpisodeLog
 from bayes_shaping.training.ppo.action_advice import ACT, FINISH, PAY, START
 from bayes_shaping.training.ppo.racing import RaceNotes
-from bayes_shaping.training.vector import REACHED, REWARD, SCORE, STARTED, TERMINATED, Copies
+from bayes_shaping.training.vector import REACHED, REWARD, SCORE, STARTED, TERMINATED, VectorEnvironment
 
 BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW = range(5)
 
 
-class Sitting(Variables):
-    """A checkpoint does not keep the episodes in play, so these are set again when one is loaded."""
-
-    restart: bool = True
-    fresh_tester: bool = True
-
-
 @part
-class Rollouts:
-    copies: Copies
-    tester: Copies
+class PpoRun:
+    vector: VectorEnvironment
+    tester: VectorEnvironment
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
     streams: Array  # links, one for each copy
     guides: Array  # links, one for each copy if any expert advises on actions
     race: PythonCall  # between a rollout and its update
     notes: RaceNotes
     learner: ActorCritic
-    ledger: Ledger
+    episode_log: EpisodeLog
     current: Array  # [copy, coordinate]: the states to act from
     # Each is for the episode in play on each copy.
     returns: Array
@@ -44,30 +37,32 @@ class Rollouts:
     advice_report: Array
     test_offsets: Array
     test_action: Array
-    now: Sitting
+    # A checkpoint does not keep the episodes in play, so these are set again when one is loaded.
+    restart: bool = variable(True)
+    fresh_tester: bool = variable(True)
 
 
-def train(run: Rollouts) -> None:
-    ledger, progress = run.ledger, run.ledger.now
+def train(run: PpoRun) -> None:
+    episode_log, progress = run.episode_log, run.episode_log.now
     while not (progress.finished or progress.pause):
         for t in range(len(run.learner.actions)):
             # A test on the only copy would cut its episode short, so there only the first is played midway.
-            if ledger.test_is_due_midway() and not (run.shares_a_copy and progress.steps):
+            if episode_log.test_is_due_midway() and not (run.shares_a_copy and progress.steps):
                 test(run)
-            if run.now.restart:
+            if run.restart:
                 restart(run)
             act(run, t)
-            run.copies.step()
+            run.vector.step()
             progress.steps += len(run.current)
             for i in range(len(run.current)):
                 note_step(run, t, i)
-            if progress.cancelled or (ledger.is_over() and not ledger.steps):
+            if progress.cancelled or (episode_log.is_over() and not episode_log.step_budget):
                 break
         else:
-            update(run, ledger.spent())
-        if ledger.is_over() and not progress.cancelled:
-            ledger.ensure_a_row(run.report, run.advice_report)
-            if ledger.lacks_last_test():
+            update(run, episode_log.spent())
+        if episode_log.is_over() and not progress.cancelled:
+            episode_log.ensure_a_row(run.report, run.advice_report)
+            if episode_log.lacks_last_test():
                 test(run)
             progress.finished = not progress.cancelled
         if progress.cancelled:
@@ -75,7 +70,7 @@ def train(run: Rollouts) -> None:
 
 
 @kernel
-def update(run: Rollouts, spent: float) -> None:
+def update(run: PpoRun, spent: float) -> None:
     learner = run.learner
     for i in range(len(run.current)):
         learner.states.inputs.compress(run.current[i], learner.states.rows[len(learner.actions), i])
@@ -86,72 +81,72 @@ def update(run: Rollouts, spent: float) -> None:
 
 
 @kernel
-def is_racing(run: Rollouts) -> bool:
-    return run.learner.now.policies > 1
+def is_racing(run: PpoRun) -> bool:
+    return run.learner.policies > 1
 
 
 @kernel
-def restart(run: Rollouts) -> None:
-    run.now.restart = False
-    run.copies.reset(run.ledger.now.steps)
+def restart(run: PpoRun) -> None:
+    run.restart = False
+    run.vector.reset(run.episode_log.steps)
     for i in range(len(run.current)):
         begin_episode(run, i)
 
 
 @kernel
-def begin_episode(run: Rollouts, i: int) -> None:
-    copy(run.copies.observations[STARTED, i], run.current[i])
-    run.notes.lineup.choose(i, run.lengths[i])
+def begin_episode(run: PpoRun, i: int) -> None:
+    copy(run.vector.observations[STARTED, i], run.current[i])
+    run.notes.allocation.choose(i, run.lengths[i])
     run.returns[i] = run.shaped_returns[i] = 0.0
     run.lengths[i] = 0
-    call(run.streams[i], (BEGIN, 0.0, run.current[i], run.copies.answers[STARTED, i]))
+    call(run.streams[i], (BEGIN, 0.0, run.current[i], run.vector.answers[STARTED, i]))
     guide(run, 0, i, START, 0.0)
 
 
 @kernel
-def guide(run: Rollouts, t: int, i: int, event: int, reward: float) -> None:
+def guide(run: PpoRun, t: int, i: int, event: int, reward: float) -> None:
     if len(run.guides) and is_racing(run):
-        outputs = run.learner.actors[run.notes.lineup.players[i]].network.outputs[i]
+        outputs = run.learner.actors[run.notes.allocation.players[i]].network.outputs[i]
         call(run.guides[i], (event, reward, outputs, run.learner.actions[t, i]))
 
 
 @kernel
-def act(run: Rollouts, t: int) -> None:
+def act(run: PpoRun, t: int) -> None:
     learner = run.learner
     for i in range(len(run.current)):
         learner.states.observe(t, i, run.current[i])
         fill(learner.offsets[t, i], 0.0)
-        bar(run.copies.legal[i], learner.offsets[t, i])
+        bar(run.vector.legal[i], learner.offsets[t, i])
         learner.potentials[t, i] = call(run.streams[i], (POTENTIAL_NOW, 0.0, run.current[i], run.current[i]))
-    for p in range(learner.now.policies):
+    for p in range(learner.policies):
         play(run, t, p)
     if is_racing(run):
-        for p in range(learner.now.policies):
+        for p in range(learner.policies):
             watch(run, t, p)
 
 
 @kernel
-def play(run: Rollouts, t: int, p: int) -> None:
+def play(run: PpoRun, t: int, p: int) -> None:
     """One policy acts on its copies."""
     learner, actor = run.learner, run.learner.actors[p]
     learner.states.evaluate(actor.network, learner.states.rows[t])
     for i in range(len(run.current)):
-        if run.notes.lineup.players[i] == p:
+        if run.notes.allocation.players[i] == p:
             outputs, action = actor.network.outputs[i], learner.actions[t, i]
             log_chance = actor.policy.sample(outputs, learner.offsets[t, i], learner.rng, False, action)
             if math.isnan(log_chance + action[0]):
                 raise InputError("The policy diverged. Lower learner.lr.")
             learner.log_chances[t, i] = actor.log_chances[t, i] = log_chance
-            actor.policy.for_task(action, run.copies.actions[i])
+            actor.policy.for_task(action, run.vector.actions[i])
             guide(run, t, i, ACT, 0.0)
 
 
 @kernel
-def watch(run: Rollouts, t: int, p: int) -> None:
+def watch(run: PpoRun, t: int, p: int) -> None:
     """How likely one policy was to do what the other did."""
     learner, actor = run.learner, run.learner.actors[p]
     for i in range(len(run.current)):
-        if run.notes.lineup.players[i] != p:
+        if run.notes.allocation.players[i] != p:
             outputs = actor.network.outputs[i]
             actor.log_chances[t, i] = actor.policy.log_chance(outputs, learner.offsets[t, i], learner.actions[t, i])
 
@@ -164,43 +159,43 @@ def bar(legal: Array, offsets: Array) -> None:
 
 
 @kernel
-def note_step(run: Rollouts, t: int, i: int) -> None:
-    copies, learner, ledger = run.copies, run.learner, run.ledger
-    reward, reached = copies.outcomes[i, REWARD], copies.observations[REACHED, i]
-    terminated, ended = copies.outcomes[i, TERMINATED] != 0, copies.has_ended(i)
+def note_step(run: PpoRun, t: int, i: int) -> None:
+    vector, learner, episode_log = run.vector, run.learner, run.episode_log
+    reward, reached = vector.outcomes[i, REWARD], vector.observations[REACHED, i]
+    terminated, ended = vector.outcomes[i, TERMINATED] != 0, vector.has_ended(i)
     event = TERMINATE if terminated else TRUNCATE if ended else STEP
-    learner.rewards[t, i] = call(run.streams[i], (event, reward, reached, copies.answers[REACHED, i]))
+    learner.rewards[t, i] = call(run.streams[i], (event, reward, reached, vector.answers[REACHED, i]))
     learner.ended[t, i] = ended
     learner.last_values[t, i] = learner.value_of(reached) if ended and not terminated else 0.0
-    run.returns[i] += copies.outcomes[i, SCORE]
+    run.returns[i] += vector.outcomes[i, SCORE]
     run.shaped_returns[i] += learner.rewards[t, i]
     run.lengths[i] += 1
-    ledger.note_length(run.lengths[i])
+    episode_log.note_length(run.lengths[i])
     if is_racing(run):
         run.notes.note(t, i, reward, terminated, run.returns[i])
     guide(run, t, i, FINISH if ended else PAY, reward)
     if not ended:
         copy(reached, run.current[i])
         return
-    if ledger.steps or not ledger.is_over():
-        ledger.add(run.returns[i], run.shaped_returns[i], run.lengths[i], run.report, run.advice_report)
+    if episode_log.step_budget or not episode_log.is_over():
+        episode_log.add(run.returns[i], run.shaped_returns[i], run.lengths[i], run.report, run.advice_report)
         if is_racing(run):
-            ledger.note_player(run.notes.lineup.players[i])
-        if ledger.test_is_due():
+            episode_log.note_player(run.notes.allocation.players[i])
+        if episode_log.test_is_due():
             test(run)
     begin_episode(run, i)
 
 
 @kernel
-def test(run: Rollouts) -> None:
+def test(run: PpoRun) -> None:
     """One greedy episode. Its scratch is the rollout's last row, which is free until the rollout stops."""
     learner, tester, total, steps, ended = run.learner, run.tester, 0.0, 0, False
-    actor = learner.actors[learner.now.leader]
+    actor = learner.actors[learner.leader]
     state, offsets, action = learner.states.rows[len(learner.actions), :1], run.test_offsets, run.test_action
-    if run.shares_a_copy or run.now.fresh_tester:
-        tester.reset(run.ledger.now.steps)
-    slot, run.now.fresh_tester, run.now.restart = STARTED, False, run.now.restart or run.shares_a_copy
-    while not (ended or run.ledger.now.cancelled):
+    if run.shares_a_copy or run.fresh_tester:
+        tester.reset(run.episode_log.steps)
+    slot, run.fresh_tester, run.restart = STARTED, False, run.restart or run.shares_a_copy
+    while not (ended or run.episode_log.cancelled):
         learner.states.inputs.compress(tester.observations[slot, 0], state[0])
         learner.states.evaluate(actor.network, state)
         fill(offsets, 0.0)
@@ -209,4 +204,4 @@ def test(run: Rollouts) -> None:
         actor.policy.for_task(action, tester.actions[0])
         tester.step()
         total, steps, ended, slot = total + tester.outcomes[0, SCORE], steps + 1, tester.has_ended(0), REACHED
-    run.ledger.add_test(total, steps)
+    run.episode_log.add_test(total, steps)

@@ -13,15 +13,15 @@ from bayes_shaping.learners.ppo import ActorCritic
 from bayes_shaping.persistence.state import capture, restore
 from bayes_shaping.shaping.expert_critic import ExpertCritic
 from bayes_shaping.shaping.race import ADVISED, CONTROL, Race
-from bayes_shaping.training.episode_log import Ledger
-from bayes_shaping.training.ppo.allocation import Lineup, make_lineup
+from bayes_shaping.training.episode_log import EpisodeLog
+from bayes_shaping.training.ppo.allocation import Allocation, make_allocation
 
 
 @part
 class RaceNotes:
     """What the race needs of a rollout, beyond what the learner keeps."""
 
-    lineup: Lineup
+    allocation: Allocation
     # Each is [copy, expert], for the last step. The streams and the guides fill them.
     last_changes: Array
     last_levels: Array
@@ -41,14 +41,14 @@ class RaceNotes:
             self.levels[t, i, k] = self.last_levels[i, k] + self.last_changes[i, k]
         self.rewards[t, i] = reward
         self.terminated[t, i] = terminated
-        self.players[t, i] = self.lineup.players[i]
+        self.players[t, i] = self.allocation.players[i]
         self.returns[t, i] = episode_return
 
 
 def make_race_notes(steps: int, copies: int, experts: int) -> RaceNotes:
     shape = steps if experts else 0, copies
     return RaceNotes(
-        lineup=make_lineup(copies),
+        allocation=make_allocation(copies),
         last_changes=np.zeros((copies, experts)),
         last_levels=np.zeros((copies, experts)),
         changes=np.zeros((*shape, experts)),
@@ -75,7 +75,7 @@ class Racing:
         learner: ActorCritic,
         critic: ExpertCritic,
         notes: RaceNotes,
-        ledger: Ledger,
+        episode_log: EpisodeLog,
         reports: list[Array],
     ) -> None:
         """`reports` are [weight or trust, expert]. Together they have the race's experts, in its order."""
@@ -83,7 +83,7 @@ class Racing:
         self.learner = learner
         self.critic = critic
         self.notes = notes
-        self.ledger = ledger
+        self.episode_log = episode_log
         self.reports = reports
         self.estimate = bind(_estimate, (critic, notes, np.zeros_like(learner.values)), 0.0, 0.0)
         self.copy_policy(CONTROL)
@@ -91,12 +91,12 @@ class Racing:
 
     def update(self, _: int) -> None:
         race, learner, notes, ended = self.race, self.learner, self.notes, self.learner.ended
-        spent = self.ledger.spent()
+        spent = self.episode_log.spent()
         race.note_episodes(notes.players[ended], notes.returns[ended])
-        self.estimate((learner.discount.now.gamma, learner.trace_decay))
+        self.estimate((learner.discount.gamma, learner.trace_decay))
         if np.ptp(notes.rewards) > 0 or notes.terminated.any():
             race.note_rollout(notes.levels.reshape(ended.size, -1).T, notes.later_rewards.ravel(), spent)
-        winner = race.decide(int(self.ledger.now.steps), spent)
+        winner = race.decide(int(self.episode_log.steps), spent)
         if winner is not None:
             self.copy_policy(winner)
         experts = self.critic.advantages.reshape(-1, ended.size)
@@ -109,12 +109,12 @@ class Racing:
 
     def publish(self) -> None:
         """Tell the loop who learns, who plays and who is tested, and what to log."""
-        race, lineup = self.race, self.notes.lineup
-        self.learner.now.policies = 1 if race.is_over else 2
-        self.learner.now.leader = race.leader
-        lineup.now.share = race.share()
+        race, allocation = self.race, self.notes.allocation
+        self.learner.policies = 1 if race.is_over else 2
+        self.learner.leader = race.leader
+        allocation.share = race.share()
         if race.is_over:
-            lineup.players[:] = CONTROL
+            allocation.players[:] = CONTROL
         report, start = np.array([race.weights, race.trust()]), 0
         for each in self.reports:
             each[:] = report[:, start : start + each.shape[1]]

@@ -20,20 +20,20 @@ from bayes_shaping.shaping.race import Event, Race, RaceSettings
 from bayes_shaping.shaping.shaper import Shaper
 from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training.episode_log import Ledger
+from bayes_shaping.training.episode_log import EpisodeLog
 from bayes_shaping.training.job import Job
 from bayes_shaping.training.ppo import loop as rollouts
-from bayes_shaping.training.ppo.action_advice import ContinuousGuide, Guide, ListedGuide, Owed, handle_guide
-from bayes_shaping.training.ppo.loop import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, Rollouts, Sitting
+from bayes_shaping.training.ppo.action_advice import ContinuousGuide, Guide, ListedGuide, handle_guide
+from bayes_shaping.training.ppo.loop import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, PpoRun
 from bayes_shaping.training.ppo.racing import RaceNotes, Racing, make_race_notes
-from bayes_shaping.training.runner import RunMaker, generators
-from bayes_shaping.training.vector import Driver, make_drivers
+from bayes_shaping.training.runner import Runner, generators
+from bayes_shaping.training.vector import Backend, make_backends
 
 
 def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, answers: Array) -> float:
     stream = fetch(pointer)
     if event == POTENTIAL_NOW:
-        return stream.now.potential
+        return stream.potential
     copy(answers, stream.experts.given)
     if event == BEGIN:
         stream.begin(observation)
@@ -41,7 +41,7 @@ def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, 
     return stream.advance(observation, reward, event == TERMINATE, event != STEP)
 
 
-class RolloutRuns(RunMaker, learner=Ppo):
+class PpoRunner(Runner, learner=Ppo):
     def __init__(self, job: Job, task: Task) -> None:
         super().__init__(job, task)
         posterior = job.posterior.for_policy_gradients()
@@ -52,55 +52,59 @@ class RolloutRuns(RunMaker, learner=Ppo):
         # Advice on actions is raced under any posterior, and then with the default's settings.
         self.calibrated: Any = posterior if self.is_tilting else Posterior.named("posterior", "calibrated")
 
-    def make(self, seed: int) -> Rollouts:
+    def make(self, seed: int) -> PpoRun:
         job, task, (acting, advising) = self.job, self.task, generators(seed)
         settings: Any = job.learner
         if not job.protocol.zero_terminal and self.potentials.python:
             raise InputError("learner=ppo does not ask Python's experts about terminal states. Use protocol=safe.")
-        driver, copies, tester = make_drivers(
+        backend, copies, tester = make_backends(
             task, self.potentials, seed, settings.copies, seed + 1 < job.seed + job.runs
         )
-        learner = settings.student(task, driver.count, acting)
+        learner = settings.agent(task, backend.count, acting)
         if self.raced:
             learner = learner._replace(actors=(learner.actors[0], settings.actor(task, learner.states, advising)))
         notes = make_race_notes(*learner.rewards.shape, len(self.raced))
         shaper = Shaper(self.potentials, self.posterior, job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = []
-        for i in range(driver.count):
+        for i in range(backend.count):
             noted = notes.last_changes[i, : len(self.raced_potentials)], notes.last_levels[i]
-            streams.append(shaper.add_stream(driver.view(i), False, noted if self.raced_potentials else None))
-        guides = self._guides(driver, learner, notes, advising)
-        report, advice_report = shaper.belief.report, np.zeros((2, len(self.advisers.names)))
-        ledger, race = self.new_ledger(0), PythonCall(print)
+            streams.append(shaper.add_stream(backend.context(i), False, noted if self.raced_potentials else None))
+        guides = self._guides(backend, learner, notes, advising)
+        report, advice_report = shaper.posterior_state.report, np.zeros((2, len(self.advisers.names)))
+        episode_log, race = self.new_episode_log(0), PythonCall(print)
         if self.raced:
             reports = [report[:2], advice_report] if self.raced_potentials else [advice_report]
-            racing = self._racing(learner, notes, ledger, reports, advising)
+            racing = self._racing(learner, notes, episode_log, reports, advising)
             race = PythonCall(racing.update, racing)
         row = np.zeros(0)
-        return Rollouts(
+        return PpoRun(
             copies=copies,
             tester=tester,
-            shares_a_copy=driver.shares_with(tester.python.owner),
+            shares_a_copy=backend.shares_with(tester.python.owner),
             streams=links(_handle_stream, streams, 0, 0.0, row, row),
             guides=links(handle_guide, guides, 0, 0.0, learner.critic.outputs[0], row),
             race=race,
             notes=notes,
             learner=learner,
-            ledger=ledger,
-            current=driver.current,
-            returns=np.zeros(driver.count),
-            shaped_returns=np.zeros(driver.count),
-            lengths=np.zeros(driver.count, np.int64),
+            episode_log=episode_log,
+            current=backend.current,
+            returns=np.zeros(backend.count),
+            shaped_returns=np.zeros(backend.count),
+            lengths=np.zeros(backend.count, np.int64),
             report=report,
             advice_report=advice_report,
             test_offsets=np.zeros_like(learner.offsets[0, 0]),
             test_action=np.zeros_like(learner.actions[0, 0]),
-            now=Sitting(),
         )
 
     def _racing(
-        self, learner: ActorCritic, notes: RaceNotes, ledger: Ledger, reports: list[Array], rng: np.random.Generator
+        self,
+        learner: ActorCritic,
+        notes: RaceNotes,
+        episode_log: EpisodeLog,
+        reports: list[Array],
+        rng: np.random.Generator,
     ) -> Racing:
         ppo: Any = self.job.learner
         settings = self.calibrated
@@ -109,54 +113,55 @@ class RolloutRuns(RunMaker, learner=Ppo):
         critic = make_expert_critic(network, learner.batch, *rollout, settings.horizon, rng)
         least = settings.least or LEAST_WITH_ADVANTAGES
         race = Race(self.raced, RaceSettings(settings.tilt or 0.0, least, self.posterior.weighs_actions), rng)
-        return Racing(race, learner, critic, notes, ledger, reports)
+        return Racing(race, learner, critic, notes, episode_log, reports)
 
-    def _guides(self, driver: Driver, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator) -> list[Guide]:
-        job, task, each = self.job, self.task, range(driver.count)
+    def _guides(
+        self, backend: Backend, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator
+    ) -> list[Guide]:
+        job, task, each = self.job, self.task, range(backend.count)
         if not self.advisers.names:
             return []
         if task.heads.choices and not task.heads.are_listed:
             raise InputError(
                 "Under learner=ppo, advice on actions needs Discrete or Box actions, or at most 64 in all."
             )
-        if job.wants_context(on_actions=True) and not hasattr(driver, "hosts"):
+        if job.wants_extras(on_actions=True) and not hasattr(backend, "adapters"):
             raise InputError("Advice on actions can take info or env only with domain.vector=sync.")
-        candidates = np.zeros((driver.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
-        streams = [(driver.view(i), np.zeros(driver.legal.shape[1], bool), candidates[i]) for i in each]
+        candidates = np.zeros((backend.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
+        streams = [(backend.context(i), np.zeros(backend.legal.shape[1], bool), candidates[i]) for i in each]
         steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the race weighs them
         policies, guides = tuple(actor.policy for actor in learner.actors), list[Guide]()
         for i, steerer in enumerate(steerers):
-            rated = len(steerer.turn.scores)
+            rated = len(steerer.decision.scores)
             shared: dict[str, Any] = {
                 "steerer": steerer,
-                "observation": driver.current[i],
+                "observation": backend.current[i],
                 "policies": policies,
-                "player": notes.lineup.players[i : i + 1],
+                "player": notes.allocation.players[i : i + 1],
                 "chances": np.full(rated, 1 / rated),
                 "ratings": notes.last_changes[i, len(self.raced_potentials) :],
                 "levels": notes.last_levels[i, len(self.raced_potentials) :],
                 "horizon": self.calibrated.horizon,
-                "now": Owed(),
             }
             if task.heads.choices:
-                guides.append(ListedGuide(**shared, legal=driver.legal[i]))
+                guides.append(ListedGuide(**shared, legal=backend.legal[i]))
             else:
                 guides.append(ContinuousGuide(**shared, candidates=candidates[i], rng=rng))
         return guides
 
-    def compile(self, run: Rollouts) -> Callable[[Rollouts], None]:
+    def compile(self, run: PpoRun) -> Callable[[PpoRun], None]:
         return compile_for(rollouts.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)
 
-    def resume(self, run: Rollouts) -> None:
-        run.now.restart = run.now.fresh_tester = True
+    def resume(self, run: PpoRun) -> None:
+        run.restart = run.fresh_tester = True
 
-    def export(self, run: Rollouts) -> tuple[dict[str, Any], Stream]:
+    def export(self, run: PpoRun) -> tuple[dict[str, Any], Stream]:
         return run.learner.export(), run.streams.parts[0]  # type: ignore[attr-defined]
 
-    def events(self, run: Rollouts) -> list[Event]:
+    def events(self, run: PpoRun) -> list[Event]:
         return run.race.owner.race.events if self.raced else []
 
-    def close(self, run: Rollouts) -> None:
+    def close(self, run: PpoRun) -> None:
         run.copies.python.owner.close()
         run.tester.python.owner.close()
 

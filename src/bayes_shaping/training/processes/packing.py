@@ -26,7 +26,7 @@ _pristine: weakref.WeakKeyDictionary[Task, Any] = weakref.WeakKeyDictionary()
 _CACHED: Any = type(functools.cache(print))
 
 
-class Parcel:
+class PackedJob:
     """The user's code travels by value, as it is now. What cannot is imported there, and must then be the same."""
 
     def __init__(self, job: Job, task: Task) -> None:

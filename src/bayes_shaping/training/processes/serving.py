@@ -1,4 +1,4 @@
-"""What a process of the pool does: it opens a job, trains the seeds that it is given, and sends back their records."""
+"""What a process of the pool does: it opens a job, trains the seeds that it is given, and sends back their results."""
 
 import contextlib
 import os
@@ -70,17 +70,17 @@ class _Server:
 
     def _open(self, pickled: bytes) -> None:
         self._close(None)
-        (kind, _), parcel, checkpoints = pickle.loads(pickled)
+        (kind, _), packed, checkpoints = pickle.loads(pickled)
 
         def start(job: Any) -> Any:
             trainer = kind(job, self.cleanup.enter_context(contextlib.closing(job.open())))
             trainer.checkpoints = checkpoints
-            trainer.keep_record = lambda record: self._send("record", record)
+            trainer.keep_run_result = lambda run_result: self._send("result", run_result)
             trainer.prepare(job.seed, keep_open=False)
             return trainer
 
         with warnings.catch_warnings(action="ignore"):  # the job's own process has given them
-            self.trainer = parcel.open(start)
+            self.trainer = packed.open(start)
 
     def _train(self, seed: int) -> None:
         def supervise() -> None:

@@ -44,10 +44,10 @@ class Processes:
     def __init__(self, service: Service, arguments: Sequence[tuple[Any, ...]], named: list[str]) -> None:
         self.processes: list[Any] = []
         try:
-            parcel = _parcel(service, named)
+            packed = _packed(service, named)
             for _ in arguments:
                 self.processes.append(_start())
-            self.ask([(*parcel, each) for each in arguments])
+            self.ask([(*packed, each) for each in arguments])
         except BaseException as error:
             self.close()
             if isinstance(error, Exception):
@@ -87,7 +87,7 @@ def _start() -> Any:
     return process
 
 
-def _parcel(service: Service, named: list[str]) -> tuple[list[str], bytes]:
+def _packed(service: Service, named: list[str]) -> tuple[list[str], bytes]:
     """The files that must first be run, and the pickle. The user's code goes by value if it can, as it is now."""
     from bayes_shaping.training import parcels  # which the new processes need not import
 

@@ -1,4 +1,4 @@
-"""Hands the seeds of a job that calls Python to the processes of a pool, and gathers their records."""
+"""Hands the seeds of a job that calls Python to the processes of a pool, and gathers their results."""
 
 import collections
 import contextlib
@@ -12,7 +12,7 @@ from typing import Any
 from bayes_shaping.errors import InputError, caution
 from bayes_shaping.training.interruptions import TICK
 from bayes_shaping.training.processes import serving
-from bayes_shaping.training.processes.packing import Parcel
+from bayes_shaping.training.processes.packing import PackedJob
 from bayes_shaping.training.processes.pool import Pool, shared_pool
 
 PATIENCE = 0.3  # seconds of training before a pool is worth starting
@@ -69,10 +69,10 @@ class Workers:
             caution(_alone("this is itself a pool's process"))
         elif not trainer.task.may_be_sent:
             caution(_alone(f"there is only one {trainer.task.name}"))
-        elif trainer.maker.may_be_sent():
+        elif trainer.runner.may_be_sent():
             try:
-                kinds = type(trainer), type(trainer.maker)  # importing a maker's module registers it
-                return pickle.dumps((kinds, Parcel(trainer.job, trainer.task), trainer.checkpoints))
+                kinds = type(trainer), type(trainer.runner)  # importing a maker's module registers it
+                return pickle.dumps((kinds, PackedJob(trainer.job, trainer.task), trainer.checkpoints))
             except Exception as error:
                 caution(_alone(error))
         return None
@@ -135,8 +135,8 @@ class Workers:
             word, answer = pipe.recv()
             if word == "spent":
                 self.spent[value] = answer
-            elif word == "record":
-                self.trainer.keep_record(answer)
+            elif word == "result":
+                self.trainer.keep_run_result(answer)
             elif word == "caution":
                 caution(answer)
             else:

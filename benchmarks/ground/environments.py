@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, draw, fill
 from bayes_shaping.compiler.parts import kernel, part
-from bayes_shaping.domains.base import World
+from bayes_shaping.tasks.environment import Environment
 
 
 @kernel
@@ -19,7 +19,7 @@ def clip(value, limit):
     return min(max(value, -limit), limit)
 
 
-class Ground(World):
+class Ground(Environment):
     hidden: Array  # what the agent does not see, or sees only through other numbers
     rng: np.random.Generator
 
