@@ -16,7 +16,6 @@ from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
 from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
-from bayes_shaping.networks.network import EVALUATE, FIT
 from bayes_shaping.persistence.tables import write_table
 from bayes_shaping.results.collecting import header_of
 from bayes_shaping.results.folder import result_so_far
@@ -117,8 +116,8 @@ def dqn():
 
 def _steps(network, repeats):
     for _ in range(repeats):
-        network.run(EVALUATE, 2 * len(network.targets))
-        network.run(FIT, len(network.targets))
+        network.evaluate(2 * len(network.targets))
+        network.fit(len(network.targets))
 
 
 def shapes():

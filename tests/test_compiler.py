@@ -8,7 +8,7 @@ import pytest
 from bayes_shaping import arrays
 from bayes_shaping.compiler import cache, pipelines
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.compiler.parts import Variables, kernel, part
 
 

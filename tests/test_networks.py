@@ -8,7 +8,6 @@ from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
-from bayes_shaping.networks import network as operations
 from bayes_shaping.training.runner import Runner
 
 
@@ -19,12 +18,12 @@ def fitted(backend, inputs, actions, updates, **changes):
     for update in range(updates):
         network.inputs[:, :inputs] = rng.normal(size=(2 * block, inputs))
         network.targets[:batch, :actions] = 3 * np.sin(network.inputs[:batch, :1] + np.arange(actions))
-        network.run(operations.EVALUATE, 2 * block)
-        network.run(operations.FIT, batch)
+        network.evaluate(2 * block)
+        network.fit(batch)
         if update == updates // 2:
-            network.run(operations.COPY_TO_TARGET, 0)
-    network.run(operations.EVALUATE_TARGET, block)
-    network.run(operations.EVALUATE, 2 * block)
+            network.copy_to_target()
+    network.evaluate_target(block)
+    network.evaluate(2 * block)
     return np.concatenate([network.outputs[:, :actions], *network.export().values()], axis=None)
 
 
@@ -108,7 +107,7 @@ def test_the_double_target_values_the_online_choice_by_the_target_network(double
     run = Runner.of(job, job.open()).make(0)
     learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].net.weights(1)
     weights[:], bias[:] = 0, [3, 7]
-    learner.network.run(operations.COPY_TO_TARGET, 0)
+    learner.network.copy_to_target()
     bias[:] = [2, 1]
     run.stream.rewards.values[0] = 0.5
     learner.replay.add(learner.states, 1, run.stream.rewards, False, learner.barred)

@@ -152,7 +152,7 @@ def test_an_experts_advantage_is_its_discounted_change():
 def test_a_step_of_the_other_policy_counts_for_at_most_one():
     with compiling(False):
         actor = small_run().learner.actors[CONTROL]
-        actor.log_chances[:, 0] = np.log([0.1, 0.5, 0.9, 0.2])
+        actor.log_probs[:, 0] = np.log([0.1, 0.5, 0.9, 0.2])
         actor.prepare(np.log(np.c_[[0.4, 0.5, 0.3, 0.8]]), 0.01)
     assert actor.weights[:, 0] == pytest.approx([0.25, 1, 1, 0.25])
 
@@ -164,7 +164,7 @@ def test_the_loser_becomes_a_copy_that_learns_apart(backend):
 
     def learn(actor):
         actor.advantages[:, 0] = run.learner.actions[:, 0, 0] = [1, -1, 2, 0]
-        actor.prepare(run.learner.log_chances, 0.01)
+        actor.prepare(run.learner.log_probs, 0.01)
         actor.fit(run.learner.states, run.learner.offsets, run.learner.actions, run.learner.order)
 
     def numbers(actor):

@@ -4,11 +4,9 @@ from bayes_shaping.experiments.baselines.bonus import BEST_SCALE, Bonus, standar
 from bayes_shaping.experts.uninformed import Rand
 from bayes_shaping.learners.base import Learner
 from bayes_shaping.posteriors.base import Posterior
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import result_so_far
+from bayes_shaping.results.folder import Folder
 from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.trainer import Trainer
 from ground.families import FAMILIES, Rating, domain, random_answers
 
 NONE, TWO, BONUS, PLAUSIBLE, MIXED, WRONG = "none", "two policies", "fixed bonus", "plausible", "mixed", "wrong"
@@ -47,6 +45,4 @@ def train(name, condition, seed, runs, bonus_scale=BEST_SCALE):
         seed=seed,
         runs=runs,
     )
-    trainer = Trainer(job, job.open())
-    trainer.train()
-    return result_so_far(trainer, header_of(trainer, "ground"))
+    return Folder(job, None).run("ground")

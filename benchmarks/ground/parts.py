@@ -38,7 +38,7 @@ def without_control():
 
 def forget_the_others_steps(racing):
     if not racing.race.is_over:
-        for player, actor in enumerate(racing.learner.actors):
+        for player, actor in enumerate(racing.agent.actors):
             own = racing.notes.players == player
             actor.advantages[~own] = 0.0
             actor.advantages[own] = standardised(actor.advantages[own]) if own.any() else 0.0
@@ -48,7 +48,7 @@ PARTS = {
     "the control": without_control,
     "the weights": lambda: with_settings(weighs=False),
     "learning from the other's steps": lambda: followed_by(Racing, "update", forget_the_others_steps),
-    "the weight min(1, π/μ)": lambda: followed_by(Racing, "update", lambda r: r.learner.log_chances.fill(-np.inf)),
+    "the weight min(1, π/μ)": lambda: followed_by(Racing, "update", lambda r: r.agent.log_probs.fill(-np.inf)),
     "more steps for the leader": lambda: patch.object(race, "FEWEST", 0.5),
     "the experts' critic": lambda: patch.object(expert_critic, "EPOCHS", 0),
     "copying the winner": lambda: patch.object(race, "SURE", 2.0),

@@ -1,4 +1,4 @@
-_target_: bayes_shaping.sb3.runner.Sb3
+_target_: bayes_shaping.sb3.learner.Sb3
 name: sb3
 episodes: null
 default_steps: 100000  # the budget, unless steps or episodes is given

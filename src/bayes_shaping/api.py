@@ -11,14 +11,12 @@ from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.kinds import Experts, build_experts, read_experts
 from bayes_shaping.experts.saved import SavedAgent, load_agent
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import UNCHECKED, claim, result_so_far
+from bayes_shaping.results.folder import UNCHECKED, claim
 from bayes_shaping.results.result import Result
 from bayes_shaping.settings.base import Choice
 from bayes_shaping.settings.config import choices, choose, section
 from bayes_shaping.settings.user_code import load_function
 from bayes_shaping.training.job import Job, read_job
-from bayes_shaping.training.trainer import Trainer
 
 COMMAND = "bayes_shaping.train"
 
@@ -88,20 +86,12 @@ def train(
     budget = {"episodes": episodes, "steps": steps, "test_every": test_every}
     options = {"runs": runs, "seed": seed, "threads": threads, "compiled": compiled, "steering": steering}
     job = make_job(task, experts, learner, posterior, protocol, gamma, max_steps, config_dir, **budget, **options)
-    with contextlib.ExitStack() as cleanup:
-        folder = None if output is None else cleanup.enter_context(claim(Path(output), job))
-        if folder and folder.is_finished:
-            if folder.is_resumed:
-                if job.has_users_code():
-                    caution(f"The job in {output} was already finished. {UNCHECKED}")
-                return folder.finished_result()
+    with claim(None if output is None else Path(output), job) as folder:
+        if folder.is_finished and not folder.is_resumed:
             raise InputError(f"{output} already holds results, which are never overwritten. Choose another folder.")
-        trainer = Trainer(job, cleanup.enter_context(contextlib.closing(job.open())))
-        if folder:
-            result = folder.train(trainer, COMMAND)
-        else:
-            trainer.train()
-            result = result_so_far(trainer, header_of(trainer, COMMAND))
+        if folder.is_finished and job.has_users_code():
+            caution(f"The job in {output} was already finished. {UNCHECKED}")
+        result = folder.run(COMMAND)
     for note in result.summary["notes"]:
         caution(note)
     return result

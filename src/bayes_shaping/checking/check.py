@@ -15,12 +15,12 @@ from bayes_shaping.checking.invariance import BonusReport, Solved, shaping_bonus
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.domains.finite import make_finite
 from bayes_shaping.errors import ExpertError, InputError
-from bayes_shaping.experts.actions import CANDIDATES, ActionAdvice, rate_action
-from bayes_shaping.experts.base import Expert, Noise, Potential, potential_value
+from bayes_shaping.experts.actions import CANDIDATES, ActionAdvice
+from bayes_shaping.experts.base import Expert, Noise, Potential
 from bayes_shaping.experts.python import PythonExpert
-from bayes_shaping.persistence.state import seeded
 from bayes_shaping.tasks.boundary import LARGEST, out_of_range
 from bayes_shaping.tasks.environment import Environment
+from bayes_shaping.tasks.seeding import seeded
 from bayes_shaping.tasks.task import Task
 
 
@@ -89,13 +89,13 @@ class _Probe:
         self.candidates = np.zeros((0 if task.lists_actions else CANDIDATES, task.action_coordinates.size))
         self.questions: list[Callable[[], float]]
         if self.on_actions:
-            rate = bind(rate_action, built.make(self.context, self.candidates, rng), environment.observation, 0)
+            rate = bind(built.make(self.context, self.candidates, rng), "rate", environment.observation, 0)
             places = range(len(self.candidates) or len(task.actions))
             self.questions = [lambda a=a: rate((environment.observation, a)) for a in places]  # type: ignore[misc]
         elif isinstance(built, Noise):
             self.questions = [lambda: rng.uniform(-built.limit, built.limit)]
         elif isinstance(built, Potential):
-            value = bind(potential_value, built.for_run(), environment.observation)
+            value = bind(built.for_run(), "value", environment.observation)
             self.questions = [lambda: value((environment.observation,))]
         else:
             self.questions = [functools.partial(PythonExpert(0, name, built, 1.0, 0.0).ask, self.context)]

@@ -4,18 +4,18 @@ import argparse
 import contextlib
 import shlex
 from pathlib import Path
+from typing import Any
 
-from bayes_shaping.commands.jobs import announce, shown, train_in_view
+from bayes_shaping.commands.jobs import announce, in_view, shown
 from bayes_shaping.commands.overrides import compose_words, job_of
 from bayes_shaping.commands.session import KEYS, Coaching, Person
 from bayes_shaping.commands.window import Window
-from bayes_shaping.errors import InputError
+from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.presses import Pressing, PressLog
 from bayes_shaping.learners.base import EpsilonGreedy
-from bayes_shaping.results.folder import claim
+from bayes_shaping.results.folder import Folder, claim
 from bayes_shaping.results.tracking import Logger
 from bayes_shaping.settings.config import section
-from bayes_shaping.training.trainer import Trainer
 
 YOU, PRESSES = "you", "presses.jsonl"
 
@@ -45,20 +45,26 @@ def main(arguments: list[str]) -> None:
     kept = [override for override in overrides if not override.startswith("hydra.")]
     replay = shlex.join(["bayes-shaping", "train", *kept, f"+expert.{YOU}.presses={shown(directory / PRESSES)}"])
     with contextlib.ExitStack() as stack:
-        pressing = {**job.expert, YOU: Person(**dict(manner), session=None)}
-        folder = stack.enter_context(claim(directory, job.model_copy(update={"expert": pressing})))
+        coaching = Coaching(manner.delay)
+        unattended, job = (
+            job.model_copy(update={"expert": {**job.expert, YOU: Person(**dict(manner), session=session)}})
+            for session in (None, coaching)
+        )
+        folder = stack.enter_context(claim(directory, job, unattended.fingerprint))
         if folder.is_finished or ((directory / PRESSES).exists() and not folder.is_resumed):
             raise InputError(f"{directory} already holds results, which are never overwritten. Choose another folder.")
         window = stack.enter_context(contextlib.closing(Window(f"Coaching {job.domain.title()}", KEYS)))
         window.notice("Getting ready. The first time takes half a minute.")
         task = stack.enter_context(contextlib.closing(job.open(visible=True)))
-        session = Coaching(window, manner.delay)
-        job = job.model_copy(update={"expert": {**job.expert, YOU: Person(**dict(manner), session=session)}})
-        session.trainer = Trainer(job, task)
-        about = {"half_life": manner.half_life, "replay": replay}
-        session.log = stack.enter_context(contextlib.closing(PressLog(directory / PRESSES, about)))
-        print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
         tracker = stack.enter_context(logger.track(directory, None))
-        command = shlex.join(["bayes-shaping", "advise", *arguments])
-        result = train_in_view(session.trainer, folder, tracker, command, keep_bar=True)
+
+        def watch(folder: Folder) -> Any:
+            log = PressLog(directory / PRESSES, {"half_life": manner.half_life, "replay": replay})
+            coaching.start(window, folder.trainer, stack.enter_context(contextlib.closing(log)))
+            print(f"Each press is saved as you make it. To run this session again:\n  {replay}", flush=True)
+            return in_view(folder, tracker, keep_bar=True)
+
+        result = folder.run(shlex.join(["bayes-shaping", "advise", *arguments]), task, watch)
+        for note in result.summary["notes"]:
+            caution(note)
         announce(result, directory, tracker.finish(result))

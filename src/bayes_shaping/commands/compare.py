@@ -12,8 +12,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from bayes_shaping.commands.jobs import Outcome, shown
-from bayes_shaping.commands.launchers import failures_of, is_in_process, launch, threads_for_each_job
+from bayes_shaping.commands.jobs import shown
+from bayes_shaping.commands.launchers import Outcome, failures_of, is_in_process, launch, threads_for_each_job
 from bayes_shaping.commands.overrides import job_of, tidy
 from bayes_shaping.commands.reporting import EXPECTED, explain, short_warnings
 from bayes_shaping.commands.train import COMMAND, prepare, run_hydra

@@ -5,33 +5,25 @@ import os
 import shlex
 import sys
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from bayes_shaping.commands.launchers import threads_for_each_job
+from bayes_shaping.commands.launchers import Outcome, threads_for_each_job
 from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import EXPECTED, explain, short_errors, short_warnings
 from bayes_shaping.errors import caution
 from bayes_shaping.results import console
-from bayes_shaping.results.folder import UNCHECKED, Folder, claim, result_so_far
+from bayes_shaping.results.folder import UNCHECKED, Folder, claim
 from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger, Tracker
 from bayes_shaping.settings.config import section
 from bayes_shaping.training.interruptions import every
-from bayes_shaping.training.trainer import Trainer
 
 LIVE_SECONDS = 5  # between updates of W&B
-
-
-@dataclass(frozen=True)
-class Outcome:
-    error: str | None = None
-    logged: str | None = None
-    reused: bool = False
 
 
 def run_job(config: DictConfig, command: str) -> Outcome:
@@ -71,27 +63,27 @@ def _run(
         job = job.model_copy(update={"threads": job.threads or threads})
         folder = cleanup.enter_context(claim(directory, job))
         tracker = cleanup.enter_context(logger.track(directory, sweep))
-        if folder.is_finished:
-            result = folder.finished_result()
-        else:
-            task = cleanup.enter_context(contextlib.closing(job.open()))
-            result = train_in_view(Trainer(job, task), folder, tracker, command, keep_bar=sweep is None)
+        result = folder.run(command, watch=lambda folder: in_view(folder, tracker, keep_bar=sweep is None))
+        for note in result.summary["notes"]:
+            caution(note)
         return result, Outcome(logged=tracker.finish(result), reused=folder.is_finished)
 
 
-def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: str, keep_bar: bool) -> Result:
-    """Train with a progress bar, and with live curves in W&B."""
-    job, title = trainer.job, f"{trainer.job.learner.name} on {trainer.task.name}"
+@contextlib.contextmanager
+def in_view(folder: Folder, tracker: Tracker, keep_bar: bool) -> Iterator[None]:
+    """Shows training as a progress bar, and as live curves in W&B."""
+    job, trainer = folder.job, folder.trainer
+    title = f"{job.learner.name} on {trainer.task.name}"
     total, unit = job.runs * (job.episodes or job.steps or 0), "episodes" if job.episodes else "steps"
 
     def show_in_wandb() -> None:
         if trainer.run_results:
-            tracker.update(lambda: result_so_far(trainer, folder.header))
+            tracker.update(folder.result_so_far)
 
     try:
         with console.progress_bar(title, total, trainer.budget_spent, keep_bar, unit):  # noqa: SIM117
             with every(LIVE_SECONDS, show_in_wandb):
-                result = folder.train(trainer, command)
+                yield
     except BaseException as error:
         if trainer.run_results:
             print(_what_is_kept(folder), file=sys.stderr)
@@ -101,9 +93,6 @@ def train_in_view(trainer: Trainer, folder: Folder, tracker: Tracker, command: s
                 file=sys.stderr,
             )
         raise
-    for note in result.summary["notes"]:
-        caution(note)
-    return result
 
 
 def _what_is_kept(folder: Folder) -> str:

@@ -1,14 +1,15 @@
 """What differs between Hydra's launchers: how many jobs run at once, and how the others outlive one that dies."""
 
+import contextlib
 import os
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from hydra.core.singleton import Singleton
-from hydra.core.utils import JobReturn, JobStatus
 
+from bayes_shaping.settings.hydra_private import joblib_job
 from bayes_shaping.training.cores import cores
 
 BASIC, JOBLIB, LOCAL, SLURM = "BasicLauncher", "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
@@ -18,10 +19,12 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 
 
 @dataclass(frozen=True)
-class Died:
-    """Stands for the return value of a job that gave none."""
+class Outcome:
+    """What a job returns to its launcher."""
 
-    cause: str
+    error: str | None = None
+    logged: str | None = None
+    reused: bool = False
 
 
 def threads_for_each_job(launcher_config: Any) -> int | None:
@@ -34,7 +37,7 @@ def threads_for_each_job(launcher_config: Any) -> int | None:
 
 
 def launch(launcher: Any, jobs: list[list[str]], batch_size: int | None = None) -> list[Any]:
-    """Run each job, given by its overrides, exactly once. Returns what each returned, or `Died`."""
+    """Run each job, given by its overrides, exactly once."""
     config = launcher.config.hydra.launcher
     kind = _kind(config)
     if kind == JOBLIB:
@@ -48,15 +51,16 @@ def launch(launcher: Any, jobs: list[list[str]], batch_size: int | None = None) 
     values = []
     for first in range(0, len(jobs), size):
         batch = jobs[first : first + size]
-        returns = _on_submitit(launcher, batch, first) if kind in (LOCAL, SLURM) else launcher.launch(batch, first)
-        values += [returned.return_value for returned in returns]
+        if kind in (LOCAL, SLURM):
+            values += _on_submitit(launcher, batch, first)
+        else:
+            values += [returned.return_value for returned in launcher.launch(batch, first)]
     return values
 
 
 def failures_of(names: list[str], outcomes: list[Any]) -> list[tuple[str, str]]:
     """The name of each job that died or reported an error, with the cause."""
-    causes = [outcome.cause if isinstance(outcome, Died) else outcome.error for outcome in outcomes]
-    return [(name, cause) for name, cause in zip(names, causes, strict=True) if cause]
+    return [(name, outcome.error) for name, outcome in zip(names, outcomes, strict=True) if outcome.error]
 
 
 def is_in_process(launcher_config: Any) -> bool:
@@ -74,7 +78,6 @@ def _workers(joblib_config: Any) -> int:
 
 def _on_joblib(launcher: Any, jobs: list[list[str]], workers: int) -> list[Any]:
     """Each worker is a pool of its own: in a shared pool, one death kills them all and does not say whose it was."""
-    from hydra_plugins.hydra_joblib_launcher._core import execute_job
     from joblib.externals.loky import ProcessPoolExecutor
 
     threads = str(threads_for_each_job(launcher.config.hydra.launcher))
@@ -87,12 +90,12 @@ def _on_joblib(launcher: Any, jobs: list[list[str]], workers: int) -> list[Any]:
         while waiting or running:
             while waiting and len(running) < workers:
                 job, pool = waiting.popleft(), idle.pop() if idle else ProcessPoolExecutor(1, env=limits)
-                running[pool.submit(execute_job, job, jobs[job], *shared)] = job, pool
+                running[pool.submit(joblib_job(), job, jobs[job], *shared)] = job, pool
             # A wait with no timeout misses Ctrl-C once a library, such as polars, has its own signal handler.
             for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
                 job, pool = running[future]
                 if isinstance(future.exception(), BrokenExecutor | SystemExit):
-                    values[job] = Died("its process died.")
+                    values[job] = Outcome(error="its process died.")
                     pool.shutdown()
                 else:
                     values[job] = future.result().return_value
@@ -107,35 +110,33 @@ def _on_joblib(launcher: Any, jobs: list[list[str]], workers: int) -> list[Any]:
     return [values[job] for job in range(len(jobs))]
 
 
-def _on_submitit(launcher: Any, batch: list[list[str]], first: int) -> list[JobReturn]:
-    """Hydra's launcher gives up at the first dead job and hides the rest, so it is lent an executor that goes on."""
+def _on_submitit(launcher: Any, batch: list[list[str]], first: int) -> list[Outcome]:
+    """The launcher's own `launch` gives up at the first dead job, and hides the rest."""
     import submitit
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
-    class Executor(submitit.AutoExecutor):
-        def map_array(self, *arguments: Any) -> list[Any]:
-            return [_Awaited(job) for job in super().map_array(*arguments)]
+    cluster = "local" if _kind(launcher.config.hydra.launcher) == LOCAL else "slurm"
+    general = {field.name for field in fields(BaseQueueConf)}
+    options = {key if key in general else f"{cluster}_{key}": value for key, value in launcher.params.items()}
+    requeues = {key: options.pop(key) for key in list(options) if key.endswith("max_num_timeout")}
+    executor = submitit.AutoExecutor(options.pop("submitit_folder"), cluster, **requeues)
+    executor.update_parameters(**options)
+    sweep = launcher.config.hydra.sweep
+    if "mode" in sweep:
+        os.chmod(sweep.dir, int(str(sweep.mode), 8))
+    with executor.batch():
+        jobs = [
+            executor.submit(launcher, words, "hydra.sweep.dir", number, f"job_id_for_{number}", Singleton.get_state())
+            for number, words in enumerate(batch, first)
+        ]
+    return [_outcome_of(job, cluster) for job in jobs]
 
-    original, submitit.AutoExecutor = submitit.AutoExecutor, Executor  # type: ignore[misc]
-    try:
-        return launcher.launch(batch, first)
-    finally:
-        submitit.AutoExecutor = original  # type: ignore[misc]
 
+def _outcome_of(job: Any, cluster: str) -> Outcome:
+    from submitit.core.utils import UncompletedJobError
 
-@dataclass(frozen=True)
-class _Awaited:
-    """A job of submitit's, whose death is a result like any other."""
-
-    job: Any
-
-    def results(self) -> list[JobReturn]:
-        from submitit import LocalJob
-        from submitit.core.utils import UncompletedJobError
-
-        if isinstance(self.job, LocalJob):
-            self.job._results_timeout_s = 0  # only a cluster's disks can be late with a result
-        try:
-            return self.job.results()
-        except UncompletedJobError:
-            died = Died(f"its process died. Its log is {self.job.paths.stderr}")
-            return [JobReturn(status=JobStatus.COMPLETED, _return_value=died)]
+    job.wait()
+    if cluster == "slurm" or job.paths.result_pickle.exists():  # only a cluster's disks can be late with a result
+        with contextlib.suppress(UncompletedJobError):
+            return job.results()[0].return_value
+    return Outcome(error=f"its process died. Its log is {job.paths.stderr}")

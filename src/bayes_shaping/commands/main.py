@@ -27,4 +27,5 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, help="each has its own --help")
     command = parser.parse_args(sys.argv[1:2]).command
     with short_errors():
-        importlib.import_module(f"bayes_shaping.commands.{command}").main(sys.argv[2:])
+        folder = "experiments" if command == "dashboard" else "commands"
+        importlib.import_module(f"bayes_shaping.{folder}.{command}").main(sys.argv[2:])

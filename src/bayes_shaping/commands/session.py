@@ -10,7 +10,7 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.commands.window import CLOSE, FRAMES_PER_SECOND, PRESS_SECONDS, Status, Window
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.parts import part
-from bayes_shaping.experts.actions import ActionAdvice, RatingFunction
+from bayes_shaping.experts.actions import ActionAdvice, AskPython
 from bayes_shaping.experts.base import Problem
 from bayes_shaping.experts.presses import Pressing, PressLog, lags
 from bayes_shaping.training.trainer import Trainer
@@ -27,14 +27,16 @@ SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 
 
 class Coaching:
-    trainer: Trainer
-    log: PressLog
-
-    def __init__(self, window: Window, delay: tuple[float, float]) -> None:
-        self.window, self.delay = window, delay
+    def __init__(self, delay: tuple[float, float]) -> None:
+        self.delay = delay
         self.step, self.speed, self.paused, self.closed, self.alone_until = (-1, SPEEDS.index(1), False, False, 0)
         self.presses: list[tuple[float, float]] = []
         self.lags, self.total, self.drawn = (1, 1), 0.0, 0.0
+
+    def start(self, window: Window, trainer: Trainer, log: PressLog) -> None:
+        self.window = window
+        self.trainer = trainer
+        self.log = log
 
     @property
     def run(self) -> Any:
@@ -115,14 +117,8 @@ class Coaching:
 
 
 @part
-class Keys(RatingFunction):
-    python: PythonCall
-    answer: Array
+class Keys(AskPython):
     lags: Array
-
-    def rate(self, observation: Array, action: int) -> float:
-        self.python.call(action)
-        return self.answer[0]
 
 
 class Person(Pressing):

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 
 from bayes_shaping.commands.jobs import shown
-from bayes_shaping.commands.launchers import Died, failures_of, launch
+from bayes_shaping.commands.launchers import failures_of, launch
 from bayes_shaping.commands.overrides import job_of
 from bayes_shaping.commands.reporting import explain
 from bayes_shaping.errors import InputError
@@ -29,7 +30,7 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     conditions = Experiment.read(settings, "experiment").conditions(directory)
     parser = OverridesParser.create(config_loader=loader)
     own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
-    combinations = sweeper.split_arguments(parser.parse_overrides(own + arguments), None)[0]
+    combinations = _combinations(parser.parse_overrides(own + arguments))
     shared = set.intersection(*map(set, combinations))
     jobs: dict[str, tuple[str, list[str]]] = {}
     entries, failures = [], []
@@ -60,13 +61,25 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
         raise InputError(_list_failures(failures, len(jobs)))
 
 
+def _combinations(overrides: list[Override]) -> list[tuple[str, ...]]:
+    """Of all the swept values. A later override of a key replaces an earlier one."""
+    choices = {}
+    for override in overrides:
+        if override.is_sweep_override() and not override.is_discrete_sweep():
+            raise InputError(f"A sweep takes a list or a range of values, and not {override.input_line}.")
+        key = override.get_key_element()
+        is_swept = override.is_sweep_override()
+        values = override.sweep_string_iterator() if is_swept else [override.get_value_element_as_str()]
+        choices[key] = [f"{key}={value}" for value in values]
+    return list(itertools.product(*choices.values()))
+
+
 def _launch(sweeper: Any, jobs: list[tuple[str, list[str]]], directory: Path) -> list[tuple[str, str]]:
     print(f"{len(jobs)} jobs. To resume them, repeat the command with hydra.sweep.dir={shlex.quote(shown(directory))}")
     with shared_pool():
         outcomes = launch(sweeper.launcher, [overrides for _, overrides in jobs], sweeper.max_batch_size)
-    lived = [outcome for outcome in outcomes if not isinstance(outcome, Died)]
-    logged = [outcome.logged for outcome in lived if outcome.logged]
-    if reused := sum(outcome.reused for outcome in lived):
+    logged = [outcome.logged for outcome in outcomes if outcome.logged]
+    if reused := sum(outcome.reused for outcome in outcomes):
         print(
             f"Reused {reused} of {len(jobs)} jobs, whose settings and code are unchanged. "
             "Data files that your code reads were not checked."

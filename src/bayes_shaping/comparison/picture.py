@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping.comparison.findings import Findings
 from bayes_shaping.comparison.wording import ALL, NO_ADVICE, curve_label, headline, labelled_effects
@@ -37,15 +37,9 @@ def _draw_curves(axes: Axes, found: Findings, styles: dict[str, Any]) -> None:
         else:
             colour = "black" if curve.experts else "0.45"
             style = {"color": colour, "linestyle": {ALL: "-", NO_ADVICE: "--"}.get(label, ":"), "linewidth": 1.8}
-        mean, error = np.array(curve.mean), np.array(curve.error)
-        (line,) = axes.plot(curve.at, mean, marker="o" if len(mean) == 1 else "", **style)
-        axes.fill_between(curve.at, mean - error, mean + error, color=line.get_color(), alpha=0.18, linewidth=0)
+        line = plots.draw_band(axes, curve.at, np.array(curve.mean), np.array(curve.error), **style)
         drawn.append((line, label))
-    axes.set(xlabel={"episode": "Episode", "step": "Training steps"}[found.axis])
-    axes.set(ylabel=plots.SCORE_LABELS["test_return"])
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    if found.axis == "step":
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    plots.label_axes(axes, found.axis, 1, plots.SCORE_LABELS["test_return"], "")
     axes.legend(*zip(*drawn, strict=True), fontsize=8, framealpha=0.85)
 
 

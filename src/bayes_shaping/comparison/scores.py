@@ -9,6 +9,7 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.comparison.design import Subset
 from bayes_shaping.errors import InputError
 from bayes_shaping.results.result import Result
+from bayes_shaping.results.statistics import final_scores
 
 MOST_POINTS = 60  # longer curves are averaged in blocks
 
@@ -30,7 +31,7 @@ class Scores(NamedTuple):
         count = returns.shape[1]
         edges = np.linspace(0, count, min(count, MOST_POINTS) + 1).round().astype(int)
         curve = np.add.reduceat(returns, edges[:-1], axis=1) / np.diff(edges)
-        final = returns[:, -max(1, count // 10) :].mean(1)
+        final = final_scores(returns)
         return cls(returns.mean(1), final, curve, steps[:, edges[1:] - 1], np.broadcast_to(edges[1:], curve.shape))
 
     @classmethod

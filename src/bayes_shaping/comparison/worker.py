@@ -6,15 +6,13 @@ from pathlib import Path
 
 from bayes_shaping.comparison.design import Batch
 from bayes_shaping.errors import InputError
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import claim, result_so_far
-from bayes_shaping.results.result import Result, load
+from bayes_shaping.results.folder import Folder, claim
+from bayes_shaping.results.result import Result
 from bayes_shaping.settings.base import Settings
 from bayes_shaping.settings.digests import digest
 from bayes_shaping.tasks.task import Task
 from bayes_shaping.training.cores import cores
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.trainer import Trainer
 
 
 class Worker:
@@ -23,7 +21,7 @@ class Worker:
     def __init__(self, job: Job, directory: Path | None, command: str) -> None:
         self.job, self.directory, self.command = job, directory, command
         self.width = job.threads or cores()  # the runs that a job trains at once
-        self._trainer: Trainer | None = None
+        self._folder: Folder | None = None
         self._seconds = 0.0  # of this round's earlier jobs
         self._cleanup = contextlib.ExitStack()
         # Training may change the user's objects, and every job must be known by what they were at the start.
@@ -44,32 +42,26 @@ class Worker:
         for path, stamp in self._stamps.items():
             if path.stat().st_mtime_ns != stamp:
                 raise InputError(f"{path} was changed during the comparison, whose runs must all have the same advice.")
+        directory = self.directory and self.directory / batch.folder()
         try:
-            if self.directory is None:
-                self._trainer = Trainer(job, self.task)
-                self._trainer.train()
-                return result_so_far(self._trainer, header_of(self._trainer, self.command))
-            with claim(self.directory / batch.folder(), job, job.fingerprint(self._digest)) as folder:
-                if folder.is_finished:
-                    folder.checkpoints.remove()  # in case the job was killed as it ended
-                    return load(folder.directory)
-                self._trainer = Trainer(job, self.task)
-                folder.draws = False  # a picture takes longer than most jobs
-                return folder.train(self._trainer, self.command)
+            with claim(directory, job, lambda: job.fingerprint(self._digest)) as self._folder:
+                task = None if self._folder.is_finished else self.task
+                return self._folder.run(self.command, task, draws=False)  # a picture takes longer than most jobs
         finally:
-            self._seconds, self._trainer = self.seconds_trained() or 0.0, None
+            self._seconds = self.seconds_trained() or 0.0
+            self._folder = None
 
     def _digest(self, group: Settings) -> str:
         return self._digests.get(id(group)) or digest(group)
 
     def runs_done(self) -> float:
         """Of those whose results have not been handed over yet, counting parts of runs."""
-        trainer = self._trainer
+        trainer = (folder := self._folder) and folder.trainer
         return trainer.budget_spent() / (self.job.episodes or self.job.steps or 1) if trainer else 0
 
     def seconds_trained(self) -> float | None:
         """In this round, without compilation. None if that is not known."""
-        trainer = self._trainer
+        trainer = (folder := self._folder) and folder.trainer
         return self._seconds + (trainer.seconds if trainer else 0.0)
 
     def close(self) -> None:

@@ -19,12 +19,12 @@ from bayes_shaping.domains.base import Domain
 from bayes_shaping.domains.pooled import PooledEnv
 from bayes_shaping.domains.snapshots import copy_of
 from bayes_shaping.errors import InputError, brief, caution
-from bayes_shaping.persistence.state import seeded
 from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.settings.user_code import import_from_here, load_function
 from bayes_shaping.tasks import boundary, normalisers
 from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.normalisers import Statistics, layers
+from bayes_shaping.tasks.seeding import seeded
 from bayes_shaping.tasks.task import Context, Task, Transitions
 
 ENDLESS_CAP, LEAST_CAP = 1000, 10_000  # for a task with no TimeLimit that never ends by itself, and one that does

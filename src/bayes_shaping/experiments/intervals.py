@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_shaping.arrays import Array
+from bayes_shaping.results.statistics import final_scores
 
 Estimate = tuple[float, float, float]  # a value and its interval
 RESAMPLES = 2000
@@ -58,10 +59,6 @@ def regret_ratio(ours: list[Array], theirs: list[Array]) -> Estimate:
         return np.exp(top - bottom)
 
     return across_tasks([np.arange(len(runs)) for runs in ours], geometric_mean)
-
-
-def final_scores(curves: Array) -> Array:
-    return curves[:, -max(curves.shape[1] // 10, 1) :].mean(1)
 
 
 def change_in_final(ours: Array, theirs: Array, scale: float) -> str:

@@ -12,6 +12,7 @@ from bayes_shaping.experiments.intervals import with_interval, written
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.persistence import storage
 from bayes_shaping.results import console, plots
+from bayes_shaping.results.statistics import last_tenth
 
 LABELS = {"train_steps": "Steps in the training episode", "train_return": "Score of the training episode"}
 Curves = dict[str, dict[str, Array]]  # by panel, then by line
@@ -37,7 +38,7 @@ class Study(Experiment):
 
     def table(self, curves: Curves, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
         rows = [
-            [panel, name, mean_of(values), mean_of(values, slice(-max(1, values.shape[1] // 10), None))]
+            [panel, name, mean_of(values), mean_of(last_tenth(values))]
             for panel, lines in curves.items()
             for name, values in lines.items()
         ]

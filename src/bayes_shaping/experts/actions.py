@@ -8,7 +8,6 @@ import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.experts.base import Expert, Potential
 from bayes_shaping.experts.python import extras_of, wanted_extras
@@ -22,19 +21,15 @@ LONGEST_DELAY = 256  # steps, between an action and a press that is about it
 CANDIDATES = 8  # the actions that are rated in a state, where there are too many to list
 
 
+@part
 class RatingFunction:
     """Gives a number to an action in a state. Subclasses are parts.
 
-    The action is a place in the task's list or, if that has none, a row of the candidates that the rating function was made with.
+    The action is a place in the task's list or, if that has none, a row of the candidates that it was made with.
     """
 
     def rate(self, observation: Array, action: int) -> float:
         raise NotImplementedError
-
-
-def rate_action(pointer: Any, observation: Array, action: int) -> float:
-    """The entry of a link to a rating function."""
-    return float(fetch(pointer).rate(observation, action))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.links import fetch
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.errors import InputError
 from bayes_shaping.settings.base import Settings
@@ -42,11 +41,6 @@ class Potential:
     def for_run(self) -> Self:
         """A copy for one thread, if it writes to any of its arrays."""
         return self
-
-
-def potential_value(pointer: Any, observation: Array) -> float:
-    """The entry of a link to a potential."""
-    return float(fetch(pointer).value(observation))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from bayes_shaping.arrays import Array, copy
-from bayes_shaping.compiler.links import call, fetch, links
+from bayes_shaping.compiler.links import call, links
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.experts.actions import ActionAdvice, ActionExpert, AnyAction, RatingFunction
 from bayes_shaping.experts.base import Potential, Problem
@@ -35,12 +35,8 @@ class Similarity(RatingFunction):
             return 0.0
         for axis in range(len(self.query)):
             self.query[axis] = observation[axis] * self.factors[axis]
-        distance = call(self.trees[self.tree_of[action]], (self.query,))
+        distance = call(self.trees[self.tree_of[action]], "distance", self.query, FARTHEST)
         return math.exp(-0.5 * distance) if distance < FARTHEST else 0.0
-
-
-def _distance(pointer: Any, query: Array) -> float:
-    return fetch(pointer).nearest(query, FARTHEST)[1]
 
 
 def similarity(steps: Steps, task: Task, width: float) -> Similarity:
@@ -51,7 +47,7 @@ def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     trees = [make_neighbours(steps.observations[steps.actions == action] * factors) for action in shown]
     tree_of = np.full(len(task.actions), -1)
     tree_of[shown] = range(len(shown))
-    return Similarity(links(_distance, trees, factors), tree_of, factors, np.zeros(len(low)))
+    return Similarity(links(trees, distance=(factors, FARTHEST)), tree_of, factors, np.zeros(len(low)))
 
 
 @part
@@ -103,7 +99,7 @@ class JointSimilarity(RatingFunction):
         copy(self.candidates[action], self.query[len(observation) :])
         for axis in range(len(self.query)):
             self.query[axis] *= self.factors[axis]
-        return math.exp(-0.5 * self.pairs.nearest(self.query, np.inf)[1])
+        return math.exp(-0.5 * self.pairs.distance(self.query, np.inf))
 
     def among(self, candidates: Array) -> "JointSimilarity":
         return JointSimilarity(self.pairs, self.factors, self.query.copy(), candidates)

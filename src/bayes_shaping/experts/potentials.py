@@ -14,7 +14,7 @@ from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call, links
 from bayes_shaping.compiler.parts import is_ours, part
 from bayes_shaping.errors import ExpertError
-from bayes_shaping.experts.base import AnyPotential, Expert, Noise, Potential, potential_value
+from bayes_shaping.experts.base import AnyPotential, Expert, Noise, Potential
 from bayes_shaping.experts.python import PythonExpert, wanted_extras
 from bayes_shaping.networks.bins import STRIDE, Bins, make_bins, no_bins
 from bayes_shaping.settings.digests import digest
@@ -47,7 +47,7 @@ class PotentialVector:
         first = self.answers[0]
         copy(self.table[self.bins.cell(observation, 0) if len(self.table) > 1 else 0], first)
         for i in range(len(self.compiled)):
-            column, value = self.compiled_columns[i], call(self.compiled[i], (observation,))
+            column, value = self.compiled_columns[i], call(self.compiled[i], "value", observation)
             first[column] = self.scale[column] * value + self.offset[column]
         for row in range(len(self.answers)):
             if row > 0:
@@ -150,7 +150,7 @@ class Potentials:
             offset=self.offset,
             bins=self.bins,
             table=self.table,
-            compiled=links(potential_value, [potential.for_run() for potential in self.compiled.values()], np.zeros(0)),
+            compiled=links([potential.for_run() for potential in self.compiled.values()], value=(np.zeros(0),)),
             compiled_columns=np.array(list(self.compiled), np.int64),
             noisy=np.array(list(self.noise), np.int64),
             noise_limits=np.array(list(self.noise.values()), float),

@@ -14,7 +14,7 @@ from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.links import bind
 from bayes_shaping.errors import InputError, caution
-from bayes_shaping.experts.base import Potential, potential_value
+from bayes_shaping.experts.base import Potential
 from bayes_shaping.experts.choosing import Chooser
 from bayes_shaping.experts.foreign import check_agent_file
 from bayes_shaping.experts.models import is_users_module, make_model
@@ -131,7 +131,7 @@ class SavedAgent:
     def _compiled(self) -> Callable[..., float]:
         if not isinstance(self.model, Potential):
             return lambda arguments: self.model.value(*arguments)
-        return bind(potential_value, self.model, np.zeros(0))
+        return bind(self.model, "value", np.zeros(0))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"about": self.about, "arrays": self.arrays}

@@ -136,7 +136,7 @@ class BaselinesModel:
             action = policy.predict(seen, deterministic=True)[0]
             if hasattr(policy, "predict_values"):
                 return policy.predict_values(tensor), action
-            estimates = policy.critic(tensor, policy._predict(tensor, deterministic=True))
+            estimates = policy.critic(tensor, policy(tensor, deterministic=True))
             return torch.stack(list(estimates)).mean(), action
         if not hasattr(policy, "predict_values"):
             q = policy.q_net(tensor) if hasattr(policy, "q_net") else policy.quantile_net(tensor).mean(dim=1)

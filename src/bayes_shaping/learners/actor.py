@@ -10,7 +10,7 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.learners.policies import Policy
 from bayes_shaping.learners.rollout_states import RolloutStates
 from bayes_shaping.networks.inputs import FLOAT32_ROOM
-from bayes_shaping.networks.network import DESCEND, PREPARE, Network
+from bayes_shaping.networks.network import Network
 
 TINY = 1e-8
 
@@ -26,16 +26,16 @@ class Actor:
     network: Network
     policy: Policy
     # Each is [step, copy].
-    log_chances: Array  # of the action taken, under this policy as it was then
+    log_probs: Array  # of the action taken, under this policy as it was then
     advantages: Array
     weights: Array  # min(1, π/μ), where μ is the policy that acted
     batches: int = variable(0)
 
-    def prepare(self, played_log_chances: Array, lr: float) -> None:
+    def prepare(self, played_log_probs: Array, lr: float) -> None:
         self.network.lr[0] = lr
         for t in range(len(self.weights)):
             for i in range(self.weights.shape[1]):
-                log_ratio = self.log_chances[t, i] - played_log_chances[t, i]
+                log_ratio = self.log_probs[t, i] - played_log_probs[t, i]
                 self.weights[t, i] = math.exp(log_ratio) if log_ratio < 0 else 1.0
 
     def fit(self, states: RolloutStates, offsets: Array, actions: Array, rows: Array) -> None:
@@ -52,14 +52,14 @@ class Actor:
         share = 1.0 / max(weight, 1.0)
         mean = share * total if len(rows) > 1 else 0.0
         factor = 1.0 / (math.sqrt(max(share * squares - mean * mean, 0.0)) + TINY)
-        network.run(PREPARE, len(rows))
+        network.evaluate_to_learn(len(rows))
         for k in range(len(rows)):
             t, i = step_and_copy(rows[k])
-            sampled = self.log_chances[t, i], (self.advantages[t, i] - mean) * factor
+            sampled = self.log_probs[t, i], (self.advantages[t, i] - mean) * factor
             its_share = share * self.weights[t, i]
             outputs, gradient = network.outputs[k], network.targets[k]
             self.policy.gradient(outputs, offsets[t, i], actions[t, i], sampled, its_share, gradient)
-        network.run(DESCEND, len(rows))
+        network.descend(len(rows))
         self.batches += 1
         self.policy.descend(network.lr[0], self.batches)
 
@@ -68,5 +68,5 @@ class Actor:
 
 
 def make_actor(network: Network, policy: Policy, steps: int, copies: int) -> Actor:
-    log_chances, advantages, weights = np.zeros((3, steps, copies))
-    return Actor(network, policy, log_chances, advantages, weights)
+    log_probs, advantages, weights = np.zeros((3, steps, copies))
+    return Actor(network, policy, log_probs, advantages, weights)

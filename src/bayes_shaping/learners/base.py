@@ -1,7 +1,7 @@
 """What the loop needs from a learner."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -77,6 +77,7 @@ class Learner(Settings):
     episodes: Count | None  # the default budget
     gamma: Share | None
     gamma_rises: bool = False
+    runner: ClassVar[str]  # the class that builds its runs. It is named, because it lies in a higher layer.
 
     def usual_steps(self) -> int:
         """The default budget, of a learner that has none in episodes."""
@@ -116,6 +117,7 @@ class EpsilonGreedy(Learner):
     lr_min: Share
     lr_decay: Share | None
     ties: Literal["first", "random"]
+    runner: ClassVar = "bayes_shaping.training.runner:QRunner"
 
     def check_task(self, task: Task) -> None:
         _ = task.actions

@@ -14,7 +14,7 @@ from bayes_shaping.learners.exploration import Schedule
 from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.replay import ReplayBuffer, make_replay
 from bayes_shaping.networks.inputs import FLOAT32_ROOM, SAVED_STATES, Inputs, make_inputs
-from bayes_shaping.networks.network import COPY_TO_TARGET, EVALUATE, EVALUATE_TARGET, FIT, Network
+from bayes_shaping.networks.network import Network
 from bayes_shaping.settings.base import Count, NonNegative, Share, Whole
 from bayes_shaping.tasks.rewards import RewardVector
 from bayes_shaping.tasks.task import Task
@@ -53,7 +53,7 @@ class DeepQ(Agent):
 
     def evaluate(self, rewards: RewardVector) -> None:
         self.inputs.expand(self.states[1], self.network.inputs[0])
-        self.network.run(EVALUATE, 1)
+        self.network.evaluate(1)
         for action in range(len(self.values)):
             self.values[action] = self.network.outputs[0, action]
 
@@ -78,9 +78,9 @@ class DeepQ(Agent):
             replay.states.get(rows[i], 1, self.inputs, network.inputs[block + i])
         valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
         if self.target_every > 0:
-            network.run(EVALUATE_TARGET, block)
+            network.evaluate_target(block)
             valued, chosen = 2 * block, block if self.double else 2 * block
-        network.run(EVALUATE, 2 * block if chosen == block else block)
+        network.evaluate(2 * block if chosen == block else block)
         for i in range(len(rows)):
             row, target = rows[i], dot(replay.rewards[rows[i]], mix)
             if not abs(target) < FLOAT32_ROOM:
@@ -97,10 +97,10 @@ class DeepQ(Agent):
             for action in range(len(self.values)):
                 network.targets[i, action] = network.outputs[i, action]
             network.targets[i, replay.actions[row]] = target
-        network.run(FIT, self.batch)
+        network.fit(self.batch)
         self.batches += 1
         if self.target_every > 0 and self.batches % self.target_every == 0:
-            network.run(COPY_TO_TARGET, 0)
+            network.copy_to_target()
 
     def gradient_steps(self) -> int:
         return int(self.batches) * self.epochs

@@ -33,7 +33,7 @@ class Policy:
         """Fill `action`, and return its log probability."""
         raise NotImplementedError
 
-    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+    def log_prob(self, outputs: Array, offsets: Array, action: Array) -> float:
         raise NotImplementedError
 
     def for_task(self, action: Array, out: Array) -> None:
@@ -57,7 +57,7 @@ class Categorical(Policy):
     """One choice, or several that are independent."""
 
     starts: Array  # of each choice's logits, then their number
-    chances: Array
+    probabilities: Array
     logs: Array
 
     def soften(self, outputs: Array, offsets: Array, start: int, end: int) -> None:
@@ -66,26 +66,26 @@ class Categorical(Policy):
             self.logs[k] = np.float64(outputs[k]) + offsets[k]
             highest = max(highest, self.logs[k])
         for k in range(start, end):
-            self.chances[k] = math.exp(self.logs[k] - highest) if self.logs[k] != highest else 1.0
-            total += self.chances[k]
+            self.probabilities[k] = math.exp(self.logs[k] - highest) if self.logs[k] != highest else 1.0
+            total += self.probabilities[k]
         shift, inverse = highest + math.log(total), 1.0 / total
         for k in range(start, end):
-            self.logs[k], self.chances[k] = self.logs[k] - shift, self.chances[k] * inverse
+            self.logs[k], self.probabilities[k] = self.logs[k] - shift, self.probabilities[k] * inverse
 
     def sample(self, outputs: Array, offsets: Array, rng: np.random.Generator, greedy: bool, action: Array) -> float:
-        log_chance = 0.0
+        log_prob = 0.0
         for j in range(len(action)):
             start, end = self.starts[j], self.starts[j + 1]
             self.soften(outputs, offsets, start, end)
             chosen, left = start, 0.0 if greedy else rng.random()
             for k in range(start, end):
-                if self.logs[k] > self.logs[chosen] if greedy else left >= 0 and self.chances[k] > 0:
+                if self.logs[k] > self.logs[chosen] if greedy else left >= 0 and self.probabilities[k] > 0:
                     chosen = k
-                left -= self.chances[k]
-            action[j], log_chance = chosen - start, log_chance + self.logs[chosen]
-        return log_chance
+                left -= self.probabilities[k]
+            action[j], log_prob = chosen - start, log_prob + self.logs[chosen]
+        return log_prob
 
-    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+    def log_prob(self, outputs: Array, offsets: Array, action: Array) -> float:
         total = 0.0
         for j in range(len(action)):
             self.soften(outputs, offsets, self.starts[j], self.starts[j + 1])
@@ -99,15 +99,16 @@ class Categorical(Policy):
     def gradient(
         self, outputs: Array, offsets: Array, action: Array, sampled: tuple[float, float], share: float, out: Array
     ) -> None:
-        slope = surrogate_slope(self.log_chance(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
+        slope = surrogate_slope(self.log_prob(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
             start, end, entropy = self.starts[j], self.starts[j + 1], 0.0
             for k in range(start, end):
-                entropy -= self.chances[k] * self.logs[k]
+                entropy -= self.probabilities[k] * self.logs[k]
             for k in range(start, end):
                 taken = 1.0 if k == start + int(action[j]) else 0.0
                 out[k] = share * (
-                    slope * (self.chances[k] - taken) + self.entropy * self.chances[k] * (self.logs[k] + entropy)
+                    slope * (self.probabilities[k] - taken)
+                    + self.entropy * self.probabilities[k] * (self.logs[k] + entropy)
                 )
 
     def export(self) -> dict[str, Array]:
@@ -131,7 +132,7 @@ class Gaussian(Policy):
             log_density -= 0.5 * z * z + self.log_std[j]
         return log_density
 
-    def log_chance(self, outputs: Array, offsets: Array, action: Array) -> float:
+    def log_prob(self, outputs: Array, offsets: Array, action: Array) -> float:
         log_density = 0.0
         for j in range(len(action)):
             z = (action[j] - outputs[j]) * self.inverse_std[j]
@@ -145,7 +146,7 @@ class Gaussian(Policy):
     def gradient(
         self, outputs: Array, offsets: Array, action: Array, sampled: tuple[float, float], share: float, out: Array
     ) -> None:
-        slope = surrogate_slope(self.log_chance(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
+        slope = surrogate_slope(self.log_prob(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
             z = (action[j] - outputs[j]) * self.inverse_std[j]
             out[j] = -share * slope * z * self.inverse_std[j]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,7 @@ from bayes_shaping.learners.networked import Networked
 from bayes_shaping.learners.policies import ADAM_EPSILON, make_policy
 from bayes_shaping.learners.rollout_states import RolloutStates, make_rollout_states
 from bayes_shaping.networks.inputs import make_inputs
-from bayes_shaping.networks.network import FIT, PREPARE, Network
+from bayes_shaping.networks.network import Network
 from bayes_shaping.settings.base import Count, NonNegative, Positive, Share
 from bayes_shaping.tasks.task import Task
 
@@ -36,7 +36,7 @@ class ActorCritic:
     states: RolloutStates
     offsets: Array  # of the logits, which bar illegal actions
     actions: Array
-    log_chances: Array  # of the actions, under the policy that took them
+    log_probs: Array  # of the actions, under the policy that took them
     potentials: Array
     rewards: Array  # shaped
     ended: Array
@@ -84,7 +84,7 @@ class ActorCritic:
         lr = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
         self.critic.lr[0] = lr
         for p in range(self.policies):
-            self.actors[p].prepare(self.log_chances, lr)
+            self.actors[p].prepare(self.log_probs, lr)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
                 other = k + draw(self.rng, len(self.order) - k)
@@ -101,8 +101,8 @@ class ActorCritic:
             t, i = step_and_copy(rows[k])
             self.states.inputs.expand(self.states.rows[t, i], self.critic.inputs[k])
             self.critic.targets[k, 0] = self.advantages[t, i] + self.values[t, i]
-        self.critic.run(PREPARE, len(rows))
-        self.critic.run(FIT, len(rows))
+        self.critic.evaluate_to_learn(len(rows))
+        self.critic.fit(len(rows))
 
     def normalise_rewards(self) -> None:
         """By the spread of discounted returns so far. They are never clipped, which could change the best policy."""
@@ -144,6 +144,7 @@ class Ppo(Networked):
     entropy: NonNegative | None
     normalise_observations: bool
     normalise_rewards: bool
+    runner: ClassVar = "bayes_shaping.training.ppo.runner:PpoRunner"
 
     def usual_steps(self) -> int:
         return self.default_steps
@@ -185,7 +186,7 @@ class Ppo(Networked):
             states=states,
             offsets=np.zeros((*shape, outputs)),
             actions=np.zeros((*shape, len(task.heads.choices) or outputs)),
-            log_chances=np.zeros(shape),
+            log_probs=np.zeros(shape),
             potentials=np.zeros(shape),
             rewards=np.zeros(shape),
             ended=np.zeros(shape, bool),

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.networks.inputs import Inputs
-from bayes_shaping.networks.network import EVALUATE, Network
+from bayes_shaping.networks.network import Network
 from bayes_shaping.tasks.task import Task
 
 
@@ -26,10 +26,17 @@ class RolloutStates:
             self.moments[2, axis] += change * change
         self.observations += 1
 
+    def observe_all(self, t: int, observations: Array) -> None:
+        """For a rollout that another library plays. Its last row ends it."""
+        for i in range(len(observations)):
+            self.observe(t, i, observations[i])
+        if t == len(self.rows) - 1:
+            self.normalise()
+
     def evaluate(self, network: Network, rows: Array) -> None:
         for i in range(len(rows)):
             self.inputs.expand(rows[i], network.inputs[i])
-        network.run(EVALUATE, len(rows))
+        network.evaluate(len(rows))
 
     def normalise(self) -> None:
         """Later states are standardised by the mean and spread of all so far."""

@@ -9,7 +9,7 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.compiler.vectors import LANES, fma, load, splat, sqrt, store, transpose_block, where_positive
 from bayes_shaping.networks.matmul import BACKWARD, PLAIN, ROWS, matmul
-from bayes_shaping.networks.network import COPY_TO_TARGET, DESCEND, EVALUATE_TARGET, FIT, Network, make_network
+from bayes_shaping.networks.network import Network, make_network
 from bayes_shaping.networks.perceptron import (
     GRADIENT,
     MOMENT,
@@ -35,29 +35,25 @@ class Fused:
     net: Perceptron
     targets: Array  # flat, and laid out like the outputs
     lr: Array
-    epochs: int
     epsilon: float
     l2: float
     clip: float  # 0 for none
     beta1_power: float = variable(1.0)
     beta2_power: float = variable(1.0)
 
-    def perform(self, operation: int, rows: int) -> None:
-        net = self.net
-        if operation == COPY_TO_TARGET:
-            for at in range(0, net.parameters, LANES):
-                weights = load(net.memory, WEIGHTS * net.parameters + at, _constant(0.0))
-                store(net.memory, TARGET * net.parameters + at, weights)
-            return
-        copy, source, row = (TARGET, rows, 2 * rows) if operation == EVALUATE_TARGET else (WEIGHTS, 0, 0)
-        learns = operation in (FIT, DESCEND)
-        for epoch in range(self.epochs if learns else 1):
-            if not learns or epoch > 0:
-                net.forward(copy, source, row, rows)
-            if learns:
-                self.measure_errors(rows, operation == FIT)
-                self.backward(rows)
-                self.descend()
+    def forward(self, rows: int, by_target: bool, to_learn: bool) -> None:
+        copy, source, row = (TARGET, rows, 2 * rows) if by_target else (WEIGHTS, 0, 0)
+        self.net.forward(copy, source, row, rows)
+
+    def learn(self, rows: int, of_targets: bool) -> None:
+        self.measure_errors(rows, of_targets)
+        self.backward(rows)
+        self.descend()
+
+    def copy_to_target(self) -> None:
+        memory, size = self.net.memory, self.net.parameters
+        for at in range(0, size, LANES):
+            store(memory, TARGET * size + at, load(memory, WEIGHTS * size + at, _constant(0.0)))
 
     def measure_errors(self, batch: int, of_targets: bool) -> None:
         """The gradient of the mean squared error over the batch and all outputs; or the one that was given."""
@@ -158,12 +154,14 @@ class Fused:
         return {f"layer_{i}": matrix for i, matrix in enumerate(self.net.matrices())}
 
 
-def make_fused(matrices: list[Array], batch: int, leak: float | None, lr: float, **settings: Any) -> Network:
-    """`settings` are epochs, epsilon, l2 and clip."""
+def make_fused(
+    matrices: list[Array], batch: int, leak: float | None, lr: float, epochs: int, **settings: Any
+) -> Network:
+    """`settings` are epsilon, l2 and clip."""
     block = round_up(batch)
     net = make_perceptron(matrices, leak, 3 * block, batch)
     targets, rate = np.zeros_like(net.outputs[:block]), np.array([lr])
     engine = Fused(net, targets.ravel(), rate, **settings)
-    network = make_network(net.inputs[: 2 * block], net.outputs, targets, rate, engine)
+    network = make_network(net.inputs[: 2 * block], net.outputs, targets, rate, epochs, engine)
     net.memory[TARGET * net.parameters :][: net.parameters] = net.memory[: net.parameters]
     return network

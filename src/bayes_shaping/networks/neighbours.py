@@ -22,6 +22,10 @@ class Neighbours:
             total += outside * outside
         return total
 
+    def distance(self, query: Array, within: float) -> float:
+        """Squared, to the nearest point."""
+        return self.nearest(query, within)[1]
+
     def nearest(self, query: Array, within: float) -> tuple[int, float]:
         """The row of the nearest point and its squared distance; or −1 and `within`, if none is closer."""
         found, best, node = -1, within, 0

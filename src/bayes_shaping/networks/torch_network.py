@@ -1,7 +1,7 @@
 """A learner's network as any torch module, on any device."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,43 +14,97 @@ from bayes_shaping.errors import InputError
 from bayes_shaping.networks import network
 from bayes_shaping.networks.convolution import Convolutional
 from bayes_shaping.networks.perceptron import round_up
-from bayes_shaping.persistence.state import seeded
+from bayes_shaping.tasks.seeding import seeded
 
 
 @part
 class Torch:
-    python: PythonCall
-    arrays: PythonCall
-    rows: Array
+    """Each call takes a number of rows."""
 
-    def perform(self, operation: int, rows: int) -> None:
-        self.rows[0] = rows
-        self.python.call(operation)
+    evaluate: PythonCall
+    evaluate_target: PythonCall
+    evaluate_to_learn: PythonCall
+    fit: PythonCall
+    descend: PythonCall
+    update_target: PythonCall  # its owner is the `Trainable`
+
+    def forward(self, rows: int, by_target: bool, to_learn: bool) -> None:
+        if by_target:
+            self.evaluate_target.call(rows)
+        elif to_learn:
+            self.evaluate_to_learn.call(rows)
+        else:
+            self.evaluate.call(rows)
+
+    def learn(self, rows: int, of_targets: bool) -> None:
+        (self.fit if of_targets else self.descend).call(rows)
+
+    def copy_to_target(self) -> None:
+        self.update_target.call(0)
 
     def export(self) -> dict[str, Array]:
-        return self.arrays.call(0)
+        return _arrays(self.update_target.owner.module)
 
 
 class Trainable:
-    """An optimiser and its modules, for a checkpoint."""
+    """A module, its target network and its optimiser. `settings` are as for `make_fused`."""
 
-    def __init__(self, optimiser: torch.optim.Optimizer, *modules: torch.nn.Module) -> None:
-        self.optimiser, self.modules = optimiser, torch.nn.ModuleList(modules)
+    def __init__(self, module: torch.nn.Module, shape: tuple[int, int], device: str, block: int, settings: Any) -> None:
+        self.module = module
+        self.target = copy.deepcopy(module)
+        self.device = device
+        self.clip = settings["clip"]
+        self.inputs = torch.zeros(2 * block, shape[0])
+        self.outputs = torch.zeros(3 * block, shape[1])
+        self.targets = torch.zeros(block, shape[1])
+        self.lr = np.array([settings["lr"]])
+        self.graph: torch.Tensor | None = None  # the outputs that are about to be learned from
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": 2 * settings["l2"]},
+            {"params": [p for p in module.parameters() if p.ndim <= 1]},
+        ]
+        self.adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
 
-    def state(self) -> dict[str, Array]:
-        tensors = {f"module {name}": tensor for name, tensor in self.modules.state_dict().items()}
-        for index, moments in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"{index} {name}": tensor for name, tensor in moments.items()}
-        return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+    @torch.no_grad()
+    def evaluate(self, rows: int) -> None:
+        self.outputs[:rows] = self.module(self.inputs[:rows].to(self.device))
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        groups: dict[str, dict[str, torch.Tensor]] = {}
-        for key, array in state.items():
-            group, _, name = key.partition(" ")
-            groups.setdefault(group, {})[name] = torch.tensor(array)
-        self.modules.load_state_dict(groups.pop("module"))
-        moments = {int(index): tensors for index, tensors in groups.items()}
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+    @torch.no_grad()
+    def evaluate_target(self, rows: int) -> None:
+        block = len(self.targets)
+        self.outputs[2 * block :] = self.target(self.inputs[block:].to(self.device))
+
+    def evaluate_to_learn(self, rows: int) -> None:
+        self.graph = self._in_training_mode(rows)
+        self.outputs[:rows] = self.graph.detach()
+
+    def _in_training_mode(self, rows: int) -> torch.Tensor:
+        outputs = self.module.train()(self.inputs[:rows].to(self.device))
+        self.module.eval()
+        return outputs
+
+    def learn(self, rows: int, of_targets: bool) -> None:
+        outputs = self._in_training_mode(rows) if self.graph is None else self.graph
+        self.graph = None
+        given = self.targets[:rows].to(self.device)
+        for group in self.adam.param_groups:
+            group["lr"] = float(self.lr[0])
+        self.adam.zero_grad()
+        if of_targets:
+            torch.nn.functional.mse_loss(outputs, given).backward()
+        else:
+            outputs.backward(given)
+        if self.clip:
+            torch.nn.utils.clip_grad_norm_(self.module.parameters(), self.clip)
+        self.adam.step()
+
+    def state(self) -> list[Any]:
+        return [each.state_dict() for each in (self.module, self.target, self.adam)]
+
+    def restore(self, state: list[Any]) -> None:
+        self.module.load_state_dict(state[0])
+        self.target.load_state_dict(state[1])
+        self.adam.load_state_dict(state[2])
 
 
 class TorchPerceptron(torch.nn.Sequential):
@@ -86,52 +140,17 @@ def make_torch(
         module = module.to(device).eval()
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"learner.device={device}: {str(error).splitlines()[0]}") from error
-    target, block = copy.deepcopy(module), round_up(batch)
-    inputs = torch.zeros(2 * block, shape[0])
-    outputs, targets = torch.zeros(3 * block, shape[1]), torch.zeros(block, shape[1])
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": 2 * settings["l2"]},
-        {"params": [p for p in module.parameters() if p.ndim <= 1]},
-    ]
-    adam = torch.optim.Adam(groups, settings["lr"], eps=settings["epsilon"], fused=device in ("cpu", "cuda"))
-    lr, rows = np.array([settings["lr"]]), np.zeros(1, np.int64)
-
-    prepared: list[torch.Tensor] = []  # the outputs of PREPARE, with their graph
-
-    def forward_for_learning() -> torch.Tensor:
-        learned = module.train()(inputs[: rows[0]].to(device))
-        module.eval()
-        return learned
-
-    def learn(of_targets: bool) -> None:
-        given = targets[: rows[0]].to(device)
-        for group in adam.param_groups:
-            group["lr"] = float(lr[0])
-        for _ in range(settings["epochs"]):
-            adam.zero_grad()
-            learned = prepared.pop() if prepared else forward_for_learning()
-            torch.nn.functional.mse_loss(learned, given).backward() if of_targets else learned.backward(given)
-            if settings["clip"]:
-                torch.nn.utils.clip_grad_norm_(module.parameters(), settings["clip"])
-            adam.step()
-
-    def perform(operation: int) -> None:
-        if operation in (network.FIT, network.DESCEND):
-            learn(operation == network.FIT)
-        elif operation == network.PREPARE:
-            prepared.append(forward_for_learning())
-            outputs[: rows[0]] = prepared[0].detach()
-        elif operation == network.COPY_TO_TARGET:
-            target.load_state_dict(module.state_dict())
-        elif operation == network.EVALUATE_TARGET:
-            with torch.no_grad():
-                outputs[2 * block :] = target(inputs[block:].to(device))
-        else:
-            with torch.no_grad():
-                outputs[: rows[0]] = module(inputs[: rows[0]].to(device))
-
-    engine = Torch(PythonCall(perform, Trainable(adam, module, target)), PythonCall(lambda _: _arrays(module)), rows)
-    return network.make_network(inputs.numpy(), outputs.numpy(), targets.numpy(), lr, engine)
+    trainable = Trainable(module, shape, device, round_up(batch), settings)
+    engine = Torch(
+        evaluate=PythonCall(trainable.evaluate),
+        evaluate_target=PythonCall(trainable.evaluate_target),
+        evaluate_to_learn=PythonCall(trainable.evaluate_to_learn),
+        fit=PythonCall(lambda rows: trainable.learn(rows, of_targets=True)),
+        descend=PythonCall(lambda rows: trainable.learn(rows, of_targets=False)),
+        update_target=PythonCall(lambda _: trainable.target.load_state_dict(module.state_dict()), trainable),
+    )
+    inputs, outputs, targets = (each.numpy() for each in (trainable.inputs, trainable.outputs, trainable.targets))
+    return network.make_network(inputs, outputs, targets, trainable.lr, settings["epochs"], engine)
 
 
 def _arrays(module: torch.nn.Module) -> dict[str, Array]:

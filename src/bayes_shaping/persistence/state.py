@@ -1,9 +1,10 @@
-"""The changing state of any part, as named arrays: for checkpoints and saved posteriors."""
+"""The one way to save running state: `capture` turns any part into named arrays, and `restore` puts them back.
 
-import contextlib
+A part's arrays, variables and generators are found by themselves. A Python object takes part by having `state()`, which
+returns any nest of containers, arrays, tensors and JSON's values; and `restore(state)`.
+"""
+
 import json
-import random
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,8 +27,10 @@ def members(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield from ((f"{name}.{field}", record[field].reshape(())) for field in record.dtype.names)
     elif isinstance(value, np.ndarray | np.random.Generator):
         yield name, value
-    elif isinstance(value, PythonCall) and value.owner is not None:
-        yield name, value.owner
+    elif isinstance(value, PythonCall):
+        yield from members(value.owner, name)
+    elif hasattr(value, "restore"):
+        yield name, value
 
 
 def _once_each(part: Any) -> Iterator[tuple[str, Any]]:
@@ -35,25 +38,54 @@ def _once_each(part: Any) -> Iterator[tuple[str, Any]]:
 
 
 def capture(part: Any) -> dict[str, Array]:
-    state = {}
+    """The arrays are not copies."""
+    arrays: dict[str, Array] = {}
     for name, value in _once_each(part):
         if isinstance(value, np.ndarray):
-            state[name] = value
-        elif isinstance(value, np.random.Generator):
-            state[name] = as_array(value.bit_generator.state)
+            arrays[name] = value
         else:
-            state |= {f"{name}/{key}": array for key, array in value.state().items()}
-    return state
+            nest = value.bit_generator.state if isinstance(value, np.random.Generator) else value.state()
+            arrays[name] = as_array(_packed(nest, name, arrays))
+    return arrays
 
 
-def restore(part: Any, state: Mapping[str, Array]) -> None:
+def restore(part: Any, arrays: Mapping[str, Array]) -> None:
     for name, value in _once_each(part):
         if isinstance(value, np.random.Generator):
-            value.bit_generator.state = from_array(state[name])
+            value.bit_generator.state = _unpacked(from_array(arrays[name]), arrays)
         elif not isinstance(value, np.ndarray):
-            value.restore({key.removeprefix(f"{name}/"): state[key] for key in state if key.startswith(f"{name}/")})
+            value.restore(_unpacked(from_array(arrays[name]), arrays))
         elif value.flags.writeable:
-            value[...] = state[name].reshape(value.shape)
+            value[...] = arrays[name].reshape(value.shape)
+
+
+def _packed(value: Any, owner: str, arrays: dict[str, Array]) -> Any:
+    """As JSON, with each array or tensor moved to `arrays`. Keys need not be text, so a dict becomes pairs."""
+    is_tensor = hasattr(value, "detach")
+    if is_tensor or isinstance(value, np.ndarray):
+        name = f"{owner}/{len(arrays)}"
+        arrays[name] = value.numpy(force=True) if is_tensor else value
+        return {"tensor" if is_tensor else "array": name}
+    if isinstance(value, dict):
+        return {"pairs": [[key, _packed(each, owner, arrays)] for key, each in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_packed(each, owner, arrays) for each in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _unpacked(value: Any, arrays: Mapping[str, Array]) -> Any:
+    match value:
+        case {"array": name}:
+            return arrays[name].copy()
+        case {"tensor": name}:
+            import torch
+
+            return torch.tensor(arrays[name])
+        case {"pairs": pairs}:
+            return {key: _unpacked(each, arrays) for key, each in pairs}
+        case list():
+            return [_unpacked(each, arrays) for each in value]
+    return value
 
 
 def as_array(content: Any) -> Array:
@@ -62,34 +94,3 @@ def as_array(content: Any) -> Array:
 
 def from_array(array: Array) -> Any:
     return json.loads(array.tobytes())
-
-
-class GlobalRandomness:
-    """The generators that a user's code draws from when it has none of its own."""
-
-    def state(self) -> dict[str, Array]:
-        state = {"python": as_array(random.getstate()), "numpy": as_array(np.random.get_state(legacy=False))}  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            state["torch"] = torch.get_rng_state().numpy()
-        return state
-
-    def restore(self, state: Mapping[str, Array]) -> None:
-        version, numbers, gaussian = from_array(state["python"])
-        random.setstate((version, tuple(numbers), gaussian))
-        np.random.set_state(from_array(state["numpy"]))  # noqa: NPY002
-        if (torch := sys.modules.get("torch")) and "torch" in state:
-            torch.set_rng_state(torch.tensor(state["torch"]))
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, and put them back afterwards."""
-    before = GlobalRandomness().state()
-    random.seed(seed)
-    np.random.seed(np.random.SeedSequence(seed).generate_state(2))  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        GlobalRandomness().restore(before)

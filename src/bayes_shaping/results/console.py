@@ -16,7 +16,7 @@ from rich.text import Text
 from bayes_shaping.arrays import Array
 from bayes_shaping.results.events import story
 from bayes_shaping.results.result import Result
-from bayes_shaping.results.statistics import mean_and_error
+from bayes_shaping.results.statistics import final_scores, last_tenth, mean_and_error
 from bayes_shaping.training.interruptions import every
 
 MOST_ROWS = 20
@@ -113,13 +113,13 @@ def estimate(values: Array) -> str:
 
 
 def print_result(result: Result) -> None:
-    last = max(1, result.curves().shape[1] // 10)
+    last = last_tenth(result.curves()).shape[1]
     curves = {name: result.curves(name) for name in ("test_return", "test_steps", "train_return")}
     print_table(
         ["score", "all episodes", f"last {last}"]
         if result.axis[0] == "episode"
         else ["score", "all steps", "last tenth"],
-        [[name, estimate(values.mean(1)), estimate(values[:, -last:].mean(1))] for name, values in curves.items()],
+        [[name, estimate(values.mean(1)), estimate(final_scores(values))] for name, values in curves.items()],
     )
     names = sorted(result.weights, key=lambda name: -result.weights[name])[:MOST_ROWS]
     final = result.summary["final"] | {f"span_{name}": span for name, span in result.summary["spans"].items()}

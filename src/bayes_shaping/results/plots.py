@@ -2,10 +2,9 @@
 
 import itertools
 import textwrap
-import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,8 +15,11 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.persistence import storage
-from bayes_shaping.results.events import EventRow, moments
+from bayes_shaping.results.events import moments
 from bayes_shaping.results.statistics import mean_and_error
+
+if TYPE_CHECKING:
+    from bayes_shaping.results.result import Result
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart, and two of Paul Tol's.
 BLUE, GREEN, GREY, ORANGE = "#0072b2", "#009e73", "#8c8c8c", "#e69f00"
@@ -29,22 +31,6 @@ SCORE_LABELS = {"test_steps": "Steps in the test episode", "test_return": "Retur
 SCORE_LABELS |= {"train_return": "Return of the training episode"}
 MOST_DRAWN, MOST_EXPERTS = 500, 12
 RACE_POINTS = 50
-
-
-class Drawable(typing.Protocol):
-    """What is drawn of a `Result`."""
-
-    @property
-    def summary(self) -> dict[str, Any]: ...
-    @property
-    def columns(self) -> dict[str, Array]: ...
-    @property
-    def axis(self) -> tuple[str, float]: ...
-    @property
-    def event_rows(self) -> list[EventRow]: ...
-    def curves(self, column: str | None = None) -> Array: ...
-    def returns_of(self, advised: bool) -> Array: ...
-    def point_at(self, seed: int, step: int) -> float: ...
 
 
 def plain(text: str) -> str:
@@ -87,6 +73,14 @@ def band_note(runs: int) -> str:
     return f"Lines are means of {runs} runs; bands are ±1 standard error." if runs > 1 else "One run."
 
 
+def draw_band(axes: Axes, x: Any, mean: Array, error: Array, linewidth: float = 1.3, **style: Any) -> Any:
+    """Returns the line of the mean."""
+    (line,) = axes.plot(x, mean, linewidth=linewidth, marker="o" if len(x) == 1 else "", **style)
+    if error.any():
+        axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.22, linewidth=0)
+    return line
+
+
 def draw_curves(
     axes: Axes,
     curves: Mapping[str, Array],
@@ -105,9 +99,7 @@ def draw_curves(
         sizes = np.diff(starts, append=values.shape[1])
         mean, error = mean_and_error(np.add.reduceat(values, starts, axis=1) / sizes)
         x = axis[1] * (starts + (sizes + 1) / 2)
-        lines += axes.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "", **style[name])
-        if len(values) > 1:
-            axes.fill_between(x, mean - error, mean + error, color=style[name]["color"], alpha=0.22, linewidth=0)
+        lines.append(draw_band(axes, x, mean, error, **style[name]))
     label_axes(axes, axis[0], block, label, title)
     if legend:
         names = [plain(textwrap.fill(name, 48)) for name in curves]
@@ -124,7 +116,7 @@ def label_axes(axes: Axes, unit: str, block: int, label: str, title: str) -> Non
 
 def draw_weights(
     axes: Axes,
-    result: Drawable,
+    result: "Result",
     title: str = "",
     episodes: int | None = None,
     kind: str = "weight",
@@ -154,7 +146,7 @@ def draw_weights(
     axes.set_ylim(-0.03, 1.03)
 
 
-def draw_regions(axes: Axes, result: Drawable, title: str = "Who is trusted where") -> None:
+def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted where") -> None:
     """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
     maps, names = result.summary["regions"], result.summary["experts"]
     names = [name for name in names if f"scale_{name}" in result.columns]  # the potentials
@@ -179,7 +171,7 @@ def draw_regions(axes: Axes, result: Drawable, title: str = "Who is trusted wher
     )
 
 
-def draw_race(axes: Axes, result: Drawable) -> None:
+def draw_race(axes: Axes, result: "Result") -> None:
     """Both policies' returns. Under them, each run's events have a row of their own."""
     for name, colour in (("control", GREY), ("advised", BLUE)):
         returns = np.ma.masked_invalid(result.returns_of(name == "advised"))
@@ -199,7 +191,7 @@ def draw_race(axes: Axes, result: Drawable) -> None:
     axes.legend(fontsize=8, framealpha=0.85)
 
 
-def job_figure(result: Drawable, on_screen: bool) -> Figure:
+def job_figure(result: "Result", on_screen: bool) -> Figure:
     summary = result.summary
     kinds = [kind for kind in ("weight", "trust") if any(name.startswith(f"{kind}_") for name in result.columns)]
     condition = summary["condition"]

@@ -28,7 +28,6 @@ _PRIVATE: dict[str, Any] = {
 }
 _BOUNDED: dict[str, Any] = {"init_timeout": 30, "finish_timeout": 20, "finish_timeout_raises": True}
 _recent_calls: deque[float] = deque(maxlen=CALLS_A_MINUTE)  # of all this process's jobs
-os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read when wandb is imported
 
 
 class Tracker:
@@ -69,6 +68,7 @@ class Wandb(Logger):
 
     def modes(self) -> list[Any]:
         """The modes to try, in order."""
+        _turn_off_error_reports()
         mode = os.environ.get("WANDB_MODE", "auto") if self.mode == "auto" else self.mode
         if mode == "disabled":
             return []
@@ -242,6 +242,7 @@ def _agents_run_id() -> str | None:
 
 def wants_online(respect_settings: bool = True) -> bool:
     """Whether the user is logged in, and has not run `wandb offline`. Needs no network and never prompts."""
+    _turn_off_error_reports()
     try:
         from wandb.sdk import wandb_setup
         from wandb.sdk.lib.wbauth import authenticate_session
@@ -252,6 +253,11 @@ def wants_online(respect_settings: bool = True) -> bool:
         return authenticate_session(host=settings.base_url, source="bayes-shaping", prompt=False) is not None
     except Exception:  # a malformed key or settings file
         return False
+
+
+def _turn_off_error_reports() -> None:
+    """Call before wandb is imported, which reads this."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
 
 def _release(run_id: str) -> None:

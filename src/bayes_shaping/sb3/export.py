@@ -10,7 +10,8 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.experts.sb3_policies import PARAMETER, RECIPE, as_json, leaves, space_as_json
 from bayes_shaping.persistence.state import as_array
 from bayes_shaping.sb3.wrappers import VecWrappers
-from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.shaping.shaper import Shaper
+from bayes_shaping.shaping.vector import CopyShaper
 from bayes_shaping.tasks.task import Task
 
 MOST_STATES, MOST_NUMBERS = 2048, 2**18
@@ -25,10 +26,10 @@ class Visited:
         self.posterior_state, self.count = shaper.posterior_state, np.zeros(1, int)
         self.states, self.features = np.zeros((rows, size)), np.zeros((rows, len(self.posterior_state.coefficients)))
 
-    def note(self, feeds: list[Feed]) -> None:
+    def note(self, copies: list[CopyShaper]) -> None:
         count = self.count.item()
-        feed, row = feeds[count % len(feeds)], count % len(self.states)
-        self.states[row], self.features[row], self.count[0] = feed.vector, feed.stream.before, count + 1
+        each, row = copies[count % len(copies)], count % len(self.states)
+        self.states[row], self.features[row], self.count[0] = each.vector, each.stream.before, count + 1
 
     def export(self) -> dict[str, Array]:
         rows = slice(max(self.count.item(), 1))

@@ -4,7 +4,7 @@ import copy
 import importlib
 import inspect
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -41,6 +41,7 @@ class Sb3(Learner):
     copies: Annotated[int, Field(ge=1, le=4096)]
     normalise: bool = False
     kwargs: dict[str, Any]
+    runner: ClassVar = "bayes_shaping.sb3.runner:Sb3Runner"
 
     def usual_steps(self) -> int:
         return self.default_steps

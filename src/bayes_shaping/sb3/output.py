@@ -38,7 +38,7 @@ def _make_room(directory: Path, fingerprint: str, episode_log: EpisodeLog) -> No
         )
     held = load(directory)
     returns, steps = held.columns["train_return"], held.summary["env_steps"]
-    ours = episode_log.rows()[: len(returns), TRAIN_RETURN]
+    ours = episode_log.table.rows()[: len(returns), TRAIN_RETURN]
     if steps <= episode_log.steps and np.array_equal(returns, ours):
         return
     if held.summary["complete"]:

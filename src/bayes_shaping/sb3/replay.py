@@ -12,11 +12,11 @@ from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError
+from bayes_shaping.sb3 import private
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.wrappers import VecWrappers
 from bayes_shaping.shaping.shaper import Shaper
 
-_READERS = {"sample", "_get_samples", "_get_real_samples", "_get_virtual_samples"}
 ROWS_AT_ONCE = 1024
 
 
@@ -24,8 +24,6 @@ class ShapedReplay:
     def __init__(self, model: Any, shaper: Shaper, layers: VecWrappers) -> None:
         self.buffer, self.shaper, self.layers = model.replay_buffer, shaper, layers
         buffer = self.buffer
-        if not all(_leads_to_the_usual(getattr(type(buffer), name, None)) for name in _READERS):
-            raise _reads_its_own_way(buffer)
         if isinstance(buffer, NStepReplayBuffer) and buffer.gamma != model.gamma:
             raise InputError(f"The replay buffer's gamma is {buffer.gamma}, and the model's {model.gamma}.")
         if isinstance(buffer, HerReplayBuffer) and (reason := self._why_not_from_observations()):
@@ -90,11 +88,14 @@ class ShapedReplay:
         reading = _Reading(buffer.rewards, self.terms, self._weights(), env)
         stand_ins: dict[str, Any] = {"rewards": reading}
         if isinstance(buffer, HerReplayBuffer):
-            stand_ins["_get_virtual_samples"] = functools.partial(self._relabelled, buffer._get_virtual_samples)
+            stand_ins[private.RELABEL] = functools.partial(self._relabelled, getattr(buffer, private.RELABEL))
         with replaced(buffer, **stand_ins):
             samples = sample(batch_size, env=reading)
         if not reading.was_shaped:
-            raise _reads_its_own_way(buffer)
+            raise InputError(
+                f"{type(buffer).__name__} reads its rewards in a way of its own, so they cannot be shaped. "
+                "Use one of Stable-Baselines3's buffers, or bayes_shaping.ShapedReward."
+            )
         return samples
 
     def _weights(self) -> Array:
@@ -141,20 +142,6 @@ class _Reading:
         self.was_shaped = True
         own = self.normaliser.normalize_reward(rewards) if self.normaliser else rewards
         return (own + shaping.reshape(own.shape)).astype(np.float32)
-
-
-def _leads_to_the_usual(reader: Any) -> bool:
-    """Whether a subclass's method hands the reading on. `Replay.sample` makes sure, once there are samples."""
-    if not hasattr(reader, "__code__") or reader.__module__.startswith("stable_baselines3."):
-        return True
-    return not _READERS.isdisjoint(reader.__code__.co_names)
-
-
-def _reads_its_own_way(buffer: Any) -> InputError:
-    return InputError(
-        f"{type(buffer).__name__} reads its rewards in a way of its own, so they cannot be shaped. "
-        "Use one of Stable-Baselines3's buffers, or bayes_shaping.ShapedReward."
-    )
 
 
 def _taken(stored: Any, rows: Array) -> Any:

@@ -51,7 +51,7 @@ def write_advice(state: AdviceState, path: Path) -> None:
         "generator": shaper.rng.bit_generator.state,
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    storage.write_arrays(path, about, {"rows": episode_log.rows(), **state.replay})
+    storage.write_arrays(path, about, {"rows": episode_log.table.rows(), **state.replay})
 
 
 def _read(path: Path) -> tuple[SavedAdvice, dict[str, Array]]:
@@ -82,7 +82,7 @@ def read_advice(state: AdviceState, path: Path) -> None:
         shaper.rng.bit_generator.state = saved.generator
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise storage.damaged(path, f"generator: {error}") from error
-    episode_log.table.turn_page.owner.restore({"rows": rows})
+    episode_log.table.turn_page.owner.restore(rows)
     episode_log.episodes, episode_log.steps = len(rows), saved.steps
     state.identity, state.seconds, state.replay = saved.identity, saved.seconds, arrays
 

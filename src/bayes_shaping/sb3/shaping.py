@@ -14,6 +14,7 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.kinds import Experts
 from bayes_shaping.posteriors.agreement import Agreement
+from bayes_shaping.sb3 import private
 from bayes_shaping.sb3.export import Visited, export
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.replay import ShapedReplay
@@ -65,28 +66,28 @@ class Shaping:
     def join(self) -> None:
         """Follow a model from wherever its copies are. Of an episode in play, the beginning was not seen."""
         model, copies = self.model, self.copies
-        copies.begin(model._last_obs)
+        copies.begin(private.last_observations(model))
         copies.watch_for_resets()
         copies.meter_rewards()
         if not self.replay:
-            copies.is_whole &= model._last_episode_starts.astype(bool)
+            copies.is_whole &= private.episode_starts(model).astype(bool)
         elif model.num_timesteps:
-            stored = model._last_original_obs if model.get_vec_normalize_env() else model._last_obs
+            stored = private.last_stored_observations(model)
             copies.is_whole &= ~self.replay.goes_on_from(stored)
 
     def hooks(self) -> dict[str, Callable[..., Any]]:
         """Each is given the method that it replaces."""
         hooks: dict[str, Callable[..., Any]] = {"collect_rollouts": self._collect, "train": self._train}
         if self.replay:
-            hooks["_store_transition"] = self._store
+            hooks[private.STORE_TRANSITION] = self._store
         return {name: functools.partial(hook, getattr(self.model, name)) for name, hook in hooks.items()}
 
     def _end_step(self) -> None:
         self.episode_log.steps += self.copies.num_envs
         self.episode_log.note_length(max(self.copies.lengths))
-        self.visited.note(self.copies.feeds)
+        self.visited.note(self.copies.vector_shaper.copies)
         if not self.replay:
-            self._rollout.append(self.copies.shaping.copy())
+            self._rollout.append(self.copies.shaping)
         if self.tilter:
             self.tilter.note_step()
 
@@ -133,9 +134,8 @@ class Shaping:
             return train(*arguments, **options)
 
     def _end_episode(self, total: float, shaped: float, steps: int) -> None:
-        if self.episode_log.step_budget or not self.episode_log.is_over():
-            self.episode_log.add(total, shaped, steps, self.shaper.posterior_state.report, NO_ADVISERS)
-            self.after_episode()
+        self.episode_log.end_episode(total, shaped, steps, 0)
+        self.after_episode()
         if self.replay:  # such a model writes its log as episodes end
             self._log()
 
@@ -146,10 +146,10 @@ class Shaping:
                 self.model.logger.record(f"{kind}/{name}", value, exclude=hidden)
 
     def gradient_steps(self) -> int:
-        """`_n_updates` counts PPO's epochs, so its optimiser is asked."""
+        """The model counts PPO's epochs, so its optimiser is asked."""
         optimiser = getattr(self.model.policy, "optimizer", None)
         counts = [int(each.get("step", 0)) for each in optimiser.state.values()] if optimiser else []
-        return max([self.model._n_updates, *counts])
+        return max([getattr(self.model, private.UPDATES), *counts])
 
     def export(self) -> dict[str, Array]:
         """The arrays of a saved agent."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.learners.ppo import INPUT_LIMIT, Ppo
 from bayes_shaping.learners.rollout_states import make_rollout_states
 from bayes_shaping.networks.inputs import make_inputs
@@ -14,27 +14,18 @@ from bayes_shaping.sb3.vector import VecShaping
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP
 from bayes_shaping.shaping.race import fading
 from bayes_shaping.shaping.shaper import Shaper
-from bayes_shaping.shaping.tilt import apply_tilt, make_tilt
-
-
-def _observe(pointer: Any, t: int) -> float:
-    states, vectors = fetch(pointer)
-    for i in range(len(vectors)):
-        states.observe(t, i, vectors[i])
-    if t == len(states.rows) - 1:
-        states.normalise()
-    return 0.0
+from bayes_shaping.shaping.tilt import make_tilt
 
 
 class Tilter:
     """The experts' critic is this package's own, and sees the task's own observations."""
 
-    def __init__(self, model: Any, shaper: Shaper, copies: VecShaping) -> None:
+    def __init__(self, model: Any, shaper: Shaper, env: VecShaping) -> None:
         task, shape = shaper.task, (model.rollout_buffer.buffer_size, model.n_envs)
         inputs: Any = make_inputs(task, rescale=False)
         states = make_rollout_states(task, inputs if task.image else inputs._replace(limit=INPUT_LIMIT), *shape, True)
         networks = Ppo.named("learner", {"name": "ppo", "device": str(model.device) if task.image else "cpu"})
-        self.model, self.copies = model, copies
+        self.model, self.env = model, env
         self.tilt: Any = make_tilt(shaper, networks, states)
         self.vectors = np.zeros((model.n_envs, task.coordinates.size))
         self.kept = copy.deepcopy(model.policy.state_dict())
@@ -42,7 +33,7 @@ class Tilter:
 
     @functools.cached_property
     def _calls(self) -> tuple[Any, Any]:
-        return bind(_observe, (self.tilt.critic.states, self.vectors), 0), bind(apply_tilt, self.tilt, 0.0)
+        return bind(self.tilt.critic.states, "observe_all", 0, self.vectors), bind(self.tilt, "apply", 0.0)
 
     def begin_rollout(self, spent: float) -> None:
         if self.tilt.critic.rollouts == 0:  # training may be resumed, with part of its budget spent
@@ -54,14 +45,18 @@ class Tilter:
 
     def note_step(self) -> None:
         if self.is_on:
-            self.tilt.steps[self.step] = self.copies.steps
+            tilt, t = self.tilt, self.step
+            tilt.rewards[t], tilt.terminated[t], tilt.ended[t] = self.env.rewards, self.env.terminated, self.env.ended
+            for i, each in enumerate(self.env.vector_shaper.copies):
+                tilt.critic.changes[t, i] = each.stream.changes
+                tilt.levels[t, i] = each.stream.levels
             self.step += 1
             self._observe()
 
     def _observe(self) -> None:
-        for vector, feed in zip(self.vectors, self.copies.feeds, strict=True):
-            vector[:] = feed.vector
-        self._calls[0]((self.step,))
+        for vector, each in zip(self.vectors, self.env.vector_shaper.copies, strict=True):
+            vector[:] = each.vector
+        self._calls[0]((self.step, self.vectors))
 
     def apply(self, spent: float) -> None:
         """The critic's targets have been worked out by now, and stay the task's own."""

@@ -14,8 +14,8 @@ from bayes_shaping.experts.python import ANSWERS
 from bayes_shaping.sb3.patching import replaced
 from bayes_shaping.sb3.resets import CountedReset, count_resets
 from bayes_shaping.sb3.wrappers import VecWrappers
-from bayes_shaping.shaping.shaper import Feed, Shaper
-from bayes_shaping.shaping.tilt import CHANGES
+from bayes_shaping.shaping.shaper import Shaper
+from bayes_shaping.shaping.vector import VectorShaper
 from bayes_shaping.shaping.wrappers import AskInside
 from bayes_shaping.tasks.boundary import read_reward
 from bayes_shaping.tasks.normalisers import Statistics, running_moments
@@ -40,19 +40,23 @@ class VecShaping(VecEnvWrapper):
         # A step that ends an episode also resets the copy, so experts that take `env` are asked from inside.
         self.asking = {"envs": [AskInside(each, experts) for each in self.live]} if self.live else {}
         shaper.streams.clear()
-        self.feeds = [Feed(shaper, each) for each in self.live or [None] * self.num_envs]
-        self.shaped_returns, self.lengths = [0.0] * self.num_envs, [0] * self.num_envs
-        # Of the last step: its shaping, by the weights that each copy holds; and that of each feature.
-        self.shaping = [0.0] * self.num_envs
-        self.terms = np.zeros((self.num_envs, len(shaper.posterior_state.coefficients)))
-        self.steps = np.zeros((self.num_envs, CHANGES + 2 * len(self.feeds[0].stream.changes)))  # for a tilt
+        self.vector_shaper = VectorShaper(shaper, self.live or [None] * self.num_envs)
+        # Of each copy's episode so far. `returns` are in the task's own reward.
+        self.returns = [0.0] * self.num_envs
+        self.shaped_returns = [0.0] * self.num_envs
+        self.lengths = [0] * self.num_envs
+        # Of the last step. `shaping` is by the weights that each copy holds, and `terms` has that of each feature.
+        self.rewards: list[float] = []
+        self.terminated: list[bool] = []
+        self.ended: list[bool] = []
+        self.shaping: list[float] = []
+        self.terms = self.vector_shaper.terms
         self.bootstraps_at_limits = True
         self.last_states: dict[int, Any] = {}  # of the copies whose episodes the last step ended
         # An episode is reported only if all of it, and nothing else, was seen.
         self.is_whole = np.ones(self.num_envs, bool)
         self.resets: list[CountedReset] = []
         self.known_resets: list[int] = []
-        self.returns = [0.0] * self.num_envs  # in the task's own reward
         self.meters: dict[int, Any] = {}
 
     def meter_rewards(self) -> None:
@@ -78,13 +82,15 @@ class VecShaping(VecEnvWrapper):
                 f"Expert {missing[0]!r} takes env, so it must be asked where each copy lives. Make the copies with "
                 "make_vec_env(..., wrapper_class=lambda env: bayes_shaping.AskInside(env, experts))."
             )
-        for i, batched in enumerate(self.shaper.ask_batched(observations, self.num_envs)):
-            self._begin(i, row_of(observations, i), batched)
+        copies = range(self.num_envs)
+        infos = [self.layers.reset_info(i) for i in copies]
+        self.vector_shaper.begin(observations, [row_of(observations, i) for i in copies], infos, copies)
+        for i in copies:
+            self._start_counting(i)
 
-    def _begin(self, i: int, observation: Any, batched: Any) -> None:
-        self.feeds[i].begin(observation, self.layers.reset_info(i), batched)
-        self.shaped_returns[i], self.lengths[i] = 0.0, 0
-        self.returns[i] = 0.0
+    def _start_counting(self, i: int) -> None:
+        self.returns[i] = self.shaped_returns[i] = 0.0
+        self.lengths[i] = 0
         self.is_whole[i] = True
 
     def reset(self) -> Any:
@@ -112,32 +118,34 @@ class VecShaping(VecEnvWrapper):
             return self.venv.step_wait()
 
     def _follow(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
-        batched = self.shaper.ask_batched(observations, self.num_envs)
         self.known_resets = self._resets_so_far()
-        self.last_states = {i: infos[i].get("terminal_observation") for i in dones.nonzero()[0]}
-        for i, (feed, paid, done) in enumerate(zip(self.feeds, rewards.tolist(), dones.tolist(), strict=True)):
-            reward, info = read_reward(paid), infos[i]
-            last = self.last_states.get(i)
-            truncated = last is not None and info.get("TimeLimit.truncated", False)
-            if done:
-                shaped = feed.step(last, reward, not truncated, truncated, info)
-            else:
-                shaped = feed.step(row_of(observations, i), reward, False, False, info, batched[i])
-            self.shaping[i], self.terms[i] = shaped - reward, feed.terms
-            if self.steps.shape[1] > CHANGES:
-                self.steps[i, :CHANGES] = reward, done, done and not truncated
-                self.steps[i, CHANGES::2] = feed.stream.changes
-                self.steps[i, CHANGES + 1 :: 2] = feed.stream.levels
-            if truncated and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
-                self.terms[i] = -feed.stream.rewards.levels[1:]
-            self.returns[i] += self.meters[i].paid if i in self.meters else info.get(OWN_REWARD, reward)
-            self.shaped_returns[i] += shaped
-            self.lengths[i] += 1
-        ended = [
-            (self.returns[i], self.shaped_returns[i], self.lengths[i]) for i in dones.nonzero()[0] if self.is_whole[i]
+        self.last_states = {i: infos[i].get("terminal_observation") for i in dones.nonzero()[0].tolist()}
+        finals = {i: (last, infos[i]) for i, last in self.last_states.items()}
+        truncated = [
+            self.last_states.get(i) is not None and bool(info.get("TimeLimit.truncated"))
+            for i, info in enumerate(infos)
         ]
-        for i in dones.nonzero()[0]:
-            self._begin(i, row_of(observations, i), batched[i])
+        self.rewards = list(map(read_reward, rewards.tolist()))
+        self.ended = dones.tolist()
+        self.terminated = [ended and not cut for ended, cut in zip(self.ended, truncated, strict=True)]
+
+        rows = [row_of(observations, i) for i in range(self.num_envs)]
+        new_infos = [self.layers.reset_info(i) if i in finals else info for i, info in enumerate(infos)]
+        outcomes = zip(self.rewards, self.terminated, truncated, strict=True)
+        shaped = self.vector_shaper.step(observations, rows, new_infos, outcomes, finals)
+        self.shaping = [after - before for after, before in zip(shaped, self.rewards, strict=True)]
+
+        ended = []
+        for i, reward in enumerate(self.rewards):
+            if truncated[i] and not self.bootstraps_at_limits:  # to the learner this state is terminal, so Φ is 0 there
+                self.terms[i] = -self.vector_shaper.copies[i].stream.rewards.levels[1:]
+            self.returns[i] += self.meters[i].paid if i in self.meters else infos[i].get(OWN_REWARD, reward)
+            self.shaped_returns[i] += shaped[i]
+            self.lengths[i] += 1
+            if i in finals:
+                if self.is_whole[i]:
+                    ended.append((self.returns[i], self.shaped_returns[i], self.lengths[i]))
+                self._start_counting(i)
         self.on_step()
         for episode in ended:  # once the step has been counted
             self.on_episode(*episode)

@@ -5,31 +5,21 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from bayes_shaping.errors import InputError
+from bayes_shaping.settings.hydra_private import config_loader
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout has it at the top.
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"
 
 
-def _loader(config_dir: str | Path | None) -> ConfigLoaderImpl:
-    # hydra.compose works on one global instance, which the user's own Hydra program may hold.
-    setup_globals()  # resolvers such as ${now:}
-    search = create_config_search_path(str(CONF))
-    if config_dir is not None:
-        search.prepend("config_dir", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
-    return ConfigLoaderImpl(search)
-
-
 def compose(overrides: list[str], config_dir: str | Path | None = None) -> DictConfig:
-    return _loader(config_dir).load_configuration("config", overrides, RunMode.RUN, from_shell=False)
+    setup_globals()  # resolvers such as ${now:}
+    return config_loader(CONF, config_dir).load_configuration("config", overrides, RunMode.RUN, from_shell=False)
 
 
 def choose(config_dir: str | Path | None = None, **names: str | list[str] | None) -> DictConfig:

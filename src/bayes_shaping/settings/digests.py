@@ -1,7 +1,6 @@
 """A hash of a user's object, with all the code and data that it reaches. It is the same in every process."""
 
 import collections
-import contextlib
 import functools
 import hashlib
 import inspect
@@ -15,8 +14,8 @@ import gymnasium as gym
 import numpy as np
 from pydantic import BaseModel
 
-from bayes_shaping.settings.mutations import Mutations, attributes_of, attributes_read, instructions
-from bayes_shaping.settings.user_code import is_users, is_users_class, is_users_module
+from bayes_shaping.settings.mutations import Mutations, attributes_of, attributes_read, scope_of
+from bayes_shaping.settings.user_code import is_users_class, is_users_module
 
 DATA = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic)
 _USED_UP = (Iterator, np.random.Generator, np.random.RandomState, random.Random)  # every use changes them
@@ -113,19 +112,8 @@ def _of_known_kind(value: Any, called: Names, mutations: Mutations) -> list[Any]
 
 
 def _of_function(function: FunctionType, mutations: Mutations) -> list[Any]:
-    code, scope = function.__code__, {}
-    homes: dict[str, Any] = {}
-    if is_users(function.__globals__.get("__file__")):
-        for step in instructions(code):
-            if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL") and not step.argval.startswith("__"):
-                scope[step.argval] = function.__globals__.get(step.argval)
-                homes[step.argval] = function.__globals__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it is empty
-            scope[name] = cell.cell_contents
-            homes[name] = cell
-    scope |= zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
-    scope |= function.__kwdefaults__ or {}
+    code = function.__code__
+    scope, homes = scope_of(function)
     mutations.note(code, scope, homes)
     read = {name: value for name, value in scope.items() if not mutations.holds(homes.get(name), name, value)}
     return [code, read, _lasting(function, vars(function), mutations)]

@@ -1,13 +1,16 @@
 """Finds what a user's code changes as it runs: its counters, caches and logs, and the state of an environment."""
 
 import collections
+import contextlib
 import dis
 import functools
 from collections.abc import Iterator, Mapping
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from bayes_shaping.settings.user_code import is_users
 
 _MUTATORS = "append appendleft extend insert remove pop popleft popitem clear update add discard setdefault fill"
 _CONTAINERS = (list, dict, set, collections.deque, np.ndarray)
@@ -55,6 +58,24 @@ def writes(code: CodeType) -> list[Write]:
     return found
 
 
+def scope_of(function: FunctionType) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values of the names that a function takes from outside, and the dictionary or cell in which each lives."""
+    code = function.__code__
+    scope: dict[str, Any] = {}
+    homes: dict[str, Any] = {}
+    if is_users(function.__globals__.get("__file__")):
+        for step in instructions(code):
+            if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL") and not step.argval.startswith("__"):
+                scope[step.argval] = function.__globals__.get(step.argval)
+                homes[step.argval] = function.__globals__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it is empty
+            scope[name] = cell.cell_contents
+            homes[name] = cell
+    scope |= zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
+    return scope | (function.__kwdefaults__ or {}), homes
+
+
 class Mutations:
     """The variables and containers that some code is known to change."""
 
@@ -63,7 +84,7 @@ class Mutations:
         self._containers: dict[int, Any] = {}
 
     def note(self, code: CodeType, scope: Mapping[str, Any], homes: Mapping[str, Any]) -> None:
-        """`scope` gives the values of the code's names, and `homes` the dictionary or cell in which each lives."""
+        """`scope` and `homes` are as `scope_of` gives them."""
         for path, in_place in writes(code):
             if not path or path[0] not in scope:
                 continue

@@ -13,14 +13,14 @@ from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import links
 from bayes_shaping.errors import ExpertError, InputError
-from bayes_shaping.experts.actions import ActionAdvice, RatingFunction, rate_action
+from bayes_shaping.experts.actions import ActionAdvice, RatingFunction
 from bayes_shaping.experts.base import Expert
 from bayes_shaping.learners.base import EpsilonGreedy, Learner
 from bayes_shaping.posteriors.trials import make_trials
 from bayes_shaping.settings.base import Count, Positive, Settings
 from bayes_shaping.shaping.advice_table import AdviceTable, make_advice_table
 from bayes_shaping.shaping.forms import Adviser, Decision, Pies
-from bayes_shaping.shaping.steering import AdviserSet, Steerer, advise, handle_event
+from bayes_shaping.shaping.steering import AdviserSet, Steerer
 from bayes_shaping.tasks.task import Context, Task
 
 REMEMBERED_GAMMA = 0.9  # the most by which a learned Φ looks ahead, unless it is paid
@@ -59,7 +59,8 @@ class Advisers:
                 name: replace(each, form="steer") if each.form == "blend" else each for name, each in built.items()
             }
         forms = {advice.form for advice in built.values()}
-        self.reach = bool(forms - {"steer", "blend", "pies"}), bool(forms & {"initial", "look_ahead"})
+        self.outlasts_xi = bool(forms - {"steer", "blend", "pies"})
+        self.acts_in_tests = bool(forms & {"initial", "look_ahead"})
         self.task, self.experts, self.built, self.names = task, experts, built, list(built)
         self.calls_python = any(advice.calls_python for advice in built.values())
         for name, advice in built.items():
@@ -74,25 +75,24 @@ class Advisers:
         self, streams: list[tuple[Context, Array, Array]], rng: np.random.Generator, steering: Steering, weighs: bool
     ) -> list[Steerer]:
         """One for each stream, given by its context, barred actions and candidates. They share what they learn."""
-        trials, made = make_trials(len(self.names), rng, weighs, self.task.gamma), []
+        shared_trials = make_trials(len(self.names), rng, weighs, self.task.gamma)
         tables = {name: self._table(self.built[name]) for name in self.remembering}
         share = steering.share if steering.share and steering.strength else 0.0
+        made = []
         for context, barred, candidates in streams:
-            decision = Decision(barred, *np.zeros((3, len(candidates) or len(self.task.actions))))  # type: ignore[misc]
-            advisers = [
-                self._adviser(name, self.built[name].make(context, candidates, rng), decision, tables.get(name))
-                for name in self.names
-            ]
-            linked = links(advise, advisers, 0, decision.scores, False)
-            adviser_set = AdviserSet(linked, trials.for_another_stream(), decision, steering.strength or 0.0, share)
-            made.append(
-                Steerer(
-                    links(handle_event, [adviser_set] if advisers else [], 0, decision.scores, 0.0),
-                    decision,
-                    trials.report,
-                    *self.reach,
-                )
+            trials = shared_trials.for_another_stream()
+            scores, initial, lasting = np.zeros((3, len(candidates) or len(self.task.actions)))
+            decision = Decision(barred, scores, initial, lasting)
+            advisers = []
+            for j, name in enumerate(self.names):
+                rating = self.built[name].make(context, candidates, rng)
+                advisers.append(self._adviser(name, rating, decision, tables.get(name), trials.followed[j : j + 1]))
+            linked = links(advisers, begin=(), see=(scores,), steer=(), act=(scores,), pay=())
+            sets = [AdviserSet(linked, trials, decision, steering.strength or 0.0, share)] if advisers else []
+            linked = links(
+                sets, begin=(0.0,), see=(scores,), steer=(0.0,), consult=(0,), act=(scores,), pay=(0.0,), finish=()
             )
+            made.append(Steerer(linked, decision, trials.report, self.outlasts_xi, self.acts_in_tests))
         return made
 
     def _table(self, advice: ActionAdvice) -> AdviceTable:
@@ -102,18 +102,19 @@ class Advisers:
         )
 
     def _adviser(
-        self, name: str, rating_function: RatingFunction, decision: Decision, table: AdviceTable | None
+        self, name: str, rating_function: RatingFunction, decision: Decision, table: AdviceTable | None, followed: Array
     ) -> Adviser:
         def complain(_: int) -> None:
             raise ExpertError(f"Expert {name!r} gave a rating that, with its scale and offset, is too large.")
 
         advice, expert, form = self.built[name], self.experts[name], _class_of(self.built[name].form)
         offered = {
-            "rating_function": links(rate_action, [rating_function], np.zeros(0), 0),
+            "rating_function": links([rating_function], rate=(np.zeros(0), 0)),
             "scale": expert.scale,
             "offset": expert.offset,
             "complain": PythonCall(complain),
             "decision": decision,
+            "followed": followed,
             "ratings": np.zeros_like(decision.scores),
             "gamma": self.task.gamma,
             "preferences": np.zeros_like(decision.scores),

@@ -12,7 +12,7 @@ from bayes_shaping.arrays import Array, draw
 from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.rollout_states import RolloutStates
-from bayes_shaping.networks.network import FIT, PREPARE, Network
+from bayes_shaping.networks.network import Network
 
 EPOCHS = 2  # over each rollout
 
@@ -79,8 +79,8 @@ class ExpertCritic:
                 self.states.inputs.expand(self.states.rows[t, i], network.inputs[row])
                 for k in range(len(self.sizes)):
                     network.targets[row, k] = self.values[k, t, i] + self.advantages[k, t, i]
-            network.run(PREPARE, self.batch)
-            network.run(FIT, self.batch)
+            network.evaluate_to_learn(self.batch)
+            network.fit(self.batch)
 
 
 def make_expert_critic(

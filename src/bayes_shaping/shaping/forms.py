@@ -54,7 +54,7 @@ class Adviser:
     ratings: Array
     preferences: Array
     gamma: float  # the task's
-    followed: bool = variable(False)
+    followed: Array  # one number: whether it is followed in this episode
     advice: float = variable(0.0)  # the rating of the action taken
     earlier: float = variable(0.0)  # and of the one before
     spread: float = variable(0.0)
@@ -81,7 +81,7 @@ class Adviser:
         return 0.0
 
     def rate(self, observation: Array, action: int) -> float:
-        rating = self.scale * call(self.rating_function[0], (observation, action)) + self.offset
+        rating = self.scale * call(self.rating_function[0], "rate", observation, action) + self.offset
         if not abs(rating) < LARGEST_RATING:
             self.complain.call(0)
         return rating
@@ -113,7 +113,7 @@ class Steer(Adviser):
         return variance > 0
 
     def see(self, observation: Array) -> None:
-        if self.decision.training and self.followed:
+        if self.decision.training and self.followed[0]:
             self.rate_all(observation)
             copy(self.ratings, self.preferences)
 

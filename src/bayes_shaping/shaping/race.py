@@ -5,14 +5,12 @@ from an experiment, and the race is that experiment. docs/race.md gives the algo
 """
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.parts import kernel
-from bayes_shaping.persistence.state import as_array, from_array
 
 CONTROL, ADVISED = 0, 1
 
@@ -175,11 +173,9 @@ class Race:
     def log(self, step: int, event: str, concerned: Array, reason: str) -> None:
         self.events += [Event(step, event, self.names[k], reason) for k in np.flatnonzero(concerned)]
 
-    def state(self) -> dict[str, Array]:
-        numbers = {name: np.array(value) for name, value in vars(self).items() if isinstance(value, np.ndarray | float)}
-        return numbers | {"is_over": np.array(self.is_over), "events": as_array(self.events)}
+    def state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("names", "settings", "rng")}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        for name in self.state():
-            setattr(self, name, state[name].copy() if state[name].ndim else state[name].item())
-        self.events = [Event(*event) for event in from_array(state["events"])]
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.events = [Event(*event) for event in self.events]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_shaping.arrays import Array
+from bayes_shaping.compiler.parts import is_ours
 from bayes_shaping.errors import InputError
 from bayes_shaping.persistence import storage
 from bayes_shaping.persistence.state import members
@@ -21,10 +22,42 @@ class SavedPosterior(storage.Stored, allow_inf_nan=True):
     state: dict[str, Any]
 
 
+# The format of `state`. Each key holds the field or the variable of the same name, unless it is in _PLACES.
+_EVIDENCE = "evidence.logs evidence.returns.samples evidence.returns.centre evidence.returns.squares"
+_CALIBRATED = (
+    "regression.sums regression.totals regression.products regression.lasting regression.origin "
+    "regression.correlations regression.overlap regression.slopes weights "
+    "now.started now.followed now.informed now.survives now.episodes now.best"
+)
+_KEYS = {  # beside `coefficients` and `report`, by the class of the posterior's state
+    "Fixed": "",
+    "Dirichlet": _EVIDENCE,
+    "OnlineDirichlet": _EVIDENCE,
+    "Average": f"{_EVIDENCE} log_weights",
+    "Fade": "now.episodes",
+    "DiscountedUcb": "pulls earnings bounds now.least now.most",
+    "Calibration": _CALIBRATED,
+    "Regions": f"{_CALIBRATED} stripes.axes crossings sides chosen.boundary",
+    "Agreement": "products correlations overlap convincing mix earned refuted left_out blocks.recent blocks.ever "
+    "terms.pays terms.must_lead_there terms.is_closed",
+}
+_PLACES = {"now.": "variables.", "chosen.": "variables.", "evidence.returns.": "evidence.variables."}
+
+
 def _state(shaper: Shaper) -> dict[str, Array]:
-    """The posterior's variables, and its arrays of real numbers. The others follow from the settings."""
+    """The arrays behind the keys. A user's own posterior stores its variables and real arrays, by their names."""
+    kind = type(shaper.posterior_state)
     arrays = {name: value for name, value in members(shaper.posterior_state) if isinstance(value, np.ndarray)}
-    return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
+    if not (is_ours(kind) and kind.__qualname__ in _KEYS):
+        return {name: array for name, array in arrays.items() if array.dtype.kind == "f" or not array.ndim}
+    return {key: arrays[_place_of(key)] for key in ["coefficients", "report", *_KEYS[kind.__qualname__].split()]}
+
+
+def _place_of(key: str) -> str:
+    for start, place in _PLACES.items():
+        if key.startswith(start):
+            return place + key.removeprefix(start)
+    return key
 
 
 def posterior_as_json(shaper: Shaper) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """One posterior and its experts, behind any number of streams of episodes."""
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,23 +9,17 @@ import numpy as np
 
 from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.cache import compile_for
-from bayes_shaping.compiler.links import bind, fetch, links
+from bayes_shaping.compiler.links import links
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
-from bayes_shaping.errors import InputError
 from bayes_shaping.experts.potentials import Potentials, PotentialVector
 from bayes_shaping.posteriors.base import WINDOW, Posterior, PosteriorState, Unshaped, make_trajectory
 from bayes_shaping.settings.protocol import Protocol
-from bayes_shaping.shaping.stream import Stream, shaping, update_posterior
+from bayes_shaping.shaping.stream import Stream, shaping
 from bayes_shaping.tasks.rewards import make_reward_vector
-from bayes_shaping.tasks.spaces import has_fixed_size
 from bayes_shaping.tasks.task import Context
-
-BEGIN, STEP, TRUNCATE, TERMINATE = range(4)
 
 
 class Shaper:
-    """A compiled loop drives its streams directly, and Python through a `Feed` for each."""
-
     def __init__(self, potentials: Potentials, posterior: Posterior, protocol: Protocol, rng: np.random.Generator):
         self.potentials, self.posterior, self.protocol, self.rng = potentials, posterior, protocol, rng
         self.task, self.names = potentials.task, potentials.names
@@ -52,29 +45,26 @@ class Shaper:
         vector = self.potentials.vector(context, self.rng, 1 if self.protocol.ask_once else 3, calls_back)
         coefficients, before, after = np.zeros((3, features))
         changes, levels = noted or np.zeros((2, features if isinstance(self.posterior_state, Unshaped) else 0))
-        rewards, zero_terminal = make_reward_vector(self.channels), self.protocol.zero_terminal
-        self.streams.append(
-            Stream(
-                vector,
-                self.posterior_state,
-                trajectory,
-                links(
-                    update_posterior, [(self.posterior_state, trajectory)], 0, short_loops=len(self.names) <= SHORT_LOOP
-                ),
-                rewards,
-                coefficients,
-                before,
-                after,
-                trajectory.gamma,
-                zero_terminal,
-                changes,
-                levels,
-            )
+        update = links([self.posterior_state], short_loops=len(self.names) <= SHORT_LOOP, update=(trajectory,))
+        stream = Stream(
+            experts=vector,
+            posterior_state=self.posterior_state,
+            trajectory=trajectory,
+            update=update,
+            rewards=make_reward_vector(self.channels),
+            coefficients=coefficients,
+            before=before,
+            after=after,
+            gamma=trajectory.gamma,
+            zero_terminal=self.protocol.zero_terminal,
+            changes=changes,
+            levels=levels,
         )
-        return self.streams[-1]
+        self.streams.append(stream)
+        return stream
 
     def ask_batched(self, batch: Any, count: int) -> Any:
-        """For each member of the batch, what to give its feed as `batched`."""
+        """For each member of the batch, the answers of the experts that take batches."""
         experts = [expert for expert in self.potentials.python if expert.takes_batches]
         if not experts:
             return [None] * count
@@ -134,66 +124,3 @@ def spans(stream: Stream, posterior: Posterior) -> Array:
         else posterior_state.coefficients[: values.shape[1]]
     )
     return np.abs(slopes) * np.fmax(np.fmax.reduce(values) - np.fmin.reduce(values), 0.0)
-
-
-def _handle(pointer: Any, event: int, reward: float) -> float:
-    stream, observation = fetch(pointer)
-    if event == BEGIN:
-        stream.restart(observation)
-        return 0.0
-    return stream.advance(observation, reward, event == TERMINATE, event != STEP)
-
-
-class Feed:
-    """Feeds a stream with the episodes of one copy of a task that something else is playing. It is also their context."""
-
-    def __init__(self, shaper: Shaper, env: Any = None) -> None:
-        self.observation: Any = None
-        self.info: dict[str, Any] = {}
-        self.env, self.experts = env, shaper.potentials.python
-        self.stream = shaper.add_stream(self, calls_back=False)
-        self.coordinates = shaper.task.coordinates if has_fixed_size(shaper.task.observation_space) else None
-        self.vector = np.zeros(self.coordinates.size if self.coordinates else 0)
-        self.terms = self.stream.rewards.values[1:]  # the last step's shaping, for each feature
-        self.given = self.stream.experts.given
-        self.total, self.ended = 0.0, False
-
-    @functools.cached_property
-    def send(self) -> Callable[[Sequence[Any]], float]:
-        return bind(_handle, (self.stream, self.vector), 0, 0.0)
-
-    def begin(self, observation: Any, info: dict[str, Any], batched: Array | None = None) -> None:
-        self.consult(observation, info, batched)
-        self.total, self.ended = 0.0, False
-        self.send((BEGIN, 0.0))
-
-    def step(
-        self,
-        observation: Any,
-        reward: float,
-        terminated: bool,
-        truncated: bool,
-        info: dict[str, Any],
-        batched: Array | None = None,
-    ) -> float:
-        if self.ended:  # with no reset since, so the task has reset itself, and this step is no transition
-            self.begin(observation, info, batched)
-            self.terms.fill(0.0)
-            return reward
-        if not terminated:
-            self.consult(observation, info, batched)
-        self.total += reward
-        self.ended = terminated or truncated
-        shaped = self.send((TERMINATE if terminated else TRUNCATE if truncated else STEP, reward))
-        if not -math.inf < shaped < math.inf:
-            raise InputError("The shaped reward is not finite. Scale the rewards or the experts down.")
-        return shaped
-
-    def consult(self, observation: Any, info: dict[str, Any], batched: Array | None) -> None:
-        """`batched` holds the answers of the experts that take batches, if they were asked already."""
-        self.observation, self.info = observation, info
-        if self.coordinates:
-            self.coordinates.encode(observation, self.vector)
-        for expert in self.experts:
-            known = batched is not None and expert.takes_batches
-            self.given[expert.column] = batched[expert.column] if known else expert.ask(self)  # type: ignore[index]

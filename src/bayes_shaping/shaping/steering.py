@@ -1,51 +1,12 @@
 """Steering: advice on actions moves the scores by which a learner chooses, whatever those scores are."""
 
 import math
-from typing import Any
 
 from bayes_shaping.arrays import Array, copy, dot, fill
-from bayes_shaping.compiler.links import call, fetch
+from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import part, variable
 from bayes_shaping.posteriors.trials import Trials
 from bayes_shaping.shaping.forms import SPREAD_MEMORY, Decision
-
-BEGIN, SEE, STEER, ACT, PAY, FINISH, CONSULT = range(7)
-
-
-def handle_event(pointer: Any, event: int, observation: Array, number: float) -> float:
-    """The entry of a link to a `AdviserSet`."""
-    adviser_set = fetch(pointer)
-    if event == BEGIN:
-        adviser_set.begin(number)
-    elif event == SEE:
-        adviser_set.see(observation)
-    elif event == STEER:
-        return adviser_set.steer(number)
-    elif event == ACT:
-        adviser_set.act(observation)
-    elif event == PAY:
-        return adviser_set.pay(number)
-    elif event == CONSULT:
-        adviser_set.consult(int(number))
-    else:
-        adviser_set.trials.end_episode()
-    return 0.0
-
-
-def advise(pointer: Any, event: int, observation: Array, followed: bool) -> float:
-    """The entry of a link to an `Adviser`."""
-    adviser = fetch(pointer)
-    adviser.followed = followed
-    if event == BEGIN:
-        return adviser.begin()
-    if event == STEER:
-        return adviser.steer()
-    if event == ACT:
-        return 1.0 if adviser.act(observation) else 0.0
-    if event == PAY:
-        return adviser.pay()
-    adviser.see(observation)
-    return 0.0
 
 
 @part
@@ -60,13 +21,10 @@ class AdviserSet:
     spread: float = variable(0.0)  # of the learner's scores, lately
     steps: float = variable(0.0)  # that the spread sums over
 
-    def tell(self, j: int, event: int, observation: Array) -> float:
-        return call(self.advisers[j], (event, observation, self.trials.followed[j] > 0))
-
     def begin(self, xi: float) -> None:
         self.decision.xi = xi
         for j in range(len(self.advisers)):
-            dose = self.tell(j, BEGIN, self.decision.scores)
+            dose = call(self.advisers[j], "begin")
             if dose > 0:
                 self.trials.toss(j, dose)
             else:
@@ -76,7 +34,7 @@ class AdviserSet:
         fill(self.decision.initial, 0.0)
         fill(self.decision.lasting, 0.0)
         for j in range(len(self.advisers)):
-            self.tell(j, SEE, observation)
+            call(self.advisers[j], "see", observation)
 
     def steer(self, least_spread: float) -> float:
         decision, followed, guidance = self.decision, self.trials.followed, 0.0
@@ -93,26 +51,29 @@ class AdviserSet:
             decision.dose = 1.0 if self.trials.rng.random() < self.share * decision.xi else 0.0
         for j in range(len(self.advisers)):
             if followed[j]:
-                guidance = max(guidance, self.tell(j, STEER, decision.scores))
+                guidance = max(guidance, call(self.advisers[j], "steer"))
         return guidance if self.strength > 0 else 0.0
 
     def consult(self, j: int) -> None:
         """Make the scores one adviser's preferences, in its own units."""
         fill(self.decision.scores, 0.0)
         self.decision.pull, self.decision.share, self.decision.dose = 0.0, 1.0, 1.0
-        self.tell(j, STEER, self.decision.scores)
+        call(self.advisers[j], "steer")
 
     def act(self, observation: Array) -> None:
         for j in range(len(self.advisers)):
-            if self.tell(j, ACT, observation):
+            if call(self.advisers[j], "act", observation):
                 self.trials.settle(j, True)
 
     def pay(self, reward: float) -> float:
         self.trials.note_reward(reward)
         extra = 0.0
         for j in range(len(self.advisers)):
-            extra += self.tell(j, PAY, self.decision.scores)
+            extra += call(self.advisers[j], "pay")
         return extra
+
+    def finish(self) -> None:
+        self.trials.end_episode()
 
 
 @part
@@ -131,35 +92,34 @@ class Steerer:
     def is_on(self, training: bool) -> bool:
         return (self.outlasts_xi or (self.has_advisers() and self.decision.xi > 0)) if training else self.in_tests
 
-    def send(self, event: int, observation: Array, number: float) -> float:
-        return call(self.adviser_set[0], (event, observation, number)) if self.has_advisers() else 0.0
-
     def begin(self, xi: float) -> None:
         """Start a training episode, in which steering has the strength ξ."""
-        self.send(BEGIN, self.decision.scores, xi)
+        if self.has_advisers():
+            call(self.adviser_set[0], "begin", xi)
 
     def see(self, observation: Array, training: bool) -> None:
         self.decision.training = training
-        self.send(SEE, observation, 0.0)
+        call(self.adviser_set[0], "see", observation)
 
     def steer(self, scores: Array, least_spread: float) -> float:
         """Move `scores` in proportion to their recent spread. Returns how much advice has to say, from 0 to 1."""
         copy(scores, self.decision.scores)
-        guidance = self.send(STEER, self.decision.scores, least_spread)
+        guidance = call(self.adviser_set[0], "steer", least_spread)
         copy(self.decision.scores, scores)
         return guidance
 
     def consult(self, j: int) -> None:
-        self.send(CONSULT, self.decision.scores, float(j))
+        call(self.adviser_set[0], "consult", j)
 
     def act(self, observation: Array, action: int) -> None:
         self.decision.action = action
-        self.send(ACT, observation, 0.0)
+        call(self.adviser_set[0], "act", observation)
 
     def pay(self, reward: float, next_action: int, terminated: bool) -> float:
         """What the forms that pay add to the reward."""
         self.decision.next_action, self.decision.terminated = next_action, terminated
-        return self.send(PAY, self.decision.scores, reward)
+        return call(self.adviser_set[0], "pay", reward)
 
     def finish(self) -> None:
-        self.send(FINISH, self.decision.scores, 0.0)
+        if self.has_advisers():
+            call(self.adviser_set[0], "finish")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayes_shaping.arrays import Array, copy, dot, fill
-from bayes_shaping.compiler.links import call, fetch
+from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.experts.potentials import PotentialVector
 from bayes_shaping.posteriors.base import PosteriorState, Trajectory
@@ -14,12 +14,6 @@ from bayes_shaping.tasks.rewards import RewardVector
 def shaping(potential: Any, next_potential: Any, gamma: float) -> Any:
     """F = γΦ(s′) − Φ(s), equation 5."""
     return gamma * next_potential - potential
-
-
-def update_posterior(pointer: Any, _: int) -> float:
-    posterior_state, trajectory = fetch(pointer)
-    posterior_state.update(trajectory)
-    return 0.0
 
 
 @part
@@ -33,7 +27,7 @@ class Stream:
     experts: PotentialVector
     posterior_state: PosteriorState
     trajectory: Trajectory
-    update: Array  # a link to `update_posterior`, which is large, and so compiled once and not with each loop
+    update: Array  # a link to the posterior's `update`, which is large, and so compiled once and not with each loop
     rewards: RewardVector
     coefficients: Array  # held from one update that this stream makes to the next
     before: Array  # features of the state being left
@@ -96,7 +90,7 @@ class Stream:
     def learn(self, terminated: bool, ended: bool) -> None:
         """Update the posterior, at the end of an episode or of a full window of steps."""
         self.trajectory.close(terminated, ended)
-        call(self.update[0], (0,))
+        call(self.update[0], "update", self.trajectory)
         self.trajectory.carry_over()
         self.hold_weights()
 
@@ -105,16 +99,3 @@ class Stream:
         if len(self.rewards.mix) > 1:
             copy(self.coefficients, self.rewards.mix[1:])
             self.rewards.version += 1
-
-    def advance(self, observation: Array, reward: float, terminated: bool, ended: bool) -> float:
-        """`step`, and then `learn` if it is due."""
-        shaped = self.step(observation, reward, terminated)
-        if ended or self.trajectory.is_full():
-            self.learn(terminated, ended)
-        return shaped
-
-    def restart(self, observation: Array) -> None:
-        """`begin`, where something else may have cut the last episode short. One step is only a checker's probe."""
-        if self.trajectory.length > 1:
-            self.learn(False, True)
-        self.begin(observation)

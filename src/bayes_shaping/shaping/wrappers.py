@@ -1,6 +1,5 @@
 """Gymnasium wrappers that put the experts and a posterior under any learner."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, SupportsFloat
@@ -25,7 +24,8 @@ from bayes_shaping.settings.base import Choice
 from bayes_shaping.settings.config import choose, section
 from bayes_shaping.settings.protocol import Protocol
 from bayes_shaping.shaping.saved_posterior import load_posterior, save_posterior
-from bayes_shaping.shaping.shaper import Feed, Shaper
+from bayes_shaping.shaping.shaper import Shaper
+from bayes_shaping.shaping.vector import VectorShaper
 from bayes_shaping.tasks.boundary import check_spaces, read_reset, read_reward, read_step
 from bayes_shaping.tasks.task import Task
 
@@ -69,11 +69,12 @@ class _Shaping:
     def _set_up(self, task: Task, experts: Experts, posterior: Choice | None, envs: list[Any]) -> None:
         self._arguments = task, experts, posterior, envs
         self.shaper = make_shaper(task, experts, posterior)
-        self.feeds = [Feed(self.shaper, env) for env in envs]
+        self.vector_shaper = VectorShaper(self.shaper, envs)
+        self.copies = self.vector_shaper.copies
 
     def __getstate__(self) -> bytes:
-        rest = {key: value for key, value in vars(self).items() if key not in ("shaper", "feeds")}
-        running = capture(tuple(self.shaper.streams)), [(feed.total, feed.ended) for feed in self.feeds]
+        rest = {key: value for key, value in vars(self).items() if key not in ("shaper", "vector_shaper", "copies")}
+        running = capture(tuple(self.shaper.streams)), [(each.total, each.ended) for each in self.copies]
         return cloudpickle.dumps((rest, *running))  # as in Gymnasium's own workers, because experts are often lambdas
 
     def __setstate__(self, pickled: bytes) -> None:
@@ -81,8 +82,8 @@ class _Shaping:
         vars(self).update(rest)
         self._set_up(*self._arguments)
         restore(tuple(self.shaper.streams), state)
-        for feed, episode in zip(self.feeds, episodes, strict=True):
-            feed.total, feed.ended = episode
+        for each, episode in zip(self.copies, episodes, strict=True):
+            each.total, each.ended = episode
 
     @property
     def weights(self) -> dict[str, float]:
@@ -133,16 +134,16 @@ class ShapedReward(_Shaping, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCo
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = read_reset(self.env.reset(seed=seed, options=options))
-        self.feeds[0].begin(observation, info)
+        self.copies[0].begin(observation, info)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = read_step(self.env.step(action))
-        feed = self.feeds[0]
-        shaped = feed.step(observation, reward, terminated, truncated, info)
-        info = {**info, "unshaped_reward": reward, "shaping_terms": feed.terms.copy()}
+        each = self.copies[0]
+        shaped = each.step(observation, reward, terminated, truncated, info)
+        info = {**info, "unshaped_reward": reward, "shaping_terms": each.terms.copy()}
         if terminated or truncated:
-            info["unshaped_return"] = feed.total
+            info["unshaped_return"] = each.total
         return observation, shaped, terminated, truncated, info
 
 
@@ -165,49 +166,37 @@ class VectorShapedReward(_Shaping, gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # the task removes this key
         observations, infos = self.env.reset(seed=seed, options=options)
-        for i, state in enumerate(self._each(observations, infos)):
-            if chosen[i]:
-                self.feeds[i].begin(*state)
+        self.vector_shaper.begin(observations, *self._split(observations, infos), np.flatnonzero(chosen))
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        feeds, ended = self.feeds, np.logical_or(terminated, truncated)
+        rows, each_info = self._split(observations, infos)
         rewards = np.array([read_reward(reward) for reward in rewards])
-        shaped, terms = rewards.copy(), np.zeros((self.num_envs, len(feeds[0].terms)))
-        totals, starts = np.zeros(self.num_envs), []
-        for i, (observation, info, batched) in enumerate(self._each(observations, infos)):
-            if feeds[i].ended:
-                starts.append((i, observation, info, batched))  # this step was a reset, not a transition
-                continue
-            if ended[i] and self.mode == AutoresetMode.SAME_STEP:
-                starts.append((i, observation, info, batched))
-                observation, info, batched = infos["final_obs"][i], info.get("final_info", {}), None
-            shaped[i] = feeds[i].step(
-                observation, float(shaped[i]), bool(terminated[i]), bool(truncated[i]), info, batched
-            )
-            terms[i], totals[i] = feeds[i].terms, feeds[i].total
-        for i, observation, info, batched in starts:
-            feeds[i].begin(observation, info, batched)
+        ended = np.logical_or(terminated, truncated)
+        reset = np.flatnonzero(ended).tolist() if self.mode == AutoresetMode.SAME_STEP else []
+        finals = {i: (infos["final_obs"][i], each_info[i].get("final_info", {})) for i in reset}
+        outcomes = zip(rewards.tolist(), map(bool, terminated), map(bool, truncated), strict=True)
+        shaped = np.array(self.vector_shaper.step(observations, rows, each_info, outcomes, finals))
         every = np.ones(self.num_envs, bool)
         infos = {
             **infos,
             "unshaped_reward": rewards,
             "_unshaped_reward": every,
-            "shaping_terms": terms,
+            "shaping_terms": self.vector_shaper.terms.copy(),
             "_shaping_terms": every,
         }
         if ended.any():
-            infos |= {"unshaped_return": totals * ended, "_unshaped_return": ended.copy()}
+            infos |= {"unshaped_return": ended * self.vector_shaper.totals, "_unshaped_return": ended.copy()}
         return observations, shaped, terminated, truncated, infos
 
-    def _each(self, observations: Any, infos: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any], Any]]:
-        wanted = any(expert.wants for expert in self.shaper.potentials.python)
-        batched = self.shaper.ask_batched(observations, self.num_envs)
-        # A single task gives a Discrete observation as an int.
-        is_discrete = isinstance(self.single_observation_space, gym.spaces.Discrete)
-        for i, observation in enumerate(iterate(self.observation_space, observations)):
-            yield int(observation) if is_discrete else observation, _info_of(infos, i) if wanted else {}, batched[i]
+    def _split(self, observations: Any, infos: dict[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
+        """Each copy's observation and info, as a single task would give them."""
+        rows = list(iterate(self.observation_space, observations))
+        if isinstance(self.single_observation_space, gym.spaces.Discrete):
+            rows = list(map(int, rows))
+        is_wanted = any(expert.wants for expert in self.shaper.potentials.python)
+        return rows, [_info_of(infos, i) if is_wanted else {} for i in range(self.num_envs)]
 
 
 def _info_of(infos: dict[str, Any], i: int) -> dict[str, Any]:

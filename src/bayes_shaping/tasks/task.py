@@ -15,9 +15,9 @@ import numpy as np
 from bayes_shaping import limits
 from bayes_shaping.arrays import Array
 from bayes_shaping.errors import InputError, brief
-from bayes_shaping.persistence.state import seeded
 from bayes_shaping.tasks.environment import Environment
 from bayes_shaping.tasks.normalisers import Statistics
+from bayes_shaping.tasks.seeding import seeded
 from bayes_shaping.tasks.spaces import Coordinates, has_fixed_size, image_shape
 
 ENORMOUS = 1e9

@@ -1,7 +1,5 @@
 """A table of numbers that compiled code can add rows to, however many."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from bayes_shaping import limits
@@ -22,6 +20,7 @@ class PagedTable:
         """Its place in the page."""
         if self.row + 1 == len(self.page):
             self.turn_page.call(0)
+            self.row = -1
         self.row += 1
         return self.row
 
@@ -32,23 +31,23 @@ class PagedTable:
 class _Archive:
     """The full pages."""
 
-    def __init__(self, page: Array, cursor: Cursor) -> None:
-        self.page, self.cursor, self.pages = page, cursor, [page[:0]]
+    def __init__(self, page: Array) -> None:
+        self.page = page
+        self.pages = [page[:0]]
 
     def turn_page(self, _: int) -> None:
         # How short the episodes are is not known beforehand.
         limits.check_size("A run's results", len(self.pages) * self.page.size, "Lower steps.")
         self.pages.append(self.page.copy())
-        self.cursor.row = -1
 
-    def state(self) -> dict[str, Array]:
-        return {"rows": np.concatenate(self.pages)}
+    def state(self) -> Array:
+        return np.concatenate(self.pages)
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.pages = [state["rows"]]
+    def restore(self, rows: Array) -> None:
+        self.pages = [rows]
 
 
 def make_paged_table(columns: int, most_rows: int = PAGE) -> PagedTable:
-    page, cursor = np.zeros((min(most_rows, PAGE), columns))
-    archive = _Archive(page, cursor)
-    return PagedTable(page, PythonCall(archive.turn_page, archive), cursor)
+    page = np.zeros((min(most_rows, PAGE), columns))
+    archive = _Archive(page)
+    return PagedTable(page, PythonCall(archive.turn_page, archive))

@@ -2,15 +2,15 @@
 
 import collections
 import contextlib
+import pkgutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 from bayes_shaping.compiler.cache import compiles, compiling
-from bayes_shaping.persistence.state import seeded
+from bayes_shaping.tasks.seeding import seeded
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training import rollout_runs  # noqa: F401, for the runs of PPO
 from bayes_shaping.training.checkpoints import Checkpoints, RunResult, Throttle
 from bayes_shaping.training.cores import cores, one_thread
 from bayes_shaping.training.interruptions import TICK, Interruptions, every
@@ -25,7 +25,7 @@ class Trainer:
     def __init__(self, job: Job, task: Task) -> None:
         self.job, self.task = job, task
         with compiling(job.compiled), one_thread():
-            self.runner = Runner.of(job, task)
+            self.runner: Runner = pkgutil.resolve_name(job.learner.runner)(job, task)
         self.run_results: dict[int, RunResult] = {}
         self.running: dict[int, tuple[Any, Throttle]] = {}
         self.checkpoints: Checkpoints | None = None
@@ -146,16 +146,16 @@ class Trainer:
             self._take_result(seed, run)
 
     def _advance(self, seed: int, run: Any, in_main_thread: bool) -> None:
-        progress, throttle, state = run.episode_log.now, Throttle(), self.runner.state_of(run)
+        log, throttle, state = run.episode_log, Throttle(), self.runner.state_of(run)
         self.interruptions.may_break = in_main_thread
         if self.checkpoints and self.checkpoints.restore_state(seed, state):
             self.runner.resume(run)
         self.running[seed] = run, throttle
-        while not (progress.finished or self._stopping):
-            progress.pause, self.interruptions.may_break = False, in_main_thread
+        while not (log.finished or self._stopping):
+            log.pause, self.interruptions.may_break = False, in_main_thread
             self._loop(run)
             self.interruptions.may_break = False
-            if self.checkpoints and not (progress.finished or progress.cancelled):
+            if self.checkpoints and not (log.finished or log.cancelled):
                 with throttle.timed():
                     self._take_result(seed, run)
                     self.checkpoints.keep_state(seed, state)

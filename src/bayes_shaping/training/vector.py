@@ -11,8 +11,8 @@ import numpy as np
 from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.cache import compiles, compiling
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import call, fetch, links
-from bayes_shaping.compiler.parts import kernel, part
+from bayes_shaping.compiler.links import call, links
+from bayes_shaping.compiler.parts import part
 from bayes_shaping.domains.adapter import RESET, GymAdapter
 from bayes_shaping.domains.gym import Gym, GymTask, trial
 from bayes_shaping.domains.masks import Masks
@@ -20,13 +20,15 @@ from bayes_shaping.domains.pooled import masks_in
 from bayes_shaping.errors import InputError, caution
 from bayes_shaping.experts.potentials import Potentials
 from bayes_shaping.experts.python import PythonExpert
-from bayes_shaping.persistence.state import seeded
+from bayes_shaping.shaping.stream import Stream
+from bayes_shaping.shaping.vector import BufferedStream
 from bayes_shaping.tasks.boundary import LARGEST, read_reward, task_failed
+from bayes_shaping.tasks.seeding import seeded
 from bayes_shaping.tasks.spaces import row_of
 from bayes_shaping.tasks.task import Context, Decoded, Task
 from bayes_shaping.training.processes.subprocesses import CannotStart, Processes
 
-REACHED, STARTED = range(2)  # what a step led to; and, where that ended an episode, the first state of the next
+REACHED, STARTED = range(2)
 REWARD, TERMINATED, TRUNCATED, SCORE, STEPS = range(5)  # an adapter's outcome, and the episode's length
 FEW_COORDINATES = 64  # a new process checks so many in plain Python, which saves it the compiler's start
 STEP = -1  # any other request is for a reset, after that many steps of an earlier sitting
@@ -35,28 +37,28 @@ STEP = -1  # any other request is for a reset, after that many steps of an earli
 @part
 class VectorEnvironment:
     actions: Array  # [copy, coordinate]; or, where actions are listed, one column of their places
-    observations: Array  # [REACHED or STARTED, copy, coordinate]
-    answers: Array  # [REACHED or STARTED, copy, expert], of the experts that are Python functions
+    reached: Array  # [copy, coordinate]: what the last step led to
+    started: Array  # and, where that ended an episode, the first state of the next
     outcomes: Array  # [copy, REWARD and so on]
     legal: Array  # [copy, action], for the next step; no columns if the task can have no mask
-    environments: Array  # links, for a compiled task
+    environments: Array  # links to a `CompiledCopy` for each, if the task is compiled
     python: PythonCall
     calls_python: bool
     max_steps: int
 
     def reset(self, steps_so_far: int) -> None:
         for i in range(len(self.environments)):
-            call(self.environments[i], (True, self.actions[i], self.observations[STARTED, i], self.outcomes[i]))
+            call(self.environments[i], "reset")
         if self.calls_python:
             self.python.call(steps_so_far)
 
     def step(self) -> None:
         for i in range(len(self.environments)):
+            call(self.environments[i], "step")
             outcome = self.outcomes[i]
-            call(self.environments[i], (False, self.actions[i], self.observations[REACHED, i], outcome))
             outcome[TRUNCATED] = outcome[TRUNCATED] or outcome[STEPS] == self.max_steps
             if self.has_ended(i):
-                call(self.environments[i], (True, self.actions[i], self.observations[STARTED, i], outcome))
+                call(self.environments[i], "reset")
         if self.calls_python:
             self.python.call(STEP)
 
@@ -64,25 +66,36 @@ class VectorEnvironment:
         return self.outcomes[i, TERMINATED] != 0 or self.outcomes[i, TRUNCATED] != 0
 
 
-@kernel
-def _move(environment: Any, resets: bool, action: Any, observation: Array, outcome: Array) -> float:
-    if resets:
-        environment.reset()
-        outcome[STEPS] = 0
-    else:
-        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = environment.step(action)
+@part
+class CompiledCopy:
+    """A compiled environment, with its rows of the vector's arrays."""
+
+    environment: Any
+    action: Array
+    reached: Array
+    started: Array
+    outcome: Array
+
+    def reset(self) -> None:
+        self.environment.reset()
+        self.outcome[STEPS] = 0
+        copy(self.environment.observation, self.started)
+
+    def step(self) -> None:
+        outcome = self.outcome
+        outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = self.act()
         outcome[SCORE] = outcome[REWARD]
         outcome[STEPS] += 1
-    copy(environment.observation, observation)
-    return 0.0
+        copy(self.environment.observation, self.reached)
+
+    def act(self) -> tuple[float, bool, bool]:
+        return self.environment.step(self.action)
 
 
-def _move_by_place(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
-    return _move(fetch(pointer), resets, int(action[0]), observation, outcome)
-
-
-def _move_by_vector(pointer: Any, resets: bool, action: Array, observation: Array, outcome: Array) -> float:
-    return _move(fetch(pointer), resets, action, observation, outcome)
+@part
+class ListedCopy(CompiledCopy):
+    def act(self) -> tuple[float, bool, bool]:
+        return self.environment.step(int(self.action[0]))
 
 
 class Backend:
@@ -100,11 +113,25 @@ class Backend:
         self.current = np.zeros((count, task.coordinates.size))  # the loop keeps this for the advisers
 
     def vector(self, environments: Sequence[Any] = ()) -> VectorEnvironment:
-        move = _move_by_place if self.task.heads.are_listed else _move_by_vector
-        linked = links(move, environments, False, self.actions[0], self.observations[0, 0], self.outcomes[0])
-        arrays = self.actions, self.observations, self.answers, self.outcomes, self.legal
-        python, needed = PythonCall(self.handle, self), bool(self.experts or not environments)
-        return VectorEnvironment(*arrays, linked, python, needed, self.task.max_steps)
+        kind = ListedCopy if self.task.heads.are_listed else CompiledCopy
+        reached, started = self.observations
+        copies = list(map(kind, environments, self.actions, reached, started, self.outcomes))
+        return VectorEnvironment(
+            actions=self.actions,
+            reached=reached,
+            started=started,
+            outcomes=self.outcomes,
+            legal=self.legal,
+            environments=links(copies, reset=(), step=()),
+            python=PythonCall(self.handle, self),
+            calls_python=bool(self.experts or not environments),
+            max_steps=self.task.max_steps,
+        )
+
+    def buffered(self, i: int, stream: Stream) -> BufferedStream:
+        started = self.observations[STARTED, i], self.answers[STARTED, i]
+        reached = self.observations[REACHED, i], self.answers[REACHED, i]
+        return BufferedStream(stream, *started, *reached)
 
     def context(self, i: int) -> Context:
         """Of the state from which a copy is about to act."""
@@ -149,12 +176,6 @@ class Backend:
         return False
 
     def close(self) -> None:
-        pass
-
-    def state(self) -> dict[str, Array]:
-        return {}  # unfinished episodes start again
-
-    def restore(self, state: Any) -> None:
         pass
 
 

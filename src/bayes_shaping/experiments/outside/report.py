@@ -7,13 +7,14 @@ import numpy as np
 
 from bayes_shaping.arrays import Array
 from bayes_shaping.experiments.base import markdown_table
-from bayes_shaping.experiments.intervals import change_in_final, final_scores, regret_ratio, with_interval, written
+from bayes_shaping.experiments.intervals import change_in_final, regret_ratio, with_interval, written
 from bayes_shaping.experiments.outside.curves import Measured, Suite
 from bayes_shaping.experiments.outside.rivals import BONUS, RIVALS
 from bayes_shaping.experiments.outside.rows import BEST, GUARD, MIXED, NONE, ROWS, STOCK, WRONG
 from bayes_shaping.experiments.panels import grid, save_both, shared_legend
 from bayes_shaping.persistence import storage
 from bayes_shaping.results import plots
+from bayes_shaping.results.statistics import final_scores
 
 INTRODUCTION = """# Outside tasks
 

@@ -2,206 +2,179 @@
 
 import math
 
-from bayes_shaping.arrays import Array, copy, fill
+from bayes_shaping.arrays import Array, copy
 from bayes_shaping.compiler.calls import PythonCall
 from bayes_shaping.compiler.links import call
 from bayes_shaping.compiler.parts import kernel, part, variable
 from bayes_shaping.errors import InputError
 from bayes_shaping.learners.policies import BARRED
 from bayes_shaping.learners.ppo import ActorCritic
-from bayes_shaping.training.episode_log import EpisodeLog
-from bayes_shaping.training.ppo.action_advice import ACT, FINISH, PAY, START
 from bayes_shaping.training.ppo.racing import RaceNotes
-from bayes_shaping.training.vector import REACHED, REWARD, SCORE, STARTED, TERMINATED, VectorEnvironment
-
-BEGIN, STEP, TRUNCATE, TERMINATE, POTENTIAL_NOW = range(5)
+from bayes_shaping.training.run import Run
+from bayes_shaping.training.vector import REWARD, SCORE, TERMINATED, VectorEnvironment
 
 
 @part
-class PpoRun:
+class PpoRun(Run):
+    """Throughout, `t` is a step of the rollout, `i` a copy of the task, and `p` one of the racing policies."""
+
     vector: VectorEnvironment
     tester: VectorEnvironment
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
-    streams: Array  # links, one for each copy
-    guides: Array  # links, one for each copy if any expert advises on actions
-    race: PythonCall  # between a rollout and its update
+    streams: Array  # links to a `BufferedStream` for each copy
+    action_advice: Array  # links to an `AdviceAdvantages` for each copy, if any expert advises on actions
+    race: PythonCall  # `Racing.update`, between a rollout and its update
     notes: RaceNotes
-    learner: ActorCritic
-    episode_log: EpisodeLog
+    agent: ActorCritic
     current: Array  # [copy, coordinate]: the states to act from
     # Each is for the episode in play on each copy.
     returns: Array
     shaped_returns: Array
     lengths: Array
-    report: Array
-    advice_report: Array
     test_offsets: Array
     test_action: Array
     # A checkpoint does not keep the episodes in play, so these are set again when one is loaded.
-    restart: bool = variable(True)
-    fresh_tester: bool = variable(True)
+    must_reset: bool = variable(True)
+    must_reset_tester: bool = variable(True)
 
-
-def train(run: PpoRun) -> None:
-    episode_log, progress = run.episode_log, run.episode_log.now
-    while not (progress.finished or progress.pause):
-        for t in range(len(run.learner.actions)):
+    def learn(self) -> None:
+        """One rollout, and its update."""
+        log = self.episode_log
+        for t in range(len(self.agent.actions)):
             # A test on the only copy would cut its episode short, so there only the first is played midway.
-            if episode_log.test_is_due_midway() and not (run.shares_a_copy and progress.steps):
-                test(run)
-            if run.restart:
-                restart(run)
-            act(run, t)
-            run.vector.step()
-            progress.steps += len(run.current)
-            for i in range(len(run.current)):
-                note_step(run, t, i)
-            if progress.cancelled or (episode_log.is_over() and not episode_log.step_budget):
-                break
+            if not (self.shares_a_copy and log.steps):
+                log.begin_step()
+                self.test_if_owed()
+            if self.must_reset:
+                self.reset()
+            self.act(t)
+            self.vector.step()
+            log.steps += len(self.current)
+            for i in range(len(self.current)):
+                self.note_step(t, i)
+            if log.cancelled or log.has_all_episodes():
+                return
+        self.update(log.spent())
+
+    def update(self, spent: float) -> None:
+        agent = self.agent
+        for i in range(len(self.current)):
+            agent.states.inputs.compress(self.current[i], agent.states.rows[len(agent.actions), i])
+        agent.estimate(spent)
+        if self.is_racing():
+            self.race.call(0)
+        agent.update(spent)
+
+    def is_racing(self) -> bool:
+        return self.agent.policies > 1
+
+    def has_action_advice(self) -> bool:
+        return len(self.action_advice) > 0 and self.is_racing()
+
+    def reset(self) -> None:
+        self.must_reset = False
+        self.vector.reset(self.episode_log.steps)
+        for i in range(len(self.current)):
+            self.begin_episode(i)
+
+    def begin_episode(self, i: int) -> None:
+        copy(self.vector.started[i], self.current[i])
+        self.notes.allocation.choose(i, self.lengths[i])
+        self.returns[i] = self.shaped_returns[i] = 0.0
+        self.lengths[i] = 0
+        call(self.streams[i], "begin")
+        if self.has_action_advice():
+            call(self.action_advice[i], "begin")
+
+    def act(self, t: int) -> None:
+        agent = self.agent
+        for i in range(len(self.current)):
+            agent.states.observe(t, i, self.current[i])
+            _bar(self.vector.legal[i], agent.offsets[t, i])
+            agent.potentials[t, i] = call(self.streams[i], "potential")
+        for p in range(agent.policies):
+            self.sample(t, p)
+        if self.is_racing():
+            for p in range(agent.policies):
+                self.note_others_actions(t, p)
+
+    def sample(self, t: int, p: int) -> None:
+        """One policy acts on its copies."""
+        agent, actor = self.agent, self.agent.actors[p]
+        agent.states.evaluate(actor.network, agent.states.rows[t])
+        for i in range(len(self.current)):
+            if self.notes.allocation.players[i] == p:
+                outputs, action = actor.network.outputs[i], agent.actions[t, i]
+                log_prob = actor.policy.sample(outputs, agent.offsets[t, i], agent.rng, False, action)
+                if math.isnan(log_prob + action[0]):
+                    raise InputError("The policy diverged. Lower learner.lr.")
+                agent.log_probs[t, i] = actor.log_probs[t, i] = log_prob
+                actor.policy.for_task(action, self.vector.actions[i])
+                if self.has_action_advice():
+                    call(self.action_advice[i], "rate", outputs, action)
+
+    def note_others_actions(self, t: int, p: int) -> None:
+        """How likely one policy was to do what the other did."""
+        agent, actor = self.agent, self.agent.actors[p]
+        for i in range(len(self.current)):
+            if self.notes.allocation.players[i] != p:
+                outputs = actor.network.outputs[i]
+                actor.log_probs[t, i] = actor.policy.log_prob(outputs, agent.offsets[t, i], agent.actions[t, i])
+
+    def note_step(self, t: int, i: int) -> None:
+        vector, agent = self.vector, self.agent
+        reward = vector.outcomes[i, REWARD]
+        terminated = vector.outcomes[i, TERMINATED] != 0
+        ended = vector.has_ended(i)
+        agent.rewards[t, i] = call(self.streams[i], "step", reward, terminated, ended)
+        agent.ended[t, i] = ended
+        agent.last_values[t, i] = agent.value_of(vector.reached[i]) if ended and not terminated else 0.0
+
+        self.returns[i] += vector.outcomes[i, SCORE]
+        self.shaped_returns[i] += agent.rewards[t, i]
+        self.lengths[i] += 1
+        self.episode_log.note_length(self.lengths[i])
+        if self.is_racing():
+            self.notes.note(t, i, reward, terminated, self.returns[i])
+        if self.has_action_advice():
+            call(self.action_advice[i], "pay", reward, ended)
+
+        if ended:
+            player = self.notes.allocation.players[i]
+            self.episode_log.end_episode(self.returns[i], self.shaped_returns[i], self.lengths[i], player)
+            self.test_if_owed()
+            self.begin_episode(i)
         else:
-            update(run, episode_log.spent())
-        if episode_log.is_over() and not progress.cancelled:
-            episode_log.ensure_a_row(run.report, run.advice_report)
-            if episode_log.lacks_last_test():
-                test(run)
-            progress.finished = not progress.cancelled
-        if progress.cancelled:
-            return
+            copy(vector.reached[i], self.current[i])
+
+    def play_test(self) -> tuple[float, int]:
+        agent, tester = self.agent, self.tester
+        actor = agent.actors[agent.leader]
+        state = agent.states.rows[len(agent.actions), :1]  # the rollout's last row is free until the rollout stops
+        if self.shares_a_copy or self.must_reset_tester:
+            tester.reset(self.episode_log.steps)
+        self.must_reset_tester = False
+        self.must_reset = self.must_reset or self.shares_a_copy
+        total = 0.0
+        steps = 0
+        ended = False
+        while not (ended or self.episode_log.cancelled):
+            agent.states.inputs.compress(tester.reached[0] if steps else tester.started[0], state[0])
+            agent.states.evaluate(actor.network, state)
+            _bar(tester.legal[0], self.test_offsets)
+            actor.policy.sample(actor.network.outputs[0], self.test_offsets, agent.rng, True, self.test_action)
+            actor.policy.for_task(self.test_action, tester.actions[0])
+            tester.step()
+            total += tester.outcomes[0, SCORE]
+            steps += 1
+            ended = tester.has_ended(0)
+        return total, steps
+
+    def gradient_steps(self) -> int:
+        return self.agent.gradient_steps()
 
 
 @kernel
-def update(run: PpoRun, spent: float) -> None:
-    learner = run.learner
-    for i in range(len(run.current)):
-        learner.states.inputs.compress(run.current[i], learner.states.rows[len(learner.actions), i])
-    learner.estimate(spent)
-    if is_racing(run):
-        run.race.call(0)
-    learner.update(spent)
-
-
-@kernel
-def is_racing(run: PpoRun) -> bool:
-    return run.learner.policies > 1
-
-
-@kernel
-def restart(run: PpoRun) -> None:
-    run.restart = False
-    run.vector.reset(run.episode_log.steps)
-    for i in range(len(run.current)):
-        begin_episode(run, i)
-
-
-@kernel
-def begin_episode(run: PpoRun, i: int) -> None:
-    copy(run.vector.observations[STARTED, i], run.current[i])
-    run.notes.allocation.choose(i, run.lengths[i])
-    run.returns[i] = run.shaped_returns[i] = 0.0
-    run.lengths[i] = 0
-    call(run.streams[i], (BEGIN, 0.0, run.current[i], run.vector.answers[STARTED, i]))
-    guide(run, 0, i, START, 0.0)
-
-
-@kernel
-def guide(run: PpoRun, t: int, i: int, event: int, reward: float) -> None:
-    if len(run.guides) and is_racing(run):
-        outputs = run.learner.actors[run.notes.allocation.players[i]].network.outputs[i]
-        call(run.guides[i], (event, reward, outputs, run.learner.actions[t, i]))
-
-
-@kernel
-def act(run: PpoRun, t: int) -> None:
-    learner = run.learner
-    for i in range(len(run.current)):
-        learner.states.observe(t, i, run.current[i])
-        fill(learner.offsets[t, i], 0.0)
-        bar(run.vector.legal[i], learner.offsets[t, i])
-        learner.potentials[t, i] = call(run.streams[i], (POTENTIAL_NOW, 0.0, run.current[i], run.current[i]))
-    for p in range(learner.policies):
-        play(run, t, p)
-    if is_racing(run):
-        for p in range(learner.policies):
-            watch(run, t, p)
-
-
-@kernel
-def play(run: PpoRun, t: int, p: int) -> None:
-    """One policy acts on its copies."""
-    learner, actor = run.learner, run.learner.actors[p]
-    learner.states.evaluate(actor.network, learner.states.rows[t])
-    for i in range(len(run.current)):
-        if run.notes.allocation.players[i] == p:
-            outputs, action = actor.network.outputs[i], learner.actions[t, i]
-            log_chance = actor.policy.sample(outputs, learner.offsets[t, i], learner.rng, False, action)
-            if math.isnan(log_chance + action[0]):
-                raise InputError("The policy diverged. Lower learner.lr.")
-            learner.log_chances[t, i] = actor.log_chances[t, i] = log_chance
-            actor.policy.for_task(action, run.vector.actions[i])
-            guide(run, t, i, ACT, 0.0)
-
-
-@kernel
-def watch(run: PpoRun, t: int, p: int) -> None:
-    """How likely one policy was to do what the other did."""
-    learner, actor = run.learner, run.learner.actors[p]
-    for i in range(len(run.current)):
-        if run.notes.allocation.players[i] != p:
-            outputs = actor.network.outputs[i]
-            actor.log_chances[t, i] = actor.policy.log_chance(outputs, learner.offsets[t, i], learner.actions[t, i])
-
-
-@kernel
-def bar(legal: Array, offsets: Array) -> None:
+def _bar(legal: Array, offsets: Array) -> None:
     for k in range(len(legal)):
-        if not legal[k]:
-            offsets[k] = BARRED
-
-
-@kernel
-def note_step(run: PpoRun, t: int, i: int) -> None:
-    vector, learner, episode_log = run.vector, run.learner, run.episode_log
-    reward, reached = vector.outcomes[i, REWARD], vector.observations[REACHED, i]
-    terminated, ended = vector.outcomes[i, TERMINATED] != 0, vector.has_ended(i)
-    event = TERMINATE if terminated else TRUNCATE if ended else STEP
-    learner.rewards[t, i] = call(run.streams[i], (event, reward, reached, vector.answers[REACHED, i]))
-    learner.ended[t, i] = ended
-    learner.last_values[t, i] = learner.value_of(reached) if ended and not terminated else 0.0
-    run.returns[i] += vector.outcomes[i, SCORE]
-    run.shaped_returns[i] += learner.rewards[t, i]
-    run.lengths[i] += 1
-    episode_log.note_length(run.lengths[i])
-    if is_racing(run):
-        run.notes.note(t, i, reward, terminated, run.returns[i])
-    guide(run, t, i, FINISH if ended else PAY, reward)
-    if not ended:
-        copy(reached, run.current[i])
-        return
-    if episode_log.step_budget or not episode_log.is_over():
-        episode_log.add(run.returns[i], run.shaped_returns[i], run.lengths[i], run.report, run.advice_report)
-        if is_racing(run):
-            episode_log.note_player(run.notes.allocation.players[i])
-        if episode_log.test_is_due():
-            test(run)
-    begin_episode(run, i)
-
-
-@kernel
-def test(run: PpoRun) -> None:
-    """One greedy episode. Its scratch is the rollout's last row, which is free until the rollout stops."""
-    learner, tester, total, steps, ended = run.learner, run.tester, 0.0, 0, False
-    actor = learner.actors[learner.leader]
-    state, offsets, action = learner.states.rows[len(learner.actions), :1], run.test_offsets, run.test_action
-    if run.shares_a_copy or run.fresh_tester:
-        tester.reset(run.episode_log.steps)
-    slot, run.fresh_tester, run.restart = STARTED, False, run.restart or run.shares_a_copy
-    while not (ended or run.episode_log.cancelled):
-        learner.states.inputs.compress(tester.observations[slot, 0], state[0])
-        learner.states.evaluate(actor.network, state)
-        fill(offsets, 0.0)
-        bar(tester.legal[0], offsets)
-        actor.policy.sample(actor.network.outputs[0], offsets, learner.rng, True, action)
-        actor.policy.for_task(action, tester.actions[0])
-        tester.step()
-        total, steps, ended, slot = total + tester.outcomes[0, SCORE], steps + 1, tester.has_ended(0), REACHED
-    run.episode_log.add_test(total, steps)
+        offsets[k] = 0.0 if legal[k] else BARRED

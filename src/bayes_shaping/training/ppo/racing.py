@@ -1,12 +1,11 @@
 """The race under PPO: the loop notes each rollout, and between it and its update the race has its say."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayes_shaping.arrays import Array
-from bayes_shaping.compiler.links import bind, fetch
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.compiler.parts import part
 from bayes_shaping.learners.advantages import estimate_advantages
 from bayes_shaping.learners.ppo import ActorCritic
@@ -22,7 +21,7 @@ class RaceNotes:
     """What the race needs of a rollout, beyond what the learner keeps."""
 
     allocation: Allocation
-    # Each is [copy, expert], for the last step. The streams and the guides fill them.
+    # Each is [copy, expert], for the last step. The streams and the advice on actions fill them.
     last_changes: Array
     last_levels: Array
     # Each is [step, copy, expert].
@@ -34,6 +33,7 @@ class RaceNotes:
     players: Array
     returns: Array  # of the episode so far
     later_rewards: Array  # their discounted sum
+    no_values: Array  # zeros, with one step more
 
     def note(self, t: int, i: int, reward: float, terminated: bool, episode_return: float) -> None:
         for k in range(self.changes.shape[2]):
@@ -43,6 +43,9 @@ class RaceNotes:
         self.terminated[t, i] = terminated
         self.players[t, i] = self.allocation.players[i]
         self.returns[t, i] = episode_return
+
+    def sum_rewards(self, ended: Array, gamma: float, trace_decay: float) -> None:
+        estimate_advantages(self.rewards, self.no_values, ended, self.no_values, gamma, trace_decay, self.later_rewards)
 
 
 def make_race_notes(steps: int, copies: int, experts: int) -> RaceNotes:
@@ -58,21 +61,15 @@ def make_race_notes(steps: int, copies: int, experts: int) -> RaceNotes:
         players=np.zeros(shape, np.int64),
         returns=np.zeros(shape),
         later_rewards=np.zeros(shape),
+        no_values=np.zeros((shape[0] + 1, copies)),
     )
-
-
-def _estimate(pointer: Any, gamma: float, trace_decay: float) -> float:
-    critic, notes, zeros = fetch(pointer)
-    critic.learn()
-    estimate_advantages(notes.rewards, zeros, critic.ended, zeros, gamma, trace_decay, notes.later_rewards)
-    return 0.0
 
 
 class Racing:
     def __init__(
         self,
         race: Race,
-        learner: ActorCritic,
+        agent: ActorCritic,
         critic: ExpertCritic,
         notes: RaceNotes,
         episode_log: EpisodeLog,
@@ -80,38 +77,40 @@ class Racing:
     ) -> None:
         """`reports` are [weight or trust, expert]. Together they have the race's experts, in its order."""
         self.race = race
-        self.learner = learner
+        self.agent = agent
         self.critic = critic
         self.notes = notes
         self.episode_log = episode_log
         self.reports = reports
-        self.estimate = bind(_estimate, (critic, notes, np.zeros_like(learner.values)), 0.0, 0.0)
+        self.fit_critic = bind(critic, "learn")
+        self.sum_rewards = bind(notes, "sum_rewards", agent.ended, 0.0, 0.0)
         self.copy_policy(CONTROL)
         self.publish()
 
     def update(self, _: int) -> None:
-        race, learner, notes, ended = self.race, self.learner, self.notes, self.learner.ended
+        race, agent, notes, ended = self.race, self.agent, self.notes, self.agent.ended
         spent = self.episode_log.spent()
         race.note_episodes(notes.players[ended], notes.returns[ended])
-        self.estimate((learner.discount.gamma, learner.trace_decay))
+        self.fit_critic(())
+        self.sum_rewards((ended, agent.discount.gamma, agent.trace_decay))
         if np.ptp(notes.rewards) > 0 or notes.terminated.any():
             race.note_rollout(notes.levels.reshape(ended.size, -1).T, notes.later_rewards.ravel(), spent)
         winner = race.decide(int(self.episode_log.steps), spent)
         if winner is not None:
             self.copy_policy(winner)
         experts = self.critic.advantages.reshape(-1, ended.size)
-        learner.actors[CONTROL].advantages[:] = learner.advantages
-        learner.actors[ADVISED].advantages.flat = race.tilted(learner.advantages.ravel(), experts)
+        agent.actors[CONTROL].advantages[:] = agent.advantages
+        agent.actors[ADVISED].advantages.flat = race.tilted(agent.advantages.ravel(), experts)
         self.publish()
 
     def copy_policy(self, winner: int) -> None:
-        restore(self.learner.actors[1 - winner], capture(self.learner.actors[winner]))
+        restore(self.agent.actors[1 - winner], capture(self.agent.actors[winner]))
 
     def publish(self) -> None:
         """Tell the loop who learns, who plays and who is tested, and what to log."""
         race, allocation = self.race, self.notes.allocation
-        self.learner.policies = 1 if race.is_over else 2
-        self.learner.leader = race.leader
+        self.agent.policies = 1 if race.is_over else 2
+        self.agent.leader = race.leader
         allocation.share = race.share()
         if race.is_over:
             allocation.players[:] = CONTROL
@@ -120,9 +119,9 @@ class Racing:
             each[:] = report[:, start : start + each.shape[1]]
             start += each.shape[1]
 
-    def state(self) -> dict[str, Array]:
-        return self.race.state() | capture(self.critic)
+    def state(self) -> list[Any]:
+        return [self.race.state(), capture(self.critic)]
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.race.restore(state)
-        restore(self.critic, state)
+    def restore(self, state: list[Any]) -> None:
+        self.race.restore(state[0])
+        restore(self.critic, state[1])

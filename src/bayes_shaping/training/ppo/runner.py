@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_shaping.arrays import Array, copy
+from bayes_shaping.arrays import Array
 from bayes_shaping.compiler.cache import compile_for
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import fetch, links
+from bayes_shaping.compiler.links import links
 from bayes_shaping.compiler.pipelines import SHORT_LOOP
 from bayes_shaping.errors import InputError
 from bayes_shaping.experts.actions import CANDIDATES
-from bayes_shaping.learners.ppo import CRITIC_GAIN, ActorCritic, Ppo
+from bayes_shaping.learners.ppo import CRITIC_GAIN, ActorCritic
 from bayes_shaping.posteriors.base import Posterior
 from bayes_shaping.posteriors.calibrated import LEAST_WITH_ADVANTAGES, Raced, Tilting
 from bayes_shaping.shaping.expert_critic import make_expert_critic
@@ -22,26 +22,14 @@ from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.tasks.task import Task
 from bayes_shaping.training.episode_log import EpisodeLog
 from bayes_shaping.training.job import Job
-from bayes_shaping.training.ppo import loop as rollouts
-from bayes_shaping.training.ppo.action_advice import ContinuousGuide, Guide, ListedGuide, handle_guide
-from bayes_shaping.training.ppo.loop import BEGIN, POTENTIAL_NOW, STEP, TERMINATE, PpoRun
+from bayes_shaping.training.ppo.action_advice import AdviceAdvantages, ListedAdvantages, SampledAdvantages
+from bayes_shaping.training.ppo.loop import PpoRun
 from bayes_shaping.training.ppo.racing import RaceNotes, Racing, make_race_notes
 from bayes_shaping.training.runner import Runner, generators
 from bayes_shaping.training.vector import Backend, make_backends
 
 
-def _handle_stream(pointer: Any, event: int, reward: float, observation: Array, answers: Array) -> float:
-    stream = fetch(pointer)
-    if event == POTENTIAL_NOW:
-        return stream.potential
-    copy(answers, stream.experts.given)
-    if event == BEGIN:
-        stream.begin(observation)
-        return 0.0
-    return stream.advance(observation, reward, event == TERMINATE, event != STEP)
-
-
-class PpoRunner(Runner, learner=Ppo):
+class PpoRunner(Runner):
     def __init__(self, job: Job, task: Task) -> None:
         super().__init__(job, task)
         posterior = job.posterior.for_policy_gradients()
@@ -53,54 +41,56 @@ class PpoRunner(Runner, learner=Ppo):
         self.calibrated: Any = posterior if self.is_tilting else Posterior.named("posterior", "calibrated")
 
     def make(self, seed: int) -> PpoRun:
-        job, task, (acting, advising) = self.job, self.task, generators(seed)
+        job, task = self.job, self.task
+        acting, advising = generators(seed)
         settings: Any = job.learner
         if not job.protocol.zero_terminal and self.potentials.python:
             raise InputError("learner=ppo does not ask Python's experts about terminal states. Use protocol=safe.")
-        backend, copies, tester = make_backends(
+        backend, vector, tester = make_backends(
             task, self.potentials, seed, settings.copies, seed + 1 < job.seed + job.runs
         )
-        learner = settings.agent(task, backend.count, acting)
+        agent = settings.agent(task, backend.count, acting)
         if self.raced:
-            learner = learner._replace(actors=(learner.actors[0], settings.actor(task, learner.states, advising)))
-        notes = make_race_notes(*learner.rewards.shape, len(self.raced))
+            agent = agent._replace(actors=(agent.actors[0], settings.actor(task, agent.states, advising)))
+        notes = make_race_notes(*agent.rewards.shape, len(self.raced))
         shaper = Shaper(self.potentials, self.posterior, job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = []
         for i in range(backend.count):
             noted = notes.last_changes[i, : len(self.raced_potentials)], notes.last_levels[i]
-            streams.append(shaper.add_stream(backend.context(i), False, noted if self.raced_potentials else None))
-        guides = self._guides(backend, learner, notes, advising)
+            stream = shaper.add_stream(backend.context(i), False, noted if self.raced_potentials else None)
+            streams.append(backend.buffered(i, stream))
+        action_advice = self._action_advice(backend, agent, notes, advising)
         report, advice_report = shaper.posterior_state.report, np.zeros((2, len(self.advisers.names)))
-        episode_log, race = self.new_episode_log(0), PythonCall(print)
+        episode_log = self.new_episode_log(report, advice_report, test_every=0, has_race=bool(self.raced))
+        race = PythonCall(lambda _: None)
         if self.raced:
             reports = [report[:2], advice_report] if self.raced_potentials else [advice_report]
-            racing = self._racing(learner, notes, episode_log, reports, advising)
+            racing = self._racing(agent, notes, episode_log, reports, advising)
             race = PythonCall(racing.update, racing)
-        row = np.zeros(0)
         return PpoRun(
-            copies=copies,
+            vector=vector,
             tester=tester,
             shares_a_copy=backend.shares_with(tester.python.owner),
-            streams=links(_handle_stream, streams, 0, 0.0, row, row),
-            guides=links(handle_guide, guides, 0, 0.0, learner.critic.outputs[0], row),
+            streams=links(streams, begin=(), step=(0.0, False, False), potential=()),
+            action_advice=links(
+                action_advice, begin=(), rate=(agent.critic.outputs[0], agent.actions[0, 0]), pay=(0.0, False)
+            ),
             race=race,
             notes=notes,
-            learner=learner,
+            agent=agent,
             episode_log=episode_log,
             current=backend.current,
             returns=np.zeros(backend.count),
             shaped_returns=np.zeros(backend.count),
             lengths=np.zeros(backend.count, np.int64),
-            report=report,
-            advice_report=advice_report,
-            test_offsets=np.zeros_like(learner.offsets[0, 0]),
-            test_action=np.zeros_like(learner.actions[0, 0]),
+            test_offsets=np.zeros_like(agent.offsets[0, 0]),
+            test_action=np.zeros_like(agent.actions[0, 0]),
         )
 
     def _racing(
         self,
-        learner: ActorCritic,
+        agent: ActorCritic,
         notes: RaceNotes,
         episode_log: EpisodeLog,
         reports: list[Array],
@@ -108,16 +98,16 @@ class PpoRunner(Runner, learner=Ppo):
     ) -> Racing:
         ppo: Any = self.job.learner
         settings = self.calibrated
-        network = ppo.network_for(self.task, learner.states, len(self.raced), CRITIC_GAIN, rng)
-        rollout = learner.states, notes.changes, learner.ended, notes.terminated
-        critic = make_expert_critic(network, learner.batch, *rollout, settings.horizon, rng)
+        network = ppo.network_for(self.task, agent.states, len(self.raced), CRITIC_GAIN, rng)
+        rollout = agent.states, notes.changes, agent.ended, notes.terminated
+        critic = make_expert_critic(network, agent.batch, *rollout, settings.horizon, rng)
         least = settings.least or LEAST_WITH_ADVANTAGES
         race = Race(self.raced, RaceSettings(settings.tilt or 0.0, least, self.posterior.weighs_actions), rng)
-        return Racing(race, learner, critic, notes, episode_log, reports)
+        return Racing(race, agent, critic, notes, episode_log, reports)
 
-    def _guides(
-        self, backend: Backend, learner: ActorCritic, notes: RaceNotes, rng: np.random.Generator
-    ) -> list[Guide]:
+    def _action_advice(
+        self, backend: Backend, agent: ActorCritic, notes: RaceNotes, rng: np.random.Generator
+    ) -> list[AdviceAdvantages]:
         job, task, each = self.job, self.task, range(backend.count)
         if not self.advisers.names:
             return []
@@ -130,7 +120,7 @@ class PpoRunner(Runner, learner=Ppo):
         candidates = np.zeros((backend.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
         streams = [(backend.context(i), np.zeros(backend.legal.shape[1], bool), candidates[i]) for i in each]
         steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the race weighs them
-        policies, guides = tuple(actor.policy for actor in learner.actors), list[Guide]()
+        policies, action_advice = tuple(actor.policy for actor in agent.actors), list[AdviceAdvantages]()
         for i, steerer in enumerate(steerers):
             rated = len(steerer.decision.scores)
             shared: dict[str, Any] = {
@@ -138,31 +128,31 @@ class PpoRunner(Runner, learner=Ppo):
                 "observation": backend.current[i],
                 "policies": policies,
                 "player": notes.allocation.players[i : i + 1],
-                "chances": np.full(rated, 1 / rated),
+                "probabilities": np.full(rated, 1 / rated),
                 "ratings": notes.last_changes[i, len(self.raced_potentials) :],
                 "levels": notes.last_levels[i, len(self.raced_potentials) :],
                 "horizon": self.calibrated.horizon,
             }
             if task.heads.choices:
-                guides.append(ListedGuide(**shared, legal=backend.legal[i]))
+                action_advice.append(ListedAdvantages(**shared, legal=backend.legal[i]))
             else:
-                guides.append(ContinuousGuide(**shared, candidates=candidates[i], rng=rng))
-        return guides
+                action_advice.append(SampledAdvantages(**shared, candidates=candidates[i], rng=rng))
+        return action_advice
 
     def compile(self, run: PpoRun) -> Callable[[PpoRun], None]:
-        return compile_for(rollouts.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)
+        return compile_for(PpoRun.train, run, short_loops=self.task.coordinates.size <= SHORT_LOOP)
 
     def resume(self, run: PpoRun) -> None:
-        run.restart = run.fresh_tester = True
+        run.must_reset = run.must_reset_tester = True
 
     def export(self, run: PpoRun) -> tuple[dict[str, Any], Stream]:
-        return run.learner.export(), run.streams.parts[0]  # type: ignore[attr-defined]
+        return run.agent.export(), run.streams.parts[0].stream  # type: ignore[attr-defined]
 
     def events(self, run: PpoRun) -> list[Event]:
         return run.race.owner.race.events if self.raced else []
 
     def close(self, run: PpoRun) -> None:
-        run.copies.python.owner.close()
+        run.vector.python.owner.close()
         run.tester.python.owner.close()
 
     def may_be_sent(self) -> bool:

@@ -70,7 +70,7 @@ class _Server:
 
     def _open(self, pickled: bytes) -> None:
         self._close(None)
-        (kind, _), packed, checkpoints = pickle.loads(pickled)
+        kind, packed, checkpoints = pickle.loads(pickled)
 
         def start(job: Any) -> Any:
             trainer = kind(job, self.cleanup.enter_context(contextlib.closing(job.open())))

@@ -71,8 +71,7 @@ class Workers:
             caution(_alone(f"there is only one {trainer.task.name}"))
         elif trainer.runner.may_be_sent():
             try:
-                kinds = type(trainer), type(trainer.runner)  # importing a maker's module registers it
-                return pickle.dumps((kinds, PackedJob(trainer.job, trainer.task), trainer.checkpoints))
+                return pickle.dumps((type(trainer), PackedJob(trainer.job, trainer.task), trainer.checkpoints))
             except Exception as error:
                 caution(_alone(error))
         return None
