@@ -17,10 +17,10 @@ from bayes_shaping.compiler.vectors import LANES, fma, load, splat, store
 from bayes_shaping.domains.environment import BuiltInEnv
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.persistence.tables import write_table
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import result_so_far
+from bayes_shaping.results.collecting import collect, header_of
+from bayes_shaping.results.result import Result
 from bayes_shaping.results.tracking import Logger
-from bayes_shaping.training.loop import train
+from bayes_shaping.training.run import Run
 
 PAIR = 2 * LANES
 
@@ -35,7 +35,7 @@ def tabular():
     rows = []
     for runs in (100, 1000):
         trainer = trained("gridworld", runs=runs, repeats=1)
-        result = result_so_far(trainer, header_of(trainer, ""))
+        result = Result(*collect(header_of(trainer, ""), trainer.run_results, trainer.seconds))
         with tempfile.TemporaryDirectory() as name:
             folder, logger = Path(name), Logger.named("logger", {"name": "wandb", "project": "benchmark"})
             steps = [
@@ -94,9 +94,9 @@ def dqn():
     for domain, inputs, actions in [("cartpole", 4, 2), ("gridworld", 16, 4)]:
         trainer = trained(domain, learner="dqn", runs=10)
         learner, gamma, run = trainer.job.learner, trainer.task.gamma, trainer.runner.make(0)
-        compile_for(train, run)(run)
+        compile_for(Run.train, run)(run)
         whole, widths = trainer.seconds / gradient_steps_of(trainer), [inputs, *learner.hidden, actions]
-        arguments = run.learner, run.stream.signal.mix, 20_000
+        arguments = run.agent, run.stream.rewards.mix, 20_000
         batches = compile_for(_batches, *arguments)
         alone = seconds(lambda: batches(*arguments)) / (20_000 * learner.epochs)  # noqa: B023
         sb3_whole, sb3_alone = peers.stable_baselines(

@@ -1,9 +1,7 @@
 """Jobs from command-line words, trained in this process."""
 
 from bayes_shaping.commands.overrides import compose_words, job_of
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import result_so_far
-from bayes_shaping.training.trainer import Trainer
+from bayes_shaping.results.folder import Folder
 
 
 def job_from(*words):
@@ -11,6 +9,4 @@ def job_from(*words):
 
 
 def trained(job):
-    trainer = Trainer(job, job.open())
-    trainer.train()
-    return result_so_far(trainer, header_of(trainer, ""))
+    return Folder(job, None).run("")

@@ -9,10 +9,8 @@ from bayes_shaping.api import make_job
 from bayes_shaping.arrays import draw
 from bayes_shaping.compiler.parts import Variables, part
 from bayes_shaping.domains.environment import BuiltIn
-from bayes_shaping.results.collecting import header_of
-from bayes_shaping.results.folder import result_so_far
+from bayes_shaping.results.folder import Folder
 from bayes_shaping.tasks.environment import Environment
-from bayes_shaping.training.trainer import Trainer
 
 X, Y, FACING, HELD, OPEN, KEY_X, KEY_Y, DOOR_X, DOOR_Y = range(9)  # a held key's cell is (0, 0)
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = range(7)
@@ -92,28 +90,4 @@ class DoorKey(BuiltIn):
 def train(domain, advice, learner="q", posterior="calibrated", **settings):
     """`bayes_shaping.train` for a domain that has no file under conf/."""
     job = make_job("maze", advice, learner, posterior, threads=1, **settings).model_copy(update={"domain": domain})
-    trainer = Trainer(job, domain.open(job.protocol))
-    trainer.train()
-    return result_so_far(trainer, header_of(trainer, ""))
-
-
-def experts(side=3):
-    """Three plausible experts and two wrong ones."""
-
-    def distance(o, x, y):
-        return abs(o[X] - x) + abs(o[Y] - y)
-
-    def stage(o):
-        return o[HELD] + o[OPEN]
-
-    def subgoal(o):
-        target = (side - 1, side - 1) if o[OPEN] else (o[DOOR_X], o[DOOR_Y]) if o[HELD] else (o[KEY_X], o[KEY_Y])
-        return 10 * stage(o) - distance(o, *target)
-
-    return {
-        "stage": stage,
-        "subgoal": subgoal,
-        "goal": lambda o: -100 * distance(o, side - 1, side - 1),
-        "no_key": lambda o: -5 * o[HELD],
-        "corner": lambda o: -10 * (o[X] + o[Y]),
-    }
+    return Folder(job, None).run("", domain.open(job.protocol))

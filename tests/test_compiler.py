@@ -1,5 +1,6 @@
 """compiler/ overrides a few of numba's private methods. Each test fails if numba stops calling one."""
 
+import collections
 import uuid
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from bayes_shaping import arrays
 from bayes_shaping.compiler import cache, pipelines
 from bayes_shaping.compiler.calls import PythonCall
-from bayes_shaping.compiler.links import bind
-from bayes_shaping.compiler.parts import Variables, kernel, part
+from bayes_shaping.compiler.links import bind, call, links
+from bayes_shaping.compiler.parts import Variables, kernel, part, variable
 
 
 def spy_on(monkeypatch, owner, name):
@@ -75,10 +76,6 @@ class Adder:
         return self.now.total
 
 
-def _add(pointer, amount):
-    return fetch(pointer).add(amount)
-
-
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_linked_parts_methods_variables_and_calls_to_python(compiled):
     message = str(uuid.uuid4())
@@ -88,7 +85,48 @@ def test_a_linked_parts_methods_variables_and_calls_to_python(compiled):
             raise KeyError(message)
 
     with cache.compiling(compiled):
-        add = bind(_add, adder := Adder(PythonCall(tell), Tally()), 0.0)
+        add = bind(adder := Adder(PythonCall(tell), Tally()), "add", 0.0)
         assert [add((1.0,)), add((2.0,)), adder.now.calls] == [1.5, 3.5, 2]
         with pytest.raises(KeyError, match=message):
             add((0.0,))
+
+
+@part
+class Counter:
+    stride: int
+    count: int = variable(10)
+
+    def advance(self, times):
+        self.count += times * self.stride
+
+    def read(self):
+        return self.count
+
+
+@part
+class Halver(Counter):
+    share: float = variable(1.0)
+
+    def advance(self, times):
+        self.share /= 2
+        self.count += 1
+
+
+Plain = collections.namedtuple("Plain", "share other")
+
+
+def _advance_all(counters, plain):
+    total = plain.share
+    for i in range(len(counters)):
+        call(counters[i], "advance", 3)
+        total += call(counters[i], "read")
+    return total
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_each_part_has_variables_of_its_own_and_a_link_calls_methods_by_name(compiled):
+    parts = [Counter(1), Counter(2), Halver(0)]
+    with cache.compiling(compiled):
+        arguments = links(parts, advance=(0,), read=()), Plain(0.25, 0.0)
+        assert cache.compile_for(_advance_all, *arguments)(*arguments) == 13 + 16 + 11 + 0.25
+    assert ([each.count for each in parts], parts[2].share, Counter(1).count) == ([13, 16, 11], 0.5, 10)

@@ -18,7 +18,12 @@ from bayes_shaping.comparison.files import RoundLog
 from bayes_shaping.experiments.manifest import Manifest, report
 from bayes_shaping.experts.datasets import read_steps
 from bayes_shaping.experts.presses import read_log
+from bayes_shaping.persistence.state import members
 from bayes_shaping.sb3 import Advice
+from bayes_shaping.settings.config import choices
+from bayes_shaping.shaping.saved_posterior import posterior_as_json
+from bayes_shaping.shaping.wrappers import make_shaper
+from bayes_shaping.tasks.task import Task
 
 STORED = Path(__file__).parent / "stored" / "1"
 
@@ -244,3 +249,13 @@ def test_a_damaged_file_gives_a_usable_result_or_a_short_error(name, tmp_path):
             assert len(str(error)) < 600
             refused += 1
     assert refused > tries / 10
+
+
+@pytest.mark.parametrize("name", [*choices("posterior"), "tilted"])
+def test_a_posteriors_declared_format_holds_all_that_it_learns(name):
+    task = Task("", gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2), 0.9, 100)
+    shaper = make_shaper(task, {"a": abs, "b": sum}, name.replace("tilted", "calibrated"), name == "tilted")
+    arrays = [value for _, value in members(shaper.posterior_state) if isinstance(value, np.ndarray)]
+    learned = sum(array.size for array in arrays if array.dtype.kind == "f" or not array.ndim)
+    stored = posterior_as_json(shaper)["state"]
+    assert sum(map(np.size, stored.values())) == learned and not any("variables" in key for key in stored)

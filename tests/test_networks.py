@@ -6,24 +6,26 @@ from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.learners.dqn import Dqn
 from bayes_shaping.learners.replay import make_replay
-from bayes_shaping.training.runner import Runner
+from bayes_shaping.training.trainer import Trainer
 
 
 def fitted(backend, inputs, actions, updates, **changes):
     learner, rng = (Dqn.named("learner", {"name": "dqn", "backend": backend, **changes}), np.random.default_rng(0))
     network, batch = learner.network_for(make_job("cartpole").open(), inputs, actions, rng), learner.batch
     block = len(network.targets)
+    evaluate, fit = bind(network, "evaluate", 0), bind(network, "fit", 0)
     for update in range(updates):
         network.inputs[:, :inputs] = rng.normal(size=(2 * block, inputs))
         network.targets[:batch, :actions] = 3 * np.sin(network.inputs[:batch, :1] + np.arange(actions))
-        network.evaluate(2 * block)
-        network.fit(batch)
+        evaluate((2 * block,))
+        fit((batch,))
         if update == updates // 2:
-            network.copy_to_target()
-    network.evaluate_target(block)
-    network.evaluate(2 * block)
+            bind(network, "copy_to_target")(())
+    bind(network, "evaluate_target", 0)((block,))
+    evaluate((2 * block,))
     return np.concatenate([network.outputs[:, :actions], *network.export().values()], axis=None)
 
 
@@ -104,12 +106,12 @@ def test_the_default_dqn_learns(name, episodes, least):
 @pytest.mark.parametrize(("double", "value"), [(True, 3.0), (False, 7.0)])
 def test_the_double_target_values_the_online_choice_by_the_target_network(double, value):
     job = make_job("cartpole", [], {"name": "dqn", "hidden": [], "batch": 1, "target_every": 9, "double": double})
-    run = Runner.of(job, job.open()).make(0)
-    learner, (weights, bias) = run.learner, run.learner.network.engine.parts[0].net.weights(1)
+    run = Trainer(job, job.open()).runner.make(0)
+    learner, (weights, bias) = run.agent, run.agent.network.engine.parts[0].net.weights(1)
     weights[:], bias[:] = 0, [3, 7]
-    learner.network.copy_to_target()
+    bind(learner.network, "copy_to_target")(())
     bias[:] = [2, 1]
     run.stream.rewards.values[0] = 0.5
     learner.replay.add(learner.states, 1, run.stream.rewards, False, learner.barred)
-    learner.train(run.stream.rewards.mix)
+    bind(learner, "train", run.stream.rewards.mix)((run.stream.rewards.mix,))
     assert learner.network.targets[0, :2] == pytest.approx([2, 0.5 + 0.95 * value])

@@ -16,7 +16,7 @@ from bayes_shaping.posteriors.base import Posterior, make_trajectory
 from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
-from bayes_shaping.shaping.stream import Stream, update_posterior
+from bayes_shaping.shaping.stream import Stream
 from bayes_shaping.tasks.rewards import make_reward_vector
 from bayes_shaping.tasks.task import Task
 
@@ -172,7 +172,7 @@ def play(posterior_state, values, rewards, gamma=0.9, window=100, terminated=Tru
         vector,
         posterior_state,
         trajectory,
-        [(update_posterior, (posterior_state, trajectory))],
+        [posterior_state],
         make_reward_vector(1),
         *features,
         gamma,

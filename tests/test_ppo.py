@@ -23,7 +23,7 @@ from bayes_shaping.learners.frames import make_frames
 from bayes_shaping.learners.policies import make_policy
 from bayes_shaping.settings.config import choices
 from bayes_shaping.tasks.task import Task
-from bayes_shaping.training.runner import Runner
+from bayes_shaping.training.trainer import Trainer
 
 SMALL = {"name": "ppo", "copies": 4, "rollout": 32, "batch": 64, "hidden": [16], "lr": 0.01}
 PAIR = SMALL | {"copies": 2}  # for vector=async, where each copy starts a process
@@ -316,7 +316,7 @@ def test_a_checkpoint_keeps_the_networks_the_normalisers_and_the_posterior(tmp_p
 
 def test_memory_does_not_grow_with_the_steps_trained():
     job = make_job("CartPole-v1", {"e": angle}, SMALL, steps=10**9)
-    runner = Runner.of(job, job.open())
+    runner = Trainer(job, job.open()).runner
     run = runner.make(0)
     loop = runner.compile(run)
     tracemalloc.start()
@@ -428,7 +428,7 @@ def test_images_are_learned_by_a_convolutional_network_that_can_be_saved(learner
 @pytest.mark.parametrize("learner", ["dqn", "ppo"])
 def test_84_by_84_by_4_fits_the_default_limits(learner):
     job = make_job(lambda: Lamp(84), learner=learner, steps=10**7)
-    assert Runner.of(job, job.open()).make(0).learner.export(*[np.ones(1)] * (learner == "dqn"))
+    assert Trainer(job, job.open()).runner.make(0).learner.export(*[np.ones(1)] * (learner == "dqn"))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -20,7 +20,7 @@ from bayes_shaping.compiler.cache import compiling
 from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.shaping.race import ADVISED, CONTROL, Race, RaceSettings
 from bayes_shaping.training.ppo.allocation import make_allocation
-from bayes_shaping.training.runner import Runner
+from bayes_shaping.training.trainer import Trainer
 
 
 def new_race(experts=2):
@@ -136,7 +136,7 @@ def test_any_number_of_copies_gives_each_policy_its_share_of_the_steps(copies, s
 
 def small_run(task="CartPole-v1", posterior="calibrated", **learner):
     job = make_job(task, {"e": sum}, SMALL | {"copies": 1, "rollout": 4} | learner, posterior, steps=100)
-    return Runner.of(job, job.open()).make(0)
+    return Trainer(job, job.open()).runner.make(0)
 
 
 def test_an_experts_advantage_is_its_discounted_change():
@@ -160,12 +160,12 @@ def test_a_step_of_the_other_policy_counts_for_at_most_one():
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_the_loser_becomes_a_copy_that_learns_apart(backend):
     run = small_run("Pendulum-v1", backend=backend)
-    control, advised = run.learner.actors
+    control, advised = run.agent.actors
 
     def learn(actor):
-        actor.advantages[:, 0] = run.learner.actions[:, 0, 0] = [1, -1, 2, 0]
-        actor.prepare(run.learner.log_probs, 0.01)
-        actor.fit(run.learner.states, run.learner.offsets, run.learner.actions, run.learner.order)
+        actor.advantages[:, 0] = run.agent.actions[:, 0, 0] = [1, -1, 2, 0]
+        actor.prepare(run.agent.log_probs, 0.01)
+        actor.fit(run.agent.states, run.agent.offsets, run.agent.actions, run.agent.order)
 
     def numbers(actor):
         return np.concatenate([array.ravel() for array in actor.export().values()])
@@ -269,10 +269,10 @@ def test_hostile_advice_loses_and_never_reaches_the_agent_that_is_tested(copies,
 @pytest.mark.parametrize("leader", [CONTROL, ADVISED])
 def test_the_agent_that_is_saved_is_the_leader(leader):
     run = small_run("Pendulum-v1")
-    run.learner.actors[ADVISED].policy.log_std[:] = -1
+    run.agent.actors[ADVISED].policy.log_std[:] = -1
     run.race.owner.race.chance = 0.4 + 0.2 * leader
     run.race.owner.publish()
-    assert run.learner.export()["log_std"] == -leader
+    assert run.agent.export()["log_std"] == -leader
 
 
 @pytest.mark.filterwarnings("ignore:The job in")

@@ -21,7 +21,6 @@ from bayes_shaping.experiments.outside import grids
 from bayes_shaping.posteriors.agreement import ANYWHERE, ON_THE_WAY, TRUST, WEIGHT, make_agreement
 from bayes_shaping.posteriors.sharing import share_out
 from bayes_shaping.sb3 import Advice
-from bayes_shaping.shaping import tilt as tilting
 from bayes_shaping.shaping.guard import GO_BACK, GO_ON, KEEP, make_guard
 
 
@@ -92,7 +91,7 @@ def test_a_step_is_on_the_way_if_its_value_is_not_above_the_average():
 def test_outcomes_count_the_same_on_one_copy_as_on_many(copies, rollout):
     with compiling(False):
         tilt = tilt_for(copies, rollout)
-        tilt.steps[5::16, :, tilting.REWARD] = 1
+        tilt.rewards[5::16] = 1
         assert tilt.count_outcomes() == 16
 
 

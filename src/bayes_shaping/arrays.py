@@ -96,9 +96,11 @@ def mean_of(table: Array) -> float:
 @kernel
 def spread_of(table: Array) -> float:
     """The standard deviation, taken about the first value so that a large offset costs no precision."""
-    total, squares = 0.0, 0.0
+    total = 0.0
+    squares = 0.0
     for row in range(len(table)):
         for value in table[row]:
             change = value - table[0, 0]
-            total, squares = total + change, squares + change * change
+            total = total + change
+            squares = squares + change * change
     return math.sqrt(max(squares / table.size - (total / table.size) ** 2, 0.0))

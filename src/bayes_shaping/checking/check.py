@@ -82,10 +82,16 @@ class _Probe:
     """Asks one expert, and keeps its faults. An action expert answers for every action."""
 
     def __init__(self, name: str, expert: Expert, built: Any, task: Task, environment: Environment) -> None:
-        self.expert, self.report, self.seconds, rng = expert, ExpertReport(), 0.0, np.random.default_rng(0)
-        self.name, self.task, self.environment = name, task, environment
+        self.expert = expert
+        self.report = ExpertReport()
+        self.seconds = 0.0
+        rng = np.random.default_rng(0)
+        self.name = name
+        self.task = task
+        self.environment = environment
         self.on_actions = isinstance(built, ActionAdvice)
-        self.context, self.rng = task.context(environment), rng
+        self.context = task.context(environment)
+        self.rng = rng
         self.candidates = np.zeros((0 if task.lists_actions else CANDIDATES, task.action_coordinates.size))
         self.questions: list[Callable[[], float]]
         if self.on_actions:
@@ -113,7 +119,8 @@ class _Probe:
         return answers[action if self.task.lists_actions else 0] - _mean_of_known(answers)
 
     def ask(self) -> list[float]:
-        answers, report = [], self.report
+        answers = []
+        report = self.report
         listed = self.on_actions and self.task.lists_actions
         legal = set(self.task.legal_actions(self.environment) if listed else range(len(self.questions)))
         for action, question in enumerate(self.questions):
@@ -127,10 +134,12 @@ class _Probe:
                 answers.append(answer)
             except ExpertError as error:
                 answers.append(math.nan)
-                report.bad, report.first_fault = report.bad + 1, report.first_fault or str(error)
+                report.bad += 1
+                report.first_fault = report.first_fault or str(error)
             self.seconds += time.perf_counter() - start
         report.calls += len(legal)
-        report.low, report.high = (np.fmin.reduce([report.low, *answers]), np.fmax.reduce([report.high, *answers]))
+        report.low = np.fmin.reduce([report.low, *answers])
+        report.high = np.fmax.reduce([report.high, *answers])
         report.microseconds = 1e6 * self.seconds / report.calls
         return answers
 
@@ -172,9 +181,11 @@ def check_advice(
         return report
     for name, probe in probes.items():
         answers = solved.tabulate(environment, probe.ask)
-        q, live = solved.q[solved.live], answers[solved.live]
+        q = solved.q[solved.live]
+        live = answers[solved.live]
         if probe.on_actions:
-            live, q = live - live.mean(1, keepdims=True), q - q.mean(1, keepdims=True)
+            live = live - live.mean(1, keepdims=True)
+            q = q - q.mean(1, keepdims=True)
         probe.report.predicts_optimal = _correlation(live.ravel(), q.ravel() if probe.on_actions else q.max(1))
         if not probe.report.bad and probe.on_actions:
             report.bonuses[f"{name}, if it were added to the reward"] = solved.judge(answers[..., None])
@@ -197,13 +208,15 @@ def _against_returns(
             for name, probe in probes.items():
                 values[name].append(probe.preference_for(moment.action))
             continue
-        rewards, backward = np.diff(scores), []
+        rewards = np.diff(scores)
+        backward = []
         # A cut-off episode is taken to go on as it went, or its returns would measure only the clock.
         future = 0.0 if moment.terminated else rewards.mean() / (1 - task.gamma) if task.gamma < 1 else math.nan
         for reward in rewards[::-1]:
             future = reward + task.gamma * future
             backward.append(future)
-        returns, scores = returns + backward[::-1], []
+        returns = returns + backward[::-1]
+        scores = []
         if len(returns) >= steps:
             break
     for name, probe in probes.items():

@@ -87,7 +87,8 @@ class Solved:
 
     def tabulate_bonus(self, bonus: Callable[..., Any]) -> Array:
         """`bonus` takes an observation and an action, and may also take the next observation."""
-        table, takes = np.zeros_like(self.mdp.reward), len(inspect.signature(bonus).parameters)
+        table = np.zeros_like(self.mdp.reward)
+        takes = len(inspect.signature(bonus).parameters)
         for s, a, i in np.argwhere(self.mdp.probability > 0):
             step = self.observation(s), self.task.actions[a], self.observation(self.mdp.successor[s, a, i])
             table[s, a, i] = ask("bonus", bonus, *step[: max(takes, 2)])
@@ -96,7 +97,8 @@ class Solved:
     def judge(self, bonus: Array) -> BonusReport:
         bonus = np.broadcast_to(bonus, self.mdp.reward.shape)
         paid = self.mdp.paying(self.mdp.reward + bonus)
-        q, changed = paid.solve(), None
+        q = paid.solve()
+        changed = None
         if q is not None:
             changed = [self.observation(s) for s in np.flatnonzero(changed_states(self.q, q) & self.live)]
             if not changed and np.ptp(q - self.q, axis=1).max() <= 1e-9 * np.abs([q, self.q]).max():

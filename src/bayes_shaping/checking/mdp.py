@@ -31,7 +31,8 @@ class Mdp:
     def solve(self) -> Array | None:
         """Q* by value iteration, or None if it grows without bound."""
         expected = (self.probability * self.reward).sum(-1)
-        weight, values = self.gamma * self.probability * ~self.terminated, np.zeros(len(expected))
+        weight = self.gamma * self.probability * ~self.terminated
+        values = np.zeros(len(expected))
         for _ in range(MOST_SWEEPS if self.gamma < 1 else min(MOST_SWEEPS, 2000 + 20 * len(values))):
             q = expected + (weight * values[self.successor]).sum(-1)
             values, before = q.max(1), values
@@ -45,8 +46,11 @@ class Mdp:
         Bellman-Ford: only such a cycle can keep the best path to a state improving for ever.
         """
         steps = np.argwhere((self.probability > 0) & ~self.terminated & live[:, None, None])
-        source, target, pay = steps[:, 0], self.successor[*steps.T], self.reward[*steps.T]
-        best, entry = np.zeros(len(live)), np.full(len(live), -1)
+        source = steps[:, 0]
+        target = self.successor[*steps.T]
+        pay = self.reward[*steps.T]
+        best = np.zeros(len(live))
+        entry = np.full(len(live), -1)
         tolerance = 1e-9 * max(np.abs(pay).max(initial=0), 1e-300)
         for _ in range(len(live) + 1):
             offers = best[source] + pay
@@ -54,8 +58,10 @@ class Mdp:
             if not len(better):
                 return None
             better = better[np.argsort(offers[better], kind="stable")]
-            best[target[better]], entry[target[better]] = offers[better], better
-            path, state = {}, int(target[better[-1]])
+            best[target[better]] = offers[better]
+            entry[target[better]] = better
+            path = {}
+            state = int(target[better[-1]])
             while state not in path and entry[state] >= 0:
                 path[state] = entry[state]
                 state = int(source[entry[state]])

@@ -35,8 +35,10 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     chosen = any(override.startswith("domain=") for override in options.overrides)
     overrides = options.overrides if chosen else ["domain=platformer", *options.overrides]
-    config, manner = (compose_words(overrides), Pressing.read({"delay": options.delay, "half_life": options.half_life}))
-    job, directory = job_of(config), Path(config.hydra.run.dir)
+    config = compose_words(overrides)
+    manner = Pressing.read({"delay": options.delay, "half_life": options.half_life})
+    job = job_of(config)
+    directory = Path(config.hydra.run.dir)
     logger = Logger.read(section(config, "logger"), "logger")
     if job.runs != 1 or YOU in job.expert or job.steps or not isinstance(job.learner, EpsilonGreedy):
         raise InputError(

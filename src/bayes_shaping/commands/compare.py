@@ -39,12 +39,14 @@ def main(arguments: list[str]) -> None:
 
 def run_comparison(sweeper: Any, arguments: list[str]) -> None:
     """Hydra calls this in place of a sweep, with a launcher."""
-    config, directory = sweeper.config, Path(sweeper.config.hydra.sweep.dir)
+    config = sweeper.config
+    directory = Path(sweeper.config.hydra.sweep.dir)
     for override in OverridesParser.create().parse_overrides(arguments):
         if override.is_sweep_override() or override.key_or_group in ("experiment", "subset"):
             raise InputError(f"compare takes one task, one learner and one value for each key: {override.input_line}")
     budget = Budget.read({key: config[key] for key in Budget.model_fields})
-    job, logger = _job_of(config), Logger.read(section(config, "logger"), "logger")
+    job = _job_of(config)
+    logger = Logger.read(section(config, "logger"), "logger")
     if is_in_process(config.hydra.launcher):  # composing each job's config would take longer than training a table
         worker = Worker(job, directory, os.environ[COMMAND])
     else:
@@ -69,7 +71,9 @@ class Launched(Worker):
 
     def __init__(self, job: Job, directory: Path, sweeper: Any, arguments: list[str]) -> None:
         super().__init__(job, directory, os.environ[COMMAND])
-        self.root, self.sweeper, self.arguments = directory, sweeper, arguments
+        self.root = directory
+        self.sweeper = sweeper
+        self.arguments = arguments
         self.width = job.threads or threads_for_each_job(sweeper.config.hydra.launcher) or 1
         self._launched: list[Batch] = []
 
@@ -120,7 +124,8 @@ def _job_of(config: DictConfig) -> Job:
 
 def _train_command(sweeper: Any, arguments: list[str], job: Job, keep: Subset) -> str:
     """The user's own words, less the budget and the experts that are dropped."""
-    kept, dropped = with_experts(job, keep), [name for name in job.expert if name not in keep]
+    kept = with_experts(job, keep)
+    dropped = [name for name in job.expert if name not in keep]
     has_priors = kept.posterior is not job.posterior
     unwanted = ["runs", *OWN_KEYS, *(f"expert.{name}" for name in dropped), *["posterior.prior"] * has_priors]
     about_unwanted = re.compile(rf"[+~]*({'|'.join(map(re.escape, unwanted))})([.=]|$)")

@@ -59,7 +59,8 @@ def _run(
 ) -> tuple[Result, Outcome]:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(_remove_if_empty, directory)
-        job, logger = job_of(config), Logger.read(section(config, "logger"), "logger")
+        job = job_of(config)
+        logger = Logger.read(section(config, "logger"), "logger")
         job = job.model_copy(update={"threads": job.threads or threads})
         folder = cleanup.enter_context(claim(directory, job))
         tracker = cleanup.enter_context(logger.track(directory, sweep))
@@ -74,7 +75,8 @@ def in_view(folder: Folder, tracker: Tracker, keep_bar: bool) -> Iterator[None]:
     """Shows training as a progress bar, and as live curves in W&B."""
     job, trainer = folder.job, folder.trainer
     title = f"{job.learner.name} on {trainer.task.name}"
-    total, unit = job.runs * (job.episodes or job.steps or 0), "episodes" if job.episodes else "steps"
+    total = job.runs * (job.episodes or job.steps or 0)
+    unit = "episodes" if job.episodes else "steps"
 
     def show_in_wandb() -> None:
         if trainer.run_results:

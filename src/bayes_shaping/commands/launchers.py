@@ -83,13 +83,15 @@ def _on_joblib(launcher: Any, jobs: list[list[str]], workers: int) -> list[Any]:
     threads = str(threads_for_each_job(launcher.config.hydra.launcher))
     limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
     shared = launcher.hydra_context, launcher.config, launcher.task_function, Singleton.get_state()
-    waiting, values = deque(range(len(jobs))), {}
+    waiting = deque(range(len(jobs)))
+    values = {}
     idle: list[Any] = []
     running: dict[Future, tuple[int, Any]] = {}
     try:
         while waiting or running:
             while waiting and len(running) < workers:
-                job, pool = waiting.popleft(), idle.pop() if idle else ProcessPoolExecutor(1, env=limits)
+                job = waiting.popleft()
+                pool = idle.pop() if idle else ProcessPoolExecutor(1, env=limits)
                 running[pool.submit(joblib_job(), job, jobs[job], *shared)] = job, pool
             # A wait with no timeout misses Ctrl-C once a library, such as polars, has its own signal handler.
             for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:

@@ -57,7 +57,8 @@ def open_task(words: list[str], visible: bool) -> tuple[SavedAgent | None, Domai
 
 def _require_names(saved: dict[str, Any], changed: dict[str, Any]) -> None:
     """Of a Python object, an agent keeps only the bare name."""
-    name, wrappers = str(saved.get("id")), saved.get("wrappers")
+    name = str(saved.get("id"))
+    wrappers = saved.get("wrappers")
     if "id" not in changed and ":" not in name and saved.get("vector") != "envpool" and name not in gym.registry:
         raise InputError(
             f"The agent's task, {name}, was made in Python. Name a function that makes it, as in "

@@ -23,7 +23,8 @@ def main(arguments: list[str]) -> None:
     jobs = {folder: job_folders(folder) for folder in options.folders}
     if empty := [folder for folder, found in jobs.items() if not found]:
         raise InputError(f"There are no results in {empty[0]}.")
-    first, everything = (options.folders[0], list(dict.fromkeys(job for found in jobs.values() for job in found)))
+    first = options.folders[0]
+    everything = list(dict.fromkeys(job for found in jobs.values() for job in found))
     out = options.out or first
     out.mkdir(parents=True, exist_ok=True)
     written = _redraw(first, out) if len(jobs) == 1 else []

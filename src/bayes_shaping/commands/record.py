@@ -40,7 +40,8 @@ def _played(task: Task, keys: dict[str, tuple[int, str]], seed: int, episodes: i
     keys = keys or {str(i): (i, f"action {i}") for i in range(min(len(task.actions), 10))}
     legend = [(ARROWS.get(key, key.title()), meaning) for key, (_, meaning) in keys.items() if key]
     window = Window(f"Playing {task.name}", [*legend, ("Esc", "save and close")])
-    details, started = dict[str, str](), False
+    details = dict[str, str]()
+    started = False
 
     def choose(environment: Environment) -> int:
         nonlocal started

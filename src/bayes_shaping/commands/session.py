@@ -29,9 +29,15 @@ SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 class Coaching:
     def __init__(self, delay: tuple[float, float]) -> None:
         self.delay = delay
-        self.step, self.speed, self.paused, self.closed, self.alone_until = (-1, SPEEDS.index(1), False, False, 0)
+        self.step = -1
+        self.speed = SPEEDS.index(1)
+        self.paused = False
+        self.closed = False
+        self.alone_until = 0
         self.presses: list[tuple[float, float]] = []
-        self.lags, self.total, self.drawn = (1, 1), 0.0, 0.0
+        self.lags = (1, 1)
+        self.total = 0.0
+        self.drawn = 0.0
 
     def start(self, window: Window, trainer: Trainer, log: PressLog) -> None:
         self.window = window
@@ -46,10 +52,12 @@ class Coaching:
         """Show the step that has just been taken. Returns the sum of the presses made meanwhile."""
         if self.step < 0:  # a session that goes on from a checkpoint does not start at 0
             self.step = int(self.run.episode_log.steps)
-        earlier, self.total = self.log.earlier, 0.0
+        earlier = self.log.earlier
+        self.total = 0.0
         if len(earlier) and self.step <= earlier[-1, 0]:
             for _, value, nearest, farthest in earlier[earlier[:, 0] == self.step]:
-                self.total, self.lags = self.total + value, (int(nearest), int(farthest))
+                self.total = self.total + value
+                self.lags = (int(nearest), int(farthest))
         elif self.is_alone() and not self.closed and time.monotonic() > self.drawn + 1 / FRAMES_PER_SECOND:
             self.frame(1.0)
         elif not self.is_alone():
@@ -78,7 +86,8 @@ class Coaching:
     def handle(self, key: str) -> None:
         if key in ("up", "down") and not self.is_alone():
             nearest, farthest = lags(self.delay, self.pace())
-            value, self.lags = 1.0 if key == "up" else -1.0, (max(nearest, 1), max(farthest, 1))
+            value = 1.0 if key == "up" else -1.0
+            self.lags = (max(nearest, 1), max(farthest, 1))
             self.log.add(self.step, value, *self.lags)
             self.total += value
             self.presses.append((time.monotonic(), value))
@@ -88,15 +97,19 @@ class Coaching:
             self.paused = not self.paused and not self.is_alone()
         elif key in ("return", "enter"):
             further = int(self.run.episode_log.episodes) + max(1, self.run.scheduled_episodes // 10)
-            self.alone_until, self.paused = 0 if self.is_alone() else further, False
+            self.alone_until = 0 if self.is_alone() else further
+            self.paused = False
         elif key == CLOSE and not self.closed:
-            self.closed, self.paused = True, False
+            self.closed = True
+            self.paused = False
             self.window.close()
 
     def status(self) -> Status:
-        trainer, now = self.trainer, time.monotonic()
+        trainer = self.trainer
+        now = time.monotonic()
         run = self.run
-        done, kinds = int(run.episode_log.episodes), trainer.job.posterior.reports
+        done = int(run.episode_log.episodes)
+        kinds = trainer.job.posterior.reports
         log = run.episode_log.table
         recent = log.page[max(log.row - 9, 0) : log.row + 1, 0]
         details = {
@@ -125,10 +138,12 @@ class Person(Pressing):
     session: Any = Field(exclude=True)
 
     def build(self, problem: Problem) -> ActionAdvice:
-        answer, lags = np.zeros(1), np.zeros(2, np.int64)
+        answer = np.zeros(1)
+        lags = np.zeros(2, np.int64)
 
         def take_step(action: int) -> None:
-            answer[0], lags[:] = self.session.take_step(), self.session.lags
+            answer[0] = self.session.take_step()
+            lags[:] = self.session.lags
 
         keys = Keys(PythonCall(take_step), answer, lags)
         return ActionAdvice(

@@ -33,7 +33,8 @@ def run_sweep(sweeper: Any, arguments: list[str]) -> None:
     combinations = _combinations(parser.parse_overrides(own + arguments))
     shared = set.intersection(*map(set, combinations))
     jobs: dict[str, tuple[str, list[str]]] = {}
-    entries, failures = [], []
+    entries = []
+    failures = []
     planned = list(itertools.product(combinations, conditions))
     for combination, condition in console.tracked(planned, "Checking the jobs"):
         name = " ".join([*condition.labels.values(), *(item for item in combination if item not in shared)])

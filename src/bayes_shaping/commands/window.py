@@ -37,7 +37,9 @@ class Window:
         pygame.display.set_caption(title)
         font = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf"
         self.fonts = {points: pygame.font.Font(font, points) for points in (13, 16, 22)}
-        self.keys, self.clock, self.owed = keys, pygame.time.Clock(), 0.0
+        self.keys = keys
+        self.clock = pygame.time.Clock()
+        self.owed = 0.0
 
     def pressed(self) -> Iterator[str]:
         """The names of the keys pressed since it was last asked. Closing the window counts as CLOSE."""
@@ -86,7 +88,9 @@ class Window:
 
     def _side(self, status: Status, x: int) -> None:
         self._box(CARD, (x, PAD, SIDE, STAGE[1]))
-        left, right, y = x + 16, x + SIDE - 16, PAD + 58
+        left = x + 16
+        right = x + SIDE - 16
+        y = PAD + 58
         self._text(status.mode, 22, TEXT, topleft=(left, PAD + 14))
         for name, value in status.details.items():
             self._text(name, 16, DIM, topleft=(left, y))
@@ -106,7 +110,8 @@ class Window:
         self._box(CARD, strip)
         self._text(f"Your presses in the last {PRESS_SECONDS} seconds", 13, DIM, midleft=(strip.x + 14, strip.centery))
         for age, value in presses:
-            colour, x = (GOOD if value > 0 else BAD, strip.right - 22 - age / PRESS_SECONDS * (strip.width - 300))
+            colour = GOOD if value > 0 else BAD
+            x = strip.right - 22 - age / PRESS_SECONDS * (strip.width - 300)
             self._text("▲" if value > 0 else "▼", 22, colour, center=(x, strip.centery))
             if age < 0.25:
                 self.pygame.draw.rect(self.screen, colour, stage, 7)

@@ -52,7 +52,8 @@ def measure(sample: Sample, compared: list[Pair], tolerance: float = 0.0) -> Eff
     identical = all(np.array_equal(sample[one].mean, sample[other].mean) for one, other in compared)
     small = max(-whole.low, whole.high) < tolerance * np.ptp([advised.curve.mean(0), unadvised.curve.mean(0)])
     target = _target(unadvised)
-    sooner, later = _steps_to(target, advised), _steps_to(target, unadvised)
+    sooner = _steps_to(target, advised)
+    later = _steps_to(target, unadvised)
     return Effect(
         **whole.model_dump(),
         final=_estimate(advised.final, unadvised.final),
@@ -82,7 +83,8 @@ def worth_keeping(sample: Sample, overall: Effect, experts: dict[str, Effect]) -
         return sample[subset].mean.mean(), -len(subset)
 
     # Experts that help on average may do better apart. Advice that was not shown to help needs a clear lead.
-    kept, best = max((subset for subset in sample if subset <= kept), key=merit), max(sample, key=merit)
+    kept = max((subset for subset in sample if subset <= kept), key=merit)
+    best = max(sample, key=merit)
     return best - idle if _estimate(sample[best].mean, sample[kept].mean).verdict == "helps" else kept
 
 
@@ -97,7 +99,8 @@ def _rising(scores: Scores) -> Array:
 
 
 def _target(unadvised: Scores) -> float | None:
-    first, final = _rising(unadvised)[0], unadvised.final.mean()
+    first = _rising(unadvised)[0]
+    final = unadvised.final.mean()
     return float(first + NEARLY * (final - first)) if final > first else None
 
 

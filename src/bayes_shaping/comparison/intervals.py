@@ -38,9 +38,11 @@ def error_at(seeds: int) -> float:
 
 def paired_interval(advised: Array, unadvised: Array) -> tuple[float, float, float]:
     """The mean difference between scores on the same seeds, and the ends of its interval."""
-    differences, seeds = advised - unadvised, len(advised)
+    differences = advised - unadvised
+    seeds = len(advised)
     by_t = -stdtrit(seeds - 1, error_at(seeds) / 2) * differences.std(ddof=1) / math.sqrt(seeds)
     # Differences that happen to agree do not rule out a rare seed on which a run collapses, or breaks through.
     by_rare_seeds = UNSEEN / seeds * np.ptp([advised, unadvised])
-    mean, half = float(differences.mean()), float(max(by_t, by_rare_seeds))
+    mean = float(differences.mean())
+    half = float(max(by_t, by_rare_seeds))
     return mean, mean - half, mean + half

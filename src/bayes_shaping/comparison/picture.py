@@ -33,7 +33,8 @@ def _draw_curves(axes: Axes, found: Findings, styles: dict[str, Any]) -> None:
     for curve in found.curves:
         label = curve_label(found, curve)
         if len(curve.experts) == 1 and label != ALL:
-            style, label = {**styles.get(curve.experts[0], {}), "linewidth": 1.0}, f"{_short(curve.experts[0])} alone"
+            style = {**styles.get(curve.experts[0], {}), "linewidth": 1.0}
+            label = f"{_short(curve.experts[0])} alone"
         else:
             colour = "black" if curve.experts else "0.45"
             style = {"color": colour, "linestyle": {ALL: "-", NO_ADVICE: "--"}.get(label, ":"), "linewidth": 1.8}

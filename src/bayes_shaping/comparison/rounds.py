@@ -38,7 +38,11 @@ class Rounds:
 
     def __init__(self, budget: Budget, train: Train, width: int, log: list[Round], keep: Callable[[], None]) -> None:
         """A job can train `width` runs at once. `keep` is called whenever the log changes."""
-        self.budget, self.train, self.width, self.log, self.keep = budget, train, width, log, keep
+        self.budget = budget
+        self.train = train
+        self.width = width
+        self.log = log
+        self.keep = keep
         self.current: Round | None = None
         self.runs_to_follow = 0  # after the stage that is training; time is kept for them
         self._pace: float | None = None  # seconds a run, in the last round
@@ -66,7 +70,8 @@ class Rounds:
 
     def seconds_left(self, runs_done: float, pace: float | None) -> tuple[float, float] | None:
         """In the current round, and in all if no verdict ends it sooner. `pace` is in seconds a run."""
-        current, pace = self.current, pace or self._pace
+        current = self.current
+        pace = pace or self._pace
         if current is None or pace is None:
             return None
         in_round = pace * (current.seeds * current.subsets - runs_done)
@@ -75,7 +80,8 @@ class Rounds:
 
     def _note_time(self) -> None:
         assert self.current and self._noted is not None
-        before, self._noted = self._noted, time.monotonic()
+        before = self._noted
+        self._noted = time.monotonic()
         self.current.seconds += self._noted - before
         with contextlib.suppress(OSError):  # the jobs will meet a full disk too, and say so
             self.keep()

@@ -54,7 +54,9 @@ class Comparer:
     """Inside `with`, it owns the worker's folder, if that has one."""
 
     def __init__(self, worker: Worker, budget: Budget) -> None:
-        self.worker, self.job, self.directory = worker, worker.job, worker.directory
+        self.worker = worker
+        self.job = worker.job
+        self.directory = worker.directory
         if not self.job.expert:
             raise InputError("There is no advice to compare. Give at least one expert.")
         self.rounds = Rounds(budget, self._train, worker.width, [], lambda: None)
@@ -69,7 +71,8 @@ class Comparer:
     def __enter__(self) -> "Comparer":
         if directory := self.directory:
             log = self._cleanup.enter_context(files.claim_for_comparison(directory, self.job))
-            self.rounds.log, self.rounds.keep = log.rounds, lambda: log.write(directory)
+            self.rounds.log = log.rounds
+            self.rounds.keep = lambda: log.write(directory)
         self._cleanup.callback(self.worker.close)
         return self
 
@@ -92,7 +95,8 @@ class Comparer:
         return found
 
     def _train(self, batches: list[Batch]) -> list[Scores]:
-        self._runs_done, scores = 0, []
+        self._runs_done = 0
+        scores = []
         self.has_trained |= not (self.rounds.current and self.rounds.current.finished)
         self.worker.start(batches)
         for batch in batches:
@@ -115,7 +119,8 @@ class Comparer:
         return min(self._runs_done + self.worker.runs_done(), current.seeds * current.subsets) if current else 0
 
     def _seconds_left(self) -> tuple[float, float] | None:
-        done, seconds = self._runs_in_round(), self.worker.seconds_trained()
+        done = self._runs_in_round()
+        seconds = self.worker.seconds_trained()
         if seconds is None:
             seconds = self.rounds.current.seconds if self.rounds.current else 0.0
         return self.rounds.seconds_left(done, seconds / done if done and seconds >= SECONDS_TO_JUDGE else None)

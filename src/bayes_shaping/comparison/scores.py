@@ -25,7 +25,8 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        returns, steps = result.curves("test_return"), result.steps_at_points()
+        returns = result.curves("test_return")
+        steps = result.steps_at_points()
         if np.isnan(returns).any():
             raise InputError("A run ended before its first test. Train for longer, or lower test_every.")
         count = returns.shape[1]

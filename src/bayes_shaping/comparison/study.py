@@ -58,7 +58,9 @@ def conduct(
 
 
 def _confirm(study: Analysis, first_seed: int, rounds: Rounds) -> None:
-    keep, everyone, tolerance = study.keep, frozenset(study.experts), rounds.budget.tolerance
+    keep = study.keep
+    everyone = frozenset(study.experts)
+    tolerance = rounds.budget.tolerance
     for fresh in rounds.samples(f"confirming {json.dumps(sorted(keep))}", study.to_confirm(), first_seed):
         study.fresh = fresh
         study.confirmation = Confirmation(

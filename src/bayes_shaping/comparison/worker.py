@@ -19,7 +19,9 @@ class Worker:
     """Takes the jobs one after another, each on every core. With no `directory`, nothing is written."""
 
     def __init__(self, job: Job, directory: Path | None, command: str) -> None:
-        self.job, self.directory, self.command = job, directory, command
+        self.job = job
+        self.directory = directory
+        self.command = command
         self.width = job.threads or cores()  # the runs that a job trains at once
         self._folder: Folder | None = None
         self._seconds = 0.0  # of this round's earlier jobs

@@ -15,7 +15,8 @@ class PythonCall:
     """
 
     def __init__(self, function: Callable[[int], Any], owner: Any = None) -> None:
-        self.call, self.owner = function, owner
+        self.call = function
+        self.owner = owner
 
 
 class _PythonCallType(types.Opaque):

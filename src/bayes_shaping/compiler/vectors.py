@@ -20,7 +20,8 @@ LANES = 16 if "+avx512f" in get_host_cpu_features() else 8
 
 class _Vector(types.Type):
     def __init__(self, width: int, bits: int = 32) -> None:
-        self.width, self.bits = width, bits
+        self.width = width
+        self.bits = bits
         super().__init__(f"Vector{width}x{bits}")
 
     def llvm(self) -> Any:
@@ -139,7 +140,8 @@ def transpose_block(typing: Any, array: Any, source: Any, source_step: Any, targ
 
         rows = [builder.load(at(values[1], values[2], row, LANES), align=4) for row in range(4)]
         both = list(range(2 * LANES))
-        upper, lower = pick(rows[0], rows[1], both), pick(rows[2], rows[3], both)
+        upper = pick(rows[0], rows[1], both)
+        lower = pick(rows[2], rows[3], both)
         turned = pick(upper, lower, [row * LANES + lane for lane in range(LANES) for row in range(4)])
         for lane in range(LANES):
             column = pick(turned, turned, list(range(4 * lane, 4 * lane + 4)))

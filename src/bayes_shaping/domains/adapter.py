@@ -50,15 +50,22 @@ class GymAdapter:
 
     def __init__(self, env: gym.Env[Any, Any], task: Task, seed: int | None, owned: bool, by_heads: bool = False):
         """`by_heads` is for a policy network, whose masks may be for each dimension even where actions are listed."""
-        self.env, self.task, self.seed, self.owned = env, task, seed, owned
+        self.env = env
+        self.task = task
+        self.seed = seed
+        self.owned = owned
         self.observation: Any = None
         self.drawn: Any = None
         self.info: dict[str, Any] = {}
-        self.vector, self.outcome = np.zeros(task.coordinates.size), np.zeros(SCORE + 1)
+        self.vector = np.zeros(task.coordinates.size)
+        self.outcome = np.zeros(SCORE + 1)
         listed = task.heads.are_listed if by_heads else task.lists_actions
-        self.actions, self.masks = task.actions if listed else [], Masks(task, listed)
-        self.legal, self.had_mask = np.ones(sum(self.masks.choices), bool), False
-        self.encode, self.masked = task.coordinates.encode, task.masked and bool(self.masks.choices)
+        self.actions = task.actions if listed else []
+        self.masks = Masks(task, listed)
+        self.legal = np.ones(sum(self.masks.choices), bool)
+        self.had_mask = False
+        self.encode = task.coordinates.encode
+        self.masked = task.masked and bool(self.masks.choices)
         self.link = task.statistics.link(env)
         has_method = self.masked and env.has_wrapper_attr("action_masks")
         self.mask_method = env.get_wrapper_attr("action_masks") if has_method else None
@@ -101,11 +108,15 @@ class GymAdapter:
         except Exception as error:
             raise boundary.task_failed(f"The task's {'reset' if resets else 'step'}", error) from error
         if resets:
-            (self.observation, self.info), terminated, truncated = boundary.read_reset(returned), False, False
+            (self.observation, self.info) = boundary.read_reset(returned)
+            terminated = False
+            truncated = False
         else:
             self.observation, reward, terminated, truncated, self.info = boundary.read_step(returned)
             outcome = self.outcome
-            outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = reward, terminated, truncated
+            outcome[REWARD] = reward
+            outcome[TERMINATED] = terminated
+            outcome[TRUNCATED] = truncated
             outcome[SCORE] = self.link.meter.paid if self.link and self.link.meter else reward
         self.encode(self.observation, self.vector)
         if mask is None and self.masked:
@@ -130,7 +141,8 @@ class GymAdapter:
 
     def watch_for_changes(self) -> None:
         """Call before the first reset, if `state` will be needed."""
-        self.snapshots, self.history = Snapshots(self.env), array("h")
+        self.snapshots = Snapshots(self.env)
+        self.history = array("h")
 
     def state(self) -> dict[str, Array]:
         snapshot = self.snapshots.take() if self.snapshots else None

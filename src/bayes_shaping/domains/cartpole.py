@@ -21,7 +21,8 @@ MAX_POSITION, MAX_ANGLE = 2.4, 12 * 2 * math.pi / 360
 @kernel
 def push(state: Array, force: float) -> None:
     """One Euler step of (x, ẋ, θ, θ̇)."""
-    sin, cos = math.sin(state[2]), math.cos(state[2])
+    sin = math.sin(state[2])
+    cos = math.cos(state[2])
     thrust = (force + POLE_MASS * HALF_LENGTH * (state[3] * state[3]) * sin) / TOTAL_MASS
     turning = (GRAVITY * sin - cos * thrust) / (HALF_LENGTH * (4 / 3 - POLE_MASS * (cos * cos) / TOTAL_MASS))
     state[0] += SECONDS * state[1]
@@ -76,7 +77,8 @@ class CartPole(BuiltIn):
     def draw(self, environment: Cart, progress: float = 1.0) -> Array:
         image = Image.new("RGB", (600, 400), "white")
         pen = ImageDraw.Draw(image)
-        x, angle = 300 + 70 * environment.state[0], environment.state[2]
+        x = 300 + 70 * environment.state[0]
+        angle = environment.state[2]
         pen.line((0, 300, 600, 300), "grey", 2)
         pen.rounded_rectangle((x - 28, 284, x + 28, 316), 5, "#0072b2")
         pen.line((x, 290, x + 140 * math.sin(angle), 290 - 140 * math.cos(angle)), "#e69f00", 9)

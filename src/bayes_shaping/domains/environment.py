@@ -70,8 +70,10 @@ class CheckedEnvironment(Environment):
 class BuiltInTask(Task):
     def __init__(self, domain: BuiltIn, protocol: Protocol) -> None:
         super().__init__(domain.name, *domain.spaces(), domain.gamma, domain.max_steps)
-        self.domain, self.protocol = domain, protocol
-        self.states, self.steps_per_second = domain.states(), domain.frames_per_second
+        self.domain = domain
+        self.protocol = protocol
+        self.states = domain.states()
+        self.steps_per_second = domain.frames_per_second
 
     def make_environment(self, seed: int) -> Environment:
         environment = self.domain.environment(np.random.default_rng(seed), self.protocol)

@@ -48,7 +48,8 @@ def same_tables(env: Any, other: Any) -> bool:
 
 def read_table(env: Any) -> Transitions | None:
     """`P` as an array [state, action, outcome, field], padded with impossible outcomes. None if it is no such table."""
-    spaces, table = (env.observation_space, env.action_space), env.unwrapped.P
+    spaces = (env.observation_space, env.action_space)
+    table = env.unwrapped.P
     if not all(isinstance(space, gym.spaces.Discrete) and space.start == 0 for space in spaces):
         return None
     states, actions = (range(space.n) for space in spaces)
@@ -68,7 +69,8 @@ def read_table(env: Any) -> Transitions | None:
 
 def agrees_with_play(table: Transitions, task: Task) -> bool:
     """Whether random play meets no mask, and only the table's outcomes, about as often as it says."""
-    seen, moments = Counter[tuple[int, int, int, float, bool]](), task.roll(task.at_random())
+    seen = Counter[tuple[int, int, int, float, bool]]()
+    moments = task.roll(task.at_random())
     steps = (
         (int(m.environment.observation[0]), m, len(task.legal_actions(m.environment)))
         for m in itertools.islice(moments, 3000)
@@ -93,7 +95,8 @@ def agrees_with_play(table: Transitions, task: Task) -> bool:
 def outcomes_by_stepping(environment: Environment, states: Array, actions: int) -> Transitions:
     """The transitions of a deterministic environment whose observation is its whole state."""
     index = {tuple(state): i for i, state in enumerate(states)}
-    outcomes, start = np.zeros((len(states), actions, 1, 4)), np.zeros(len(states))
+    outcomes = np.zeros((len(states), actions, 1, 4))
+    start = np.zeros(len(states))
     for state, action in np.ndindex(len(states), actions):
         environment.observation[:] = states[state]
         reward, terminated, _ = environment.step(action)
@@ -125,7 +128,8 @@ def visited_states(table: Transitions) -> Array:
 @kernel
 def sample(probabilities: Array, rng: np.random.Generator) -> int:
     """The same choice as Gymnasium's `categorical_sample`, from the same single draw."""
-    threshold, total = rng.random(), 0.0
+    threshold = rng.random()
+    total = 0.0
     for i in range(len(probabilities)):
         total += probabilities[i]
         if total > threshold:

@@ -26,15 +26,19 @@ class Grid(Environment):
     start_column: int
 
     def reset(self) -> None:
-        self.observation[0], self.observation[1], self.observation[2] = self.start_row, self.start_column, 0
+        self.observation[0] = self.start_row
+        self.observation[1] = self.start_column
+        self.observation[2] = 0
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         row = int(self.observation[0]) + (action == DOWN) - (action == UP)
         column = int(self.observation[1]) + (action == RIGHT) - (action == LEFT)
         if not (0 <= row < self.flag_at.shape[0] and 0 <= column < self.flag_at.shape[1]):
             return -2.0, False, False
-        self.observation[0], self.observation[1] = row, column
-        flag, due = self.flag_at[row, column], int(self.observation[2]) + 1
+        self.observation[0] = row
+        self.observation[1] = column
+        flag = self.flag_at[row, column]
+        due = int(self.observation[2]) + 1
         if flag == due:
             self.observation[2] = due
             return -1.0, due == self.flags, False
@@ -73,7 +77,8 @@ class Gridworld(BuiltIn):
         pen = ImageDraw.Draw(image)
         for (row, column), flag in np.ndenumerate(environment.flag_at):
             waiting = flag > environment.observation[2]
-            x, y = column * cell, row * cell
+            x = column * cell
+            y = row * cell
             pen.rectangle((x, y, x + cell - 2, y + cell - 2), "#e69f00" if waiting else "white")
             if waiting:
                 pen.text((x + cell / 2, y + cell / 2), str(flag), "black", anchor="mm", font_size=cell / 2)

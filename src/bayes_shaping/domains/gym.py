@@ -94,7 +94,8 @@ class Gym(Domain):
         return isinstance(self.id, str) and not self._names_a_function()
 
     def _from_function(self, render_mode: str | None) -> Any:
-        make, options = load_function(self.id), copy.deepcopy(self.kwargs)
+        make = load_function(self.id)
+        options = copy.deepcopy(self.kwargs)
         if render_mode and "render_mode" in inspect.signature(make).parameters:
             options["render_mode"] = render_mode
         env = make(**options)
@@ -137,7 +138,8 @@ class GymTask(Task):
     """
 
     def __init__(self, domain: Gym, visible: bool, watched: bool, live: bool) -> None:
-        self.domain, self.render_mode = domain, "rgb_array" if visible else None
+        self.domain = domain
+        self.render_mode = "rgb_array" if visible else None
         with seeded(0):
             self.env = env = domain.make_gym_env(self.render_mode)
         if visible and "rgb_array" not in env.metadata.get("render_modes", []):
@@ -147,7 +149,8 @@ class GymTask(Task):
         self.steps_per_second = env.metadata.get("render_fps", 30)
         self.masked = not isinstance(env.unwrapped, TaxiEnv) if domain.mask is None else domain.mask
         # An expert that is not pure may be reading the user's own environment, which must then really be played.
-        self.watched, self.live = watched and not domain.is_registered(), live
+        self.watched = watched and not domain.is_registered()
+        self.live = live
         self.is_tabled = finite.follows_its_table(env) and not visible
         self.is_tabled = self.is_tabled and self.transitions is not None
         self.calls_python = not self.is_tabled
@@ -162,7 +165,8 @@ class GymTask(Task):
         self.may_be_sent = not self.is_single or (not self.watched and copy_of(env) is not None)
         if self.is_tabled and self.transitions:
             self.states = finite.visited_states(self.transitions)
-        self._runs, self._pristine = 0, None
+        self._runs = 0
+        self._pristine = None
 
     def _masks_taxi(self) -> bool:
         return self.masked and isinstance(self.env.unwrapped, TaxiEnv)
@@ -188,7 +192,8 @@ class GymTask(Task):
                 f"{self.name} gave different episodes from the same seed, so its runs cannot be repeated. It has "
                 "a random layout, a generator or a memory that reset(seed=) does not set."
             )
-            self.is_tabled, self.calls_python = False, True
+            self.is_tabled = False
+            self.calls_python = True
         return is_single, repeats
 
     def _trial(self, env: Any, bare: bool = False) -> list[Any] | None:
@@ -206,7 +211,8 @@ class GymTask(Task):
         """What the user's own wrappers carry from one episode to the next."""
         if not numbers:
             return {}
-        adapter, seen = GymAdapter(self._spare(), self, 0, False), []
+        adapter = GymAdapter(self._spare(), self, 0, False)
+        seen = []
         for steps in (1, TRIAL_STEPS // 10, 1):
             adapter.seed = 0
             with seeded(0):
@@ -231,7 +237,9 @@ class GymTask(Task):
     def outline(self) -> Task:
         """All that a copy in another process needs to know."""
         task = Task(self.name, self.observation_space, self.action_space, self.gamma, self.max_steps)
-        task.masked, task.heads, task.statistics = self.masked, self.heads, self.statistics
+        task.masked = self.masked
+        task.heads = self.heads
+        task.statistics = self.statistics
         return task
 
     def _time_limit(self) -> int:

@@ -15,7 +15,8 @@ class Masks:
     """There is a flag for each listed action, or else for each value of each dimension in turn."""
 
     def __init__(self, task: Task, listed: bool) -> None:
-        self.listed, self.space = listed, task.action_space
+        self.listed = listed
+        self.space = task.action_space
         self.choices = [len(task.actions)] if listed else task.heads.choices
         coordinates = task.action_coordinates
         if self.choices and coordinates.size > 1:  # a Tuple or a Dict too has a mask for each dimension

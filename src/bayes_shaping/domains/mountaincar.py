@@ -34,8 +34,10 @@ class Car(Environment):
         return -1.0, position >= GOAL and velocity >= 0, False
 
     def move(self, position: float, velocity: float) -> None:
-        self.state[0], self.state[1] = position, velocity
-        self.observation[0], self.observation[1] = np.float32(position), np.float32(velocity)
+        self.state[0] = position
+        self.state[1] = velocity
+        self.observation[0] = np.float32(position)
+        self.observation[1] = np.float32(velocity)
 
 
 class MountainCar(BuiltIn):

@@ -21,7 +21,9 @@ class PooledEnv(gym.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(self, name: str, options: dict[str, Any], render_mode: str | None) -> None:
-        self.name, self.options, self.render_mode = name, options, render_mode
+        self.name = name
+        self.options = options
+        self.render_mode = render_mode
         envpool = _envpool()
         if name not in envpool.list_all_envs():
             raise InputError(f"EnvPool has no task {name}. envpool.list_all_envs() names them.")
@@ -33,7 +35,8 @@ class PooledEnv(gym.Env[Any, Any]):
         if self.lifts_limit:  # EnvPool would report an ending on its last step as a cut
             self.options = options | {"max_episode_steps": NO_LIMIT}
         self.pool = self.make_pool(1, 0)
-        self.observation_space, self.action_space = self.pool.observation_space, self.pool.action_space
+        self.observation_space = self.pool.observation_space
+        self.action_space = self.pool.action_space
         self.has_mask = masks_in(*self.pool.reset()) is not None
 
     def make_pool(self, copies: int, seed: int) -> Any:

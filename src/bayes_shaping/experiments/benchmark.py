@@ -36,7 +36,8 @@ class Benchmark(Experiment):
     methods: list[str] | None = None
 
     def conditions(self, directory: Path) -> list[Condition]:
-        kinds, methods = [*KINDS, "crowded", "halves"], [*POSTERIORS, BEST, "best global"]
+        kinds = [*KINDS, "crowded", "halves"]
+        methods = [*POSTERIORS, BEST, "best global"]
         for chosen, known in ((self.tasks, list(CASES)), (self.advice, kinds), (self.methods, methods)):
             if unknown := set(chosen or []) - set(known):
                 raise InputError(f"The benchmark has no {min(unknown)!r}. Choose from: {', '.join(known)}.")
@@ -127,7 +128,8 @@ def _targets(regrets: Regrets, firsts: Regrets, tasks: list[str]) -> str:
             return ""
         return written(with_interval(ratio_of_means, values[task, *top], values[task, *bottom]))
 
-    ours, none = ("mixed", "calibrated"), ("", NONE)
+    ours = ("mixed", "calibrated")
+    none = ("", NONE)
     comparisons = {
         "mis-scaled / mixed": (("mis-scaled", "calibrated"), ours),
         "bad-only / no advice": (("bad-only", "calibrated"), none),

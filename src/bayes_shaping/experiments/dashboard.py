@@ -24,7 +24,8 @@ def build(entity: str, project: str) -> Any:
         ) from error
 
     def panel(domain: str, learner: str, metrics: list[str], label: str, legend: str) -> Any:
-        title, names = (f"{HEADINGS[domain][0]}, {LEARNERS[learner]}", [panel_of(domain, learner) + m for m in metrics])
+        title = f"{HEADINGS[domain][0]}, {LEARNERS[learner]}"
+        names = [panel_of(domain, learner) + m for m in metrics]
         return LinePlot(
             title=title, x="episode", y=list(names), title_y=label, legend_template=legend, max_runs_to_show=50
         )

@@ -37,7 +37,8 @@ class Averaging(Study):
 
         rows = []
         for finding in findings:
-            weights, scores = finding.curves("weight_left"), finding.curves()
+            weights = finding.curves("weight_left")
+            scores = finding.curves()
             smaller = np.minimum(weights, 1 - weights)
             rows.append(
                 [

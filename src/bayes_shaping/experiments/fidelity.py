@@ -47,7 +47,8 @@ def published(name: str, domain: str, learner: str, expert: str) -> Any:
 
 def compare_curve(result: Result, domain: str, learner: str, expert: str) -> tuple[float, float, bool]:
     """The published mean, the tolerance, and whether ours agrees."""
-    theirs, ours = published("learning_curves", domain, learner, expert), result.curves()
+    theirs = published("learning_curves", domain, learner, expert)
+    ours = result.curves()
     mean = float(theirs["steps"].to_numpy().mean())
     tolerance = max(0.04 * mean, 2 * float(theirs["band"].to_numpy().mean()))
     return mean, tolerance, ours.shape[1] == len(theirs) and abs(ours.mean() - mean) <= tolerance
@@ -69,10 +70,8 @@ def compare_with_code(result: Result, expert: str) -> list[str]:
     """The mean that the authors' code gives for gridworld DQN, and whether ours agrees."""
     if (*UNMATCHED, "bmc" if expert == ALL else expert) not in _table("authors_code").groups:
         return ["", ""]
-    theirs, (mean, error) = (
-        published("authors_code", *UNMATCHED, expert).iloc[0],
-        mean_and_error(result.curves().mean(1)),
-    )
+    theirs = published("authors_code", *UNMATCHED, expert).iloc[0]
+    (mean, error) = mean_and_error(result.curves().mean(1))
     agrees = abs(mean - theirs["steps"]) <= 2 * np.hypot(error, theirs["error"])
     return [f"{theirs['steps']} ± {theirs['error']}", _word(agrees)]
 
@@ -82,7 +81,9 @@ def _word(agrees: bool) -> str:
 
 
 def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
-    curves, unmatched, weights = [], [], []
+    curves = []
+    unmatched = []
+    weights = []
     for (domain, learner), results in cells.items():
         for expert, result in results.items():
             mean, tolerance, agrees = compare_curve(result, domain, learner, expert)
@@ -105,7 +106,8 @@ def report(cells: Cells, protocol: str, stem: Path) -> list[Path]:
             f"and {_count(unmatched)} with the authors' code."
         )
     print(verdict)
-    pictures, header = _overlays(cells, stem), ["Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"]
+    pictures = _overlays(cells, stem)
+    header = ["Expert", "Runs", "Ours", "Published", "Tolerance", "Agrees"]
     text = [
         f"# Fidelity under protocol={protocol}\n\n{verdict}\n\n{RULES}",
         "\n## Curves\n\nMean test steps over the whole curve; ours is ± one standard error over runs.\n\n",

@@ -65,8 +65,12 @@ class TaxiRoute(Potential):
     fetches: bool
 
     def value(self, observation: Array) -> float:
-        state, stands = int(observation[0]), ((0, 0), (0, 4), (4, 0), (4, 3))
-        row, column, passenger, goal = state // 100, state // 20 % 5, state // 4 % 5, stands[state % 4]
+        state = int(observation[0])
+        stands = ((0, 0), (0, 4), (4, 0), (4, 3))
+        row = state // 100
+        column = state // 20 % 5
+        passenger = state // 4 % 5
+        goal = stands[state % 4]
         if not self.fetches:
             return 15.0 if passenger == 4 else 5.0
         pickup = stands[passenger] if passenger < 4 else (row, column)
@@ -131,6 +135,7 @@ class Wave(Expert):
     cycles: Positive  # across the range of each coordinate, typically
 
     def build(self, problem: Problem) -> AnyPotential:
-        rng, (low, high) = np.random.default_rng(self.seed), problem.task.bounds()
+        rng = np.random.default_rng(self.seed)
+        (low, high) = problem.task.bounds()
         frequencies = 2 * np.pi * self.cycles * rng.normal(size=len(low)) / np.where(high > low, high - low, 1)
         return Sinusoid(frequencies, rng.uniform(0, 2 * np.pi))

@@ -39,7 +39,8 @@ def loss(mdp: Mdp, policy: Array) -> float:
     """The largest V*(s) − V(s) of a deterministic policy."""
     rows = np.arange(len(policy))[:, None], policy[:, None]
     followed = Mdp(mdp.probability[rows], mdp.successor[rows], mdp.reward[rows], mdp.terminated[rows], mdp.gamma)
-    best, actual = mdp.solve(), followed.solve()
+    best = mdp.solve()
+    actual = followed.solve()
     assert best is not None and actual is not None
     return max(float((best.max(1) - actual[:, 0]).max()), 0.0)
 
@@ -88,12 +89,15 @@ class Horizon(Experiment):
 
     def report(self, findings: list[Finding], directory: Path) -> list[Path]:
         job = make_job(TASK, gamma=self.gamma)
-        task, rows, points = job.domain.open(job.protocol), [], dict[float, list[tuple[float, ...]]]()
+        task = job.domain.open(job.protocol)
+        rows = []
+        points = dict[float, list[tuple[float, ...]]]()
         solved = Solved.of(task)
         assert solved
         for finding in findings:
             settings = finding.result.summary["settings"]
-            shorter, error = settings["learner"]["gamma"], settings["expert"]["near"]["error"]
+            shorter = settings["learner"]["gamma"]
+            error = settings["expert"]["near"]["error"]
             exact = loss(solved.mdp, planned_policy(solved.mdp, NearlyOptimal(error=error).values(task), shorter))
             learned = with_interval(
                 np.mean, np.array([loss(solved.mdp, a.arrays["q"].argmax(1)) for a in finding.result.agents.values()])

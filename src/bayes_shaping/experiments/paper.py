@@ -32,7 +32,8 @@ class Figures(Experiment):
         cells = cells_of(findings)
         if sum(map(len, cells.values())) < len({finding.directory for finding in findings}):
             return super().report(list({f.directory: f for f in findings}.values()), directory)
-        protocol, written = findings[0].label("protocol"), []
+        protocol = findings[0].label("protocol")
+        written = []
         for number, domain in DOMAINS.items():
             panels = {learner: results for (name, learner), results in cells.items() if name == domain}
             if number in self.figures and panels:
@@ -62,7 +63,8 @@ def cells_of(findings: list[Finding]) -> Cells:
     """The results that have a place in the paper's figures, in the paper's order."""
     cells: Cells = {(domain, learner): {} for domain in DOMAINS.values() for learner in LEARNERS}
     for finding in findings:
-        experts, cell = finding.result.summary["experts"], (finding.label("domain"), finding.label("learner"))
+        experts = finding.result.summary["experts"]
+        cell = (finding.label("domain"), finding.label("learner"))
         five = usual_experts(cell[0]) if cell in cells else []
         if five and (experts == five or (len(experts) == 1 and experts[0] in five)):
             cells[cell][ALL if experts == five else experts[0]] = finding.result

@@ -18,7 +18,8 @@ class Walled(Cart):
     def step(self, action: int) -> tuple[float, bool, bool]:
         push(self.state, FORCE if action == 1 else -FORCE)
         if abs(self.state[0]) > WALL:  # a soft wall stops the cart, and does not jolt the pole
-            self.state[0], self.state[1] = math.copysign(WALL, self.state[0]), 0.0
+            self.state[0] = math.copysign(WALL, self.state[0])
+            self.state[1] = 0.0
         self.publish()
         fell = abs(self.state[2]) > FALLEN
         return -1.0 if fell else 0.0, fell, False

@@ -27,7 +27,9 @@ def demonstrate(
 ) -> str:
     """Record a scripted demonstrator, with a share of random actions, beside the sweep's results."""
     (directory / "inputs").mkdir(parents=True, exist_ok=True)
-    job, rng, path = (make_job(domain), np.random.default_rng(SOURCE_SEED), directory / "inputs" / f"{name}.csv")
+    job = make_job(domain)
+    rng = np.random.default_rng(SOURCE_SEED)
+    path = directory / "inputs" / f"{name}.csv"
     with closing(job.domain.open(job.protocol)) as task:
         actions = len(task.actions)
 
@@ -53,10 +55,8 @@ class DemonstrationStudy(Study):
                 panel, name, f"{task} {settings}", {"demos": {"demonstrations": files[random], "steps": steps, **how}}
             )
 
-        task, files = (
-            "domain=cartpole learner=sarsa posterior=calibrated",
-            {random: shown(random) for random in (0.0, 0.2, 0.5, 0.8, 1.0)},
-        )
+        task = "domain=cartpole learner=sarsa posterior=calibrated"
+        files = {random: shown(random) for random in (0.0, 0.2, 0.5, 0.8, 1.0)}
         published = {"similarity": "look_ahead", "HAT": "initial", "SIS": None, "DIS": "dpba"}
         panels = "Our default forms", "The published forms", "Length (similarity)", "Quality (similarity)"
         return [
@@ -143,7 +143,8 @@ class GameStudy(Together):
     task: ClassVar = "domain=platformer episodes=500"
 
     def sources(self, directory: Path) -> dict[str, Any]:
-        run, jump = 9, 11
+        run = 9
+        jump = 11
         file = demonstrate(
             directory, "game", "platformer", lambda seen: run if is_sensible(seen, run) else jump, 0.1, 10
         )

@@ -41,7 +41,8 @@ class Script(RatingFunction):
             approves = is_sensible(observation, action) != (self.rng.random() < self.errors)
             delay = self.quickest + draw(self.rng, self.slowest - self.quickest + 1)
             self.pending[(step + delay) % len(self.pending)] = 1.0 if approves else -1.0
-        press, self.pending[step % len(self.pending)] = self.pending[step % len(self.pending)], 0.0
+        press = self.pending[step % len(self.pending)]
+        self.pending[step % len(self.pending)] = 0.0
         return press
 
 

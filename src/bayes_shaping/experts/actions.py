@@ -70,7 +70,9 @@ class AskPython(RatingFunction):
 def python_rating(
     name: str, function: Callable[..., Any], task: Task, context: Context, candidates: Array
 ) -> RatingFunction:
-    answer, wants, decode = np.zeros(1), wanted_extras(function), task.action_coordinates.decode
+    answer = np.zeros(1)
+    wants = wanted_extras(function)
+    decode = task.action_coordinates.decode
     actions = task.actions if task.lists_actions else None
 
     def rate(place: int) -> None:

@@ -57,7 +57,8 @@ class AgentExpert(Expert):
 
 class _Mapped:
     def __init__(self, agent: SavedAgent, state_map: Callable[[Any], Any]) -> None:
-        self.agent, self.users_code = agent, state_map
+        self.agent = agent
+        self.users_code = state_map
 
     def __call__(self, observation: Any) -> float:
         return self.agent.value(self.users_code(observation))

@@ -16,7 +16,9 @@ class Chooser:
     """From a saved agent's `about` and arrays."""
 
     def __init__(self, about: dict[str, Any], arrays: dict[str, Array]) -> None:
-        self.arrays, self.is_policy, self.about = arrays, bool(_OF_POLICIES & arrays.keys()), about
+        self.arrays = arrays
+        self.is_policy = bool(_OF_POLICIES & arrays.keys())
+        self.about = about
         self.options = about.get("action_values") or [about["actions"]]  # of each dimension
         self.is_continuous = "action_centre" in arrays
         self.by_dimension = "choices" in arrays and len(arrays["choices"]) > 1
@@ -32,7 +34,8 @@ class Chooser:
         if mask is None or self.is_continuous:
             return outputs
         if self.by_dimension and np.size(mask) == self.about["actions"] != len(outputs):
-            joint, axes = np.reshape(mask, self.options), set(range(len(self.options)))
+            joint = np.reshape(mask, self.options)
+            axes = set(range(len(self.options)))
             mask = np.concatenate([joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)])
         space = spaces.Discrete(len(outputs)) if self.by_dimension else spaces.MultiDiscrete(self.options)
         legal = read_mask(mask, space, len(outputs))
@@ -42,7 +45,8 @@ class Chooser:
 
     def coordinates(self, outputs: Array) -> Array:
         """Of the greedy action."""
-        low, high = self.arrays["action_low"], self.arrays["action_high"]
+        low = self.arrays["action_low"]
+        high = self.arrays["action_high"]
         if self.is_continuous:
             return np.clip(self.arrays["action_centre"] + self.arrays["action_scale"] * outputs, low, high)
         if self.by_dimension:
@@ -52,7 +56,8 @@ class Chooser:
     def action(self, outputs: Array) -> Any:
         if not self.is_policy:
             return int(outputs.argmax())
-        vector, shape = self.coordinates(outputs), self.about["action_shape"]
+        vector = self.coordinates(outputs)
+        shape = self.about["action_shape"]
         if shape == [] and not self.is_continuous:
             return int(vector[0])
         return vector.astype(np.float32 if self.is_continuous else np.int64).reshape(-1 if shape is None else shape)

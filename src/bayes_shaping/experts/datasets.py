@@ -42,10 +42,8 @@ def _columns(task: Task) -> list[str]:
 
 def record(moments: Iterator[Moment], path: Path, task: Task) -> int:
     """Write the steps of some play, even if it is interrupted. Returns how many there were."""
-    rows, whole = (
-        [],
-        [True, *task.coordinates.whole, *([True] if task.lists_actions else task.action_coordinates.whole)],
-    )
+    rows = []
+    whole = [True, *task.coordinates.whole, *([True] if task.lists_actions else task.action_coordinates.whole)]
     try:
         for moment in moments:
             if moment.action is not None:
@@ -80,7 +78,8 @@ def read_steps(source: Any, task: Task) -> Steps:
     if not len(table):
         raise InputError(f"{name} holds no demonstrated steps.")
     space = task.coordinates
-    observations, actions = table[:, 1 : 1 + space.size], table[:, 1 + space.size :] - _first_action(task)
+    observations = table[:, 1 : 1 + space.size]
+    actions = table[:, 1 + space.size :] - _first_action(task)
     unfit = ~np.isfinite(observations) | (space.whole & ~_among(observations, space.low, space.high))
     for row, axis in np.argwhere(unfit)[:1]:
         raise InputError(
@@ -119,7 +118,8 @@ def _from_arrays(name: str, arrays: Mapping[str, Any], task: Task, may_be_places
     try:
         observations, actions, lengths = joined(observations, actions, arrays, task.coordinates.size)
         are_numbers = not isinstance(actions, Mapping) and all(map(np.isscalar, actions[:1]))
-        observations, actions = as_rows(observations, task.observation_space), as_rows(actions, task.action_space)
+        observations = as_rows(observations, task.observation_space)
+        actions = as_rows(actions, task.action_space)
         lengths = episode_lengths(arrays, len(actions)) if lengths is None else lengths
     except (TypeError, ValueError, LookupError) as error:
         raise InputError(
@@ -185,7 +185,9 @@ def _minari_folder(name: str) -> Path:
 
 
 def _read_minari(name: str, task: Task) -> tuple[Array, Any]:
-    coordinates, rows, places = task.coordinates, [], []
+    coordinates = task.coordinates
+    rows = []
+    places = []
     try:
         dataset = _minari().load_dataset(name, download=False)
         limits.check_size(name, 8 * dataset.total_steps * (coordinates.size + 2), "Use fewer episodes.")

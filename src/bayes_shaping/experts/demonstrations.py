@@ -43,7 +43,8 @@ def similarity(steps: Steps, task: Task, width: float) -> Similarity:
     low, high = task.bounds()
     # Neighbouring numbers of a Discrete space need not be alike, so they are a whole range apart.
     spans = 1.0 if isinstance(task.observation_space, gym.spaces.Discrete) else np.where(high > low, high - low, 1)
-    factors, shown = np.ones(len(low)) / (spans * width), np.unique(steps.actions)
+    factors = np.ones(len(low)) / (spans * width)
+    shown = np.unique(steps.actions)
     trees = [make_neighbours(steps.observations[steps.actions == action] * factors) for action in shown]
     tree_of = np.full(len(task.actions), -1)
     tree_of[shown] = range(len(shown))
@@ -126,7 +127,8 @@ class RegressionTree(Tree):
     candidates: Array
 
     def rate(self, observation: Array, action: int) -> float:
-        shown, total = self.actions[self.leaf(observation)], 0.0
+        shown = self.actions[self.leaf(observation)]
+        total = 0.0
         for axis in range(len(shown)):
             total -= ((self.candidates[action, axis] - shown[axis]) / self.spans[axis]) ** 2
         return total

@@ -38,12 +38,14 @@ class ModuleValue(Batched):
 
     def __init__(self, module: Any, space: gym.Space[Any]) -> None:
         self.users_code: Any = copy.deepcopy(module).eval().requires_grad_(False)
-        self.space, self.is_q_network = space, is_q_network(module)
+        self.space = space
+        self.is_q_network = is_q_network(module)
 
     def __call__(self, batch: Any, **extras: Any) -> Any:
         import torch
 
-        module, count = self.users_code, _length(batch)
+        module = self.users_code
+        count = _length(batch)
         if self.is_q_network:  # as its own `predict` prepares them
             return module(module.obs_to_tensor(batch)[0]).amax(1)
         if not isinstance(self.space, gym.spaces.Box):  # images keep their shape

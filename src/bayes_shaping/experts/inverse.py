@@ -28,7 +28,8 @@ class Additive(Potential):
             last = self.starts[axis + 1] - self.starts[axis] - 1
             position = min(max((observation[axis] - self.low[axis]) * self.per_unit[axis], 0.0), float(last))
             knot = min(int(position), last - 1)
-            left, right = self.weights[self.starts[axis] + knot], self.weights[self.starts[axis] + knot + 1]
+            left = self.weights[self.starts[axis] + knot]
+            right = self.weights[self.starts[axis] + knot + 1]
             total += left + (position - knot) * (right - left)
         return total
 
@@ -37,9 +38,11 @@ def infer_reward(steps: Steps, task: Task) -> Additive:
     """The reward under which random play, reweighted by exp(return), has the demonstrations' features."""
     from scipy import optimize, sparse, special
 
-    (low, high), whole = task.bounds(), task.coordinates.categorical
+    (low, high) = task.bounds()
+    whole = task.coordinates.categorical
     knots = np.where(whole & (high - low < MOST_LEVELS), np.maximum(high - low + 1, 2), KNOTS).astype(np.int64)
-    starts, per_unit = np.append(0, knots.cumsum()), (knots - 1) / np.where(high > low, high - low, 1)
+    starts = np.append(0, knots.cumsum())
+    per_unit = (knots - 1) / np.where(high > low, high - low, 1)
 
     def features(observations: Array, segment: int) -> sparse.csr_array:
         position = np.clip((observations - low) * per_unit, 0, knots - 1)
@@ -50,7 +53,8 @@ def infer_reward(steps: Steps, task: Task) -> Additive:
         return sparse.csr_array((shares, (rows, columns)), shape=(rows[-1] + 1, starts[-1]))
 
     played = task.random_observations[: len(task.random_observations) // SEGMENT * SEGMENT]
-    shown, sampled = features(steps.observations, len(steps.actions)).toarray()[0], features(played, SEGMENT)
+    shown = features(steps.observations, len(steps.actions)).toarray()[0]
+    sampled = features(played, SEGMENT)
 
     def loss(w: Array) -> tuple[float, Array]:
         returns = sampled @ w

@@ -107,8 +107,10 @@ class ImageModel:
             return lambda vector: module(torch.tensor(vector[None], dtype=torch.float32))[0].numpy(force=True)
 
         _require(math.prod(image) == len(arrays["low"]))
-        self.network, self.critic = load("conv_", outputs), load("critic_conv_", 1) if "value_scale" in arrays else None
-        self.scale, self.potential = float(arrays.get("value_scale", 1)), arrays["potential"].item()
+        self.network = load("conv_", outputs)
+        self.critic = load("critic_conv_", 1) if "value_scale" in arrays else None
+        self.scale = float(arrays.get("value_scale", 1))
+        self.potential = arrays["potential"].item()
         self.values = np.zeros(outputs)
 
     def value(self, observation: Array) -> float:
@@ -165,17 +167,16 @@ def _table(arrays: dict[str, Array], actions: int) -> Model:
 
 def _perceptron(arrays: dict[str, Array], prefix: str, inputs: int, outputs: int) -> Perceptron:
     names = itertools.takewhile(arrays.__contains__, (f"{prefix}layer_{i}" for i in itertools.count()))
-    layers, leak = (
-        [arrays[name].astype(np.float32) for name in names],
-        None if "value_scale" in arrays else float(arrays["leak"]),
-    )
+    layers = [arrays[name].astype(np.float32) for name in names]
+    leak = None if "value_scale" in arrays else float(arrays["leak"])
     _require(layers, all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers), math.isfinite(leak or 0))
     _require([len(layer) - 1 for layer in layers] + [outputs] == [inputs] + [layer.shape[1] for layer in layers])
     return make_perceptron(layers, leak)
 
 
 def _network(arrays: dict[str, Array], actions: int) -> Model:
-    slots, size = np.array(arrays["slots"], np.int64), len(arrays["low"])
+    slots = np.array(arrays["slots"], np.int64)
+    size = len(arrays["low"])
     inputs = Inputs(
         slots,
         arrays["one_hot"].astype(bool),
@@ -186,7 +187,8 @@ def _network(arrays: dict[str, Array], actions: int) -> Model:
     )
     _require(slots[0] == 0, np.diff(slots).min() > 0, inputs.limit > 0)
     _require(inputs.one_hot.shape == inputs.centre.shape == inputs.factor.shape == slots[1:].shape == (size,))
-    states, potential = arrays["states"].astype(float), arrays["potential"].astype(float)
+    states = arrays["states"].astype(float)
+    potential = arrays["potential"].astype(float)
     _require(potential.ndim == 1, np.isfinite(potential).all(), np.isfinite(states).all())
     _require(states.shape == (len(potential), size), np.isfinite([inputs.centre, inputs.factor]).all())
     neighbours = make_neighbours(states if np.ptp(potential) > 0 else states[:1])

@@ -47,13 +47,15 @@ class PotentialVector:
         first = self.answers[0]
         copy(self.table[self.bins.cell(observation, 0) if len(self.table) > 1 else 0], first)
         for i in range(len(self.compiled)):
-            column, value = self.compiled_columns[i], call(self.compiled[i], "value", observation)
+            column = self.compiled_columns[i]
+            value = call(self.compiled[i], "value", observation)
             first[column] = self.scale[column] * value + self.offset[column]
         for row in range(len(self.answers)):
             if row > 0:
                 copy(first, self.answers[row])
             for i in range(len(self.noisy)):
-                column, value = self.noisy[i], self.noise_limits[i] * (2.0 * self.rng.random() - 1.0)
+                column = self.noisy[i]
+                value = self.noise_limits[i] * (2.0 * self.rng.random() - 1.0)
                 self.answers[row, column] = self.scale[column] * value + self.offset[column]
             if self.calls_back:
                 self.ask_python.call(0)
@@ -73,7 +75,8 @@ class Potentials:
     """The experts that are potentials, and the work on them that all of a job's runs share."""
 
     def __init__(self, task: Task, experts: Mapping[str, Expert], built: Mapping[str, AnyPotential], watched: bool):
-        self.task, self.names = task, list(built)
+        self.task = task
+        self.names = list(built)
         self.scale = np.array([experts[name].scale for name in built], float)
         self.offset = np.array([experts[name].offset for name in built], float)
         self.bins, self.cells, self.table = _empty_table(task, len(built))
@@ -83,7 +86,8 @@ class Potentials:
         # One expert that is not pure may change what another reads.
         self.all_pure = len(self.table) > 1 and not watched and all(map(is_pure, filter(callable, built.values())))
         for column, (name, potential) in enumerate(built.items()):
-            scale, offset = experts[name].scale, experts[name].offset
+            scale = experts[name].scale
+            offset = experts[name].offset
             if isinstance(potential, Noise):
                 self.noise[column] = potential.limit
             elif (values := self._tabulate(name, potential, scale, offset)) is not None:
@@ -127,18 +131,21 @@ class Potentials:
         self, batch: Any, count: int, experts: list[PythonExpert], answers: Array, infos: list[Any]
     ) -> Array:
         """Fill these experts' columns of `answers`, and return it."""
-        singly, context = [expert for expert in experts if not expert.takes_batches], SimpleNamespace(env=None)
+        singly = [expert for expert in experts if not expert.takes_batches]
+        context = SimpleNamespace(env=None)
         for expert in experts:
             if expert.takes_batches:
                 answers[:, expert.column] = expert.ask_batch(batch, count)
         for i in range(count if singly else 0):
-            context.observation, context.info = row_of(batch, i), infos[i]
+            context.observation = row_of(batch, i)
+            context.info = infos[i]
             for expert in singly:
                 answers[i, expert.column] = expert.ask(context)
         return answers
 
     def vector(self, context: Context, rng: np.random.Generator, asks: int, calls_back: bool) -> PotentialVector:
-        answers, given = np.zeros((asks, len(self.names))), np.zeros(len(self.names))
+        answers = np.zeros((asks, len(self.names)))
+        given = np.zeros(len(self.names))
         python_columns = [expert.column for expert in self.python]
 
         def complain(column: int) -> None:

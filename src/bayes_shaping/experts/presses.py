@@ -49,7 +49,8 @@ class Presses(RatingFunction):
         total = 0.0
         while self.row < len(self.rows) and self.rows[self.row, 0] == self.step:
             total += self.rows[self.row, 1]
-            self.lags[0], self.lags[1] = self.rows[self.row, 2], self.rows[self.row, 3]
+            self.lags[0] = self.rows[self.row, 2]
+            self.lags[1] = self.rows[self.row, 3]
             self.row += 1
         self.step += 1
         return total
@@ -82,7 +83,8 @@ class PressLog:
 def read_log(path: Path) -> tuple[LogHeader, Array]:
     limits.check_file(path, limit=limits.DEMONSTRATION_BYTES)
     first, *lines = path.read_bytes().splitlines(keepends=True) or [b""]
-    about, rows = LogHeader.parse(first, path), [[-1.0] * 4]
+    about = LogHeader.parse(first, path)
+    rows = [[-1.0] * 4]
     for number, line in enumerate(lines, 2):
         try:
             content = json.loads(line) if line.strip() else None

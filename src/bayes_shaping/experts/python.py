@@ -45,8 +45,12 @@ class Batched:
 
 class PythonExpert:
     def __init__(self, column: int, name: str, function: Any, scale: float, offset: float) -> None:
-        self.column, self.name, self.scale, self.offset = column, name, scale, offset
-        self.wants, self.is_batched = wanted_extras(function), isinstance(function, Batched)
+        self.column = column
+        self.name = name
+        self.scale = scale
+        self.offset = offset
+        self.wants = wanted_extras(function)
+        self.is_batched = isinstance(function, Batched)
         # One that looks at the live task must be asked before that moves on, so about one state at a time.
         self.takes_batches = self.is_batched and not self.wants
         first = (

@@ -100,7 +100,8 @@ class SavedAgent:
         return np.array_equal(self.arrays.get("action_high", []), task.action_coordinates.high)
 
     def reads(self, coordinates: Coordinates) -> bool:
-        low, high = self.arrays["low"], self.arrays["high"]
+        low = self.arrays["low"]
+        high = self.arrays["high"]
         return low.shape == coordinates.low.shape and np.allclose([low, high], [coordinates.low, coordinates.high])
 
     def _evaluate(self, observation: Any) -> tuple[float, Array]:

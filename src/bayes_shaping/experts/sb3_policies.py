@@ -106,9 +106,13 @@ class BaselinesModel:
             raise InputError(f"This agent needs {error.name}: pip install 'bayes-shaping[sb3]'") from error
         except (LookupError, AssertionError, AttributeError, MemoryError) as error:
             raise ValueError(f"its policy cannot be rebuilt: {error}") from error
-        self.shapes, self.normalisation = recipe["shapes"], arrays["normalisation"]
-        self.states, self.potential, self.scale = arrays["states"], arrays["potential"], float(arrays["reward_scale"])
-        self.spread, self.values = self.states.std(axis=0, dtype=float) + 1e-9, np.zeros(outputs)
+        self.shapes = recipe["shapes"]
+        self.normalisation = arrays["normalisation"]
+        self.states = arrays["states"]
+        self.potential = arrays["potential"]
+        self.scale = float(arrays["reward_scale"])
+        self.spread = self.states.std(axis=0, dtype=float) + 1e-9
+        self.values = np.zeros(outputs)
         self.value(np.zeros(len(arrays["low"])))  # which fails if the arrays do not fit together
 
     def value(self, observation: Array) -> float:
@@ -131,7 +135,8 @@ class BaselinesModel:
     def _evaluate(self, seen: Any) -> tuple[Any, Array]:
         import torch
 
-        policy, tensor = self.policy, self.policy.obs_to_tensor(seen)[0]
+        policy = self.policy
+        tensor = self.policy.obs_to_tensor(seen)[0]
         if isinstance(policy.action_space, spaces.Box):
             action = policy.predict(seen, deterministic=True)[0]
             if hasattr(policy, "predict_values"):
@@ -154,11 +159,13 @@ def _rebuilt(recipe: dict[str, Any], arrays: dict[str, Array]) -> Any:
     import torch
 
     state = {name.removeprefix(PARAMETER): torch.tensor(arrays[name]) for name in arrays if name.startswith(PARAMETER)}
-    kind, options = _from_json(recipe["policy"]), _from_json(recipe["options"])
+    kind = _from_json(recipe["policy"])
+    options = _from_json(recipe["options"])
     widest = max(len(state), *(max(tensor.shape, default=1) for tensor in state.values()))
     if _largest_in([options.get(key) for key in _SIZES]) > widest:  # before any memory is taken for them
         raise ValueError("its policy's sizes are larger than its arrays")
-    observations, actions = _space(*recipe["observation_space"]), _space(*recipe["action_space"])
+    observations = _space(*recipe["observation_space"])
+    actions = _space(*recipe["action_space"])
     if isinstance(actions, spaces.Box):
         low, high = (
             arrays[name].reshape(actions.shape).astype(actions.dtype) for name in ("action_low", "action_high")

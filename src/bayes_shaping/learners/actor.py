@@ -57,7 +57,8 @@ class Actor:
             t, i = step_and_copy(rows[k])
             sampled = self.log_probs[t, i], (self.advantages[t, i] - mean) * factor
             its_share = share * self.weights[t, i]
-            outputs, gradient = network.outputs[k], network.targets[k]
+            outputs = network.outputs[k]
+            gradient = network.targets[k]
             self.policy.gradient(outputs, offsets[t, i], actions[t, i], sampled, its_share, gradient)
         network.descend(len(rows))
         self.batches += 1

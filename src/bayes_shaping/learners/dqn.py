@@ -71,7 +71,8 @@ class DeepQ(Agent):
         warming_up = replay.added < self.warm_up and self.episode < self.warm_up_episodes
         if replay.used() < self.batch or warming_up:
             return
-        rows, block = replay.drawn, len(network.targets)
+        rows = replay.drawn
+        block = len(network.targets)
         replay.draw()
         for i in range(len(rows)):
             replay.states.get(rows[i], 0, self.inputs, network.inputs[i])
@@ -79,10 +80,12 @@ class DeepQ(Agent):
         valued = chosen = block  # the rows of outputs that give the next action's value, and its choice
         if self.target_every > 0:
             network.evaluate_target(block)
-            valued, chosen = 2 * block, block if self.double else 2 * block
+            valued = 2 * block
+            chosen = block if self.double else 2 * block
         network.evaluate(2 * block if chosen == block else block)
         for i in range(len(rows)):
-            row, target = rows[i], dot(replay.rewards[rows[i]], mix)
+            row = rows[i]
+            target = dot(replay.rewards[rows[i]], mix)
             if not abs(target) < FLOAT32_ROOM:
                 raise InputError(
                     "A shaped reward is over 1e15, too large for a network. Scale the rewards or the experts down."
@@ -151,7 +154,9 @@ class Dqn(EpsilonGreedy, Networked):
         return self.make_network(task, inputs, actions, lambda widths: glorot(widths, rng), self.batch, rng, **settings)
 
     def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeAgent:
-        inputs, actions, dimensions = make_inputs(task, self.rescale), len(task.actions), task.coordinates.size
+        inputs = make_inputs(task, self.rescale)
+        actions = len(task.actions)
+        dimensions = task.coordinates.size
         cadence = {name: getattr(self, name) for name in CADENCE}
         memory = max(self.batch, min(self.memory, most_steps))
         return lambda channels, rng: DeepQ(

@@ -52,7 +52,8 @@ class Explorer:
         return action
 
     def best_action(self, values: Array, barred: Array) -> int:
-        best, ties = argmax_among(values, barred), 1
+        best = argmax_among(values, barred)
+        ties = 1
         if self.random_ties:
             for action in range(best + 1, len(values)):
                 if values[action] == values[best] and not (len(barred) and barred[action]):

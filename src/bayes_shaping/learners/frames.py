@@ -45,7 +45,8 @@ class Frames:
             while serial >= max(self.planes - 2 * channels, 0) and not self.is_plane(serial, pixels):
                 serial -= 1
             if serial < max(self.planes - 2 * channels, 0):
-                serial, self.planes = self.planes, self.planes + 1
+                serial = self.planes
+                self.planes += 1
                 copy(pixels[: self.ring.shape[1]], self.ring[serial % len(self.ring)])
             self.serials[row, side, channel] = serial
 

@@ -43,7 +43,8 @@ class Networked(Learner):
         **settings: Any,
     ) -> Network:
         """`initial` gives a perceptron's matrices from its widths. `settings` are as for `make_fused`."""
-        widths, is_perceptron = [inputs, *self.hidden, outputs], not (self.network or task.image)
+        widths = [inputs, *self.hidden, outputs]
+        is_perceptron = not (self.network or task.image)
         size = 3 * sum(n * m for n, m in itertools.pairwise(widths)) * is_perceptron + 2 * batch * sum(widths)
         limits.check_size("The network", size, "Lower learner.hidden or learner.batch.")
         if not self.calls_python(task):

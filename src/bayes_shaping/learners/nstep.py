@@ -29,7 +29,8 @@ class NStepTable(Table):
         copy(self.previous, self.cells[slot])
         copy(rewards.values, self.rewards[slot])
         self.actions[slot] = action
-        self.end, self.next_action = self.end + 1, -1 if terminated else next_action
+        self.end += 1
+        self.next_action = -1 if terminated else next_action
         if self.end - self.start == len(self.actions):
             self.settle_oldest(rewards.mix)
 

@@ -61,28 +61,34 @@ class Categorical(Policy):
     logs: Array
 
     def soften(self, outputs: Array, offsets: Array, start: int, end: int) -> None:
-        highest, total = -math.inf, 0.0
+        highest = -math.inf
+        total = 0.0
         for k in range(start, end):
             self.logs[k] = np.float64(outputs[k]) + offsets[k]
             highest = max(highest, self.logs[k])
         for k in range(start, end):
             self.probabilities[k] = math.exp(self.logs[k] - highest) if self.logs[k] != highest else 1.0
             total += self.probabilities[k]
-        shift, inverse = highest + math.log(total), 1.0 / total
+        shift = highest + math.log(total)
+        inverse = 1.0 / total
         for k in range(start, end):
-            self.logs[k], self.probabilities[k] = self.logs[k] - shift, self.probabilities[k] * inverse
+            self.logs[k] = self.logs[k] - shift
+            self.probabilities[k] = self.probabilities[k] * inverse
 
     def sample(self, outputs: Array, offsets: Array, rng: np.random.Generator, greedy: bool, action: Array) -> float:
         log_prob = 0.0
         for j in range(len(action)):
-            start, end = self.starts[j], self.starts[j + 1]
+            start = self.starts[j]
+            end = self.starts[j + 1]
             self.soften(outputs, offsets, start, end)
-            chosen, left = start, 0.0 if greedy else rng.random()
+            chosen = start
+            left = 0.0 if greedy else rng.random()
             for k in range(start, end):
                 if self.logs[k] > self.logs[chosen] if greedy else left >= 0 and self.probabilities[k] > 0:
                     chosen = k
                 left -= self.probabilities[k]
-            action[j], log_prob = chosen - start, log_prob + self.logs[chosen]
+            action[j] = chosen - start
+            log_prob = log_prob + self.logs[chosen]
         return log_prob
 
     def log_prob(self, outputs: Array, offsets: Array, action: Array) -> float:
@@ -101,7 +107,9 @@ class Categorical(Policy):
     ) -> None:
         slope = surrogate_slope(self.log_prob(outputs, offsets, action) - sampled[0], sampled[1], self.clip)
         for j in range(len(action)):
-            start, end, entropy = self.starts[j], self.starts[j + 1], 0.0
+            start = self.starts[j]
+            end = self.starts[j + 1]
+            entropy = 0.0
             for k in range(start, end):
                 entropy -= self.probabilities[k] * self.logs[k]
             for k in range(start, end):
@@ -153,7 +161,9 @@ class Gaussian(Policy):
             self.adam[0, j] -= share * (slope * (z * z - 1.0) + self.entropy)
 
     def descend(self, lr: float, steps: int) -> None:
-        gradient, moment, square = self.adam[0], self.adam[1], self.adam[2]
+        gradient = self.adam[0]
+        moment = self.adam[1]
+        square = self.adam[2]
         for j in range(len(gradient)):
             moment[j] += 0.1 * (gradient[j] - moment[j])
             square[j] += 0.001 * (gradient[j] * gradient[j] - square[j])
@@ -180,7 +190,8 @@ def make_policy(task: Task, clip: float, entropy: float) -> Policy:
             np.zeros(sum(choices)),
         )
     low, high = task.range_to_explore
-    bounds, n = np.array([space.low, space.high]), space.size
+    bounds = np.array([space.low, space.high])
+    n = space.size
     return Gaussian(
         (low + high) / 2, (high - low) / 2, clip, entropy, bounds, np.zeros(n), np.ones(n), np.zeros((3, n))
     )

@@ -114,7 +114,8 @@ class ActorCritic:
                 self.return_sum += running
                 self.return_squares += running * running
         if self.return_squares > 0:
-            square, mean = self.return_squares / self.returns, self.return_sum / self.returns
+            square = self.return_squares / self.returns
+            mean = self.return_sum / self.returns
             self.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
         for t in range(len(self.rewards)):
             for i in range(self.rewards.shape[1]):
@@ -163,20 +164,24 @@ class Ppo(Networked):
         def initial(widths: list[int]) -> list[Array]:
             return orthogonal(widths, [math.sqrt(2)] * len(self.hidden) + [gain], rng)
 
-        steps, copies = len(states.rows) - 1, states.rows.shape[1]
+        steps = len(states.rows) - 1
+        copies = states.rows.shape[1]
         batch = max(min(self.batch, steps * copies), copies)
         settings = {"leak": None, "lr": self.lr, "epochs": 1, "epsilon": ADAM_EPSILON, "l2": 0.0}
         return self.make_network(task, states.inputs.width(), outputs, initial, batch, rng, gain, **settings)
 
     def actor(self, task: Task, states: RolloutStates, rng: np.random.Generator) -> Actor:
-        steps, copies = len(states.rows) - 1, states.rows.shape[1]
+        steps = len(states.rows) - 1
+        copies = states.rows.shape[1]
         entropy = (DISCRETE_ENTROPY if task.heads.choices else 0.0) if self.entropy is None else self.entropy
         network = self.network_for(task, states, task.heads.outputs, ACTOR_GAIN, rng)
         return make_actor(network, make_policy(task, self.clip_range, entropy), steps, copies)
 
     def agent(self, task: Task, copies: int, rng: np.random.Generator) -> ActorCritic:
         steps = self.rollout * self.copies // copies  # as many in all, where there are fewer copies
-        shape, batch, outputs = (steps, copies), min(self.batch, steps * copies), task.heads.outputs
+        shape = (steps, copies)
+        batch = min(self.batch, steps * copies)
+        outputs = task.heads.outputs
         inputs = make_inputs(task, self.normalise_observations, INPUT_LIMIT)
         states = make_rollout_states(task, inputs, steps, copies, self.normalise_observations)
         actor = self.actor(task, states, rng)

@@ -32,7 +32,8 @@ class ReplayBuffer:
         copy(barred, self.barred[row])
         copy(rewards.values, self.rewards[row])
         copy(rewards.levels, self.levels[row])
-        self.actions[row], self.continues[row] = action, not terminated
+        self.actions[row] = action
+        self.continues[row] = not terminated
         self.added += 1
 
     def used(self) -> int:
@@ -40,7 +41,8 @@ class ReplayBuffer:
 
     def draw(self) -> None:
         """Make `drawn` a sample without replacement, by the first steps of Fisher-Yates."""
-        order, used = self.order, self.used()
+        order = self.order
+        used = self.used()
         for i in range(len(self.drawn)):
             j = np.uint64(i + draw(self.rng, used - i))
             order[i], order[j] = order[j], order[i]
@@ -50,7 +52,8 @@ class ReplayBuffer:
 
 
 def make_replay(size: int, batch: int, task: Task, channels: int, rng: np.random.Generator) -> ReplayBuffer:
-    dimensions, maskable = 0 if task.image else task.coordinates.size, len(task.no_barred_actions())
+    dimensions = 0 if task.image else task.coordinates.size
+    maskable = len(task.no_barred_actions())
     limits.check_size(
         "The replay memory", size * (dimensions + 2 * channels + 2 + maskable // 8), "Lower learner.memory."
     )

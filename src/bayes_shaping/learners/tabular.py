@@ -80,13 +80,15 @@ class Table(Agent):
     def measure_errors(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         """errors = r + γQ(s′, a′) − Q(s, a)."""
         self.note_visit(rewards)
-        followed, gamma = self.followed(rewards, terminated, next_action), 0.0 if terminated else self.discount.gamma
+        followed = self.followed(rewards, terminated, next_action)
+        gamma = 0.0 if terminated else self.discount.gamma
         for k in range(len(self.errors)):
             target = rewards.values[k] + gamma * self.channel(self.current, followed, k)
             self.errors[k] = target - self.channel(self.previous, action, k)
 
     def correct(self, cell: int, action: int, lr: float, mix: Array) -> None:
-        channels, total = self.q[np.uint64(cell), np.uint64(action)], 0.0
+        channels = self.q[np.uint64(cell), np.uint64(action)]
+        total = 0.0
         for k in range(len(channels)):
             channels[k] += lr * self.errors[k]
             total += channels[k] * mix[k]
@@ -103,7 +105,8 @@ class Table(Agent):
         for grid in range(len(self.grids)):
             cell = self.current[grid]
             if not self.started[cell]:
-                self.started[cell], self.mixed_at[cell] = True, -1
+                self.started[cell] = True
+                self.mixed_at[cell] = -1
                 for action in range(len(initial)):
                     self.q[cell, action, 0] += initial[action] / len(self.grids)
                     self.left_out[cell, action] += lasting[action] / len(self.grids)
@@ -131,7 +134,8 @@ class OneStep(Table):
     def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         self.measure_errors(action, rewards, terminated, next_action)
         for grid in range(len(self.grids)):
-            cell, lr = self.previous[grid], self.lr
+            cell = self.previous[grid]
+            lr = self.lr
             if len(self.endings):
                 if lr * self.endings[cell, action] > self.settling:
                     lr = max(self.settling / self.endings[cell, action], self.rate.floor / len(self.grids))
@@ -169,8 +173,11 @@ class Tabular(EpsilonGreedy):
         return make_bins(low, high, counts, groups, shifts * ~exact)
 
     def prepare(self, task: Task, episodes: int, most_steps: int) -> MakeAgent:
-        bins, actions, rate = self.bins_for(task), len(task.actions), self.rate(episodes)
-        grids, cells = len(bins.axes), int(bins.starts[-1])
+        bins = self.bins_for(task)
+        actions = len(task.actions)
+        rate = self.rate(episodes)
+        grids = len(bins.axes)
+        cells = int(bins.starts[-1])
 
         def make(channels: int, rng: np.random.Generator) -> Agent:
             limits.check_size(

@@ -32,16 +32,19 @@ class TracedTable(Table):
         for grid in range(len(self.grids)):
             cell = self.previous[grid]
             if self.traces[cell, action] == 0:
-                self.active[self.live, 0], self.active[self.live, 1] = cell, action
+                self.active[self.live, 0] = cell
+                self.active[self.live, 1] = action
                 self.live += 1
             self.traces[cell, action] = 1.0
         kept = 0
         for i in range(self.live):
-            cell, taken = self.active[i, 0], self.active[i, 1]
+            cell = self.active[i, 0]
+            taken = self.active[i, 1]
             self.correct(cell, taken, self.lr * self.traces[cell, taken], rewards.mix)
             trace = self.traces[cell, taken] * self.discount.gamma * self.decay
             self.traces[cell, taken] = trace if trace >= FAINT else 0.0
-            self.active[kept, 0], self.active[kept, 1] = cell, taken
+            self.active[kept, 0] = cell
+            self.active[kept, 1] = taken
             kept += trace >= FAINT
         self.live = kept
 

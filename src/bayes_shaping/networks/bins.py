@@ -47,11 +47,13 @@ def make_bins(
     low: Array, high: Array, counts: Array, groups: Sequence[Sequence[int]], shifts: Array | None = None
 ) -> Bins:
     """A grid over each group of axes. `shifts[grid, axis]` moves it by that fraction of a bin."""
-    axes, starts = np.zeros((len(groups), max(map(len, groups)), 5)), [0]
+    axes = np.zeros((len(groups), max(map(len, groups)), 5))
+    starts = [0]
     for grid, group in enumerate(groups):
         stride = 1
         for j, axis in reversed(list(enumerate(group))):
-            last, span = counts[axis] - 1, high[axis] - low[axis]
+            last = counts[axis] - 1
+            span = high[axis] - low[axis]
             shift = shifts[grid, axis] * span / max(last, 1) if shifts is not None else 0.0
             axes[grid, j] = axis, low[axis] + shift, last / span if span > 0 else 0.0, last, stride
             stride *= int(counts[axis])

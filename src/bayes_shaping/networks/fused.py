@@ -57,7 +57,8 @@ class Fused:
 
     def measure_errors(self, batch: int, of_targets: bool) -> None:
         """The gradient of the mean squared error over the batch and all outputs; or the one that was given."""
-        memory, top = self.net.memory, self.net.layers[len(self.net.layers) - 1]
+        memory = self.net.memory
+        top = self.net.layers[len(self.net.layers) - 1]
         factor = _constant(2.0 / (batch * top["width"]))
         for at in range(0, batch * top["step"], LANES):
             given = load(self.targets, at, factor)
@@ -65,18 +66,26 @@ class Fused:
             store(memory, top["deltas"] + at, error)
 
     def backward(self, batch: int) -> None:
-        memory, layers, leak, gradient = self.net.memory, self.net.layers, self.net.leak, GRADIENT * self.net.parameters
+        memory = self.net.memory
+        layers = self.net.layers
+        leak = self.net.leak
+        gradient = GRADIENT * self.net.parameters
         for i in range(len(layers) - 1, 0, -1):
-            below, layer = layers[i - 1], layers[i]
-            step, inputs, width = layer["step"], below["width"], layer["width"]
-            out, turned_inputs = (gradient + layer["weights"], step), (below["outputs"], 1, below["step"])
+            below = layers[i - 1]
+            layer = layers[i]
+            step = layer["step"]
+            inputs = below["width"]
+            width = layer["width"]
+            out = (gradient + layer["weights"], step)
+            turned_inputs = (below["outputs"], 1, below["step"])
             matmul(memory, out, turned_inputs, (layer["deltas"], step), (inputs, width, batch), PLAIN, 0, leak)
             wide = width // QUADRUPLE * QUADRUPLE
             self.sum_deltas(layer, batch, 0, wide, splat(np.float32(0), QUADRUPLE), QUADRUPLE)
             self.sum_deltas(layer, batch, wide, width, _constant(0.0), LANES)
             if i > 1:
                 self.turn_weights(below, layer)
-                out, deltas = (below["deltas"], below["step"]), (layer["deltas"], step, 1)
+                out = (below["deltas"], below["step"])
+                deltas = (layer["deltas"], step, 1)
                 turned = layer["turned"], below["step"]
                 matmul(
                     memory,
@@ -100,9 +109,11 @@ class Fused:
             store(self.net.memory, GRADIENT * self.net.parameters + layer["bias"] + column, total)
 
     def through_tanh(self, layer: Any, batch: int) -> None:
-        memory, zero = self.net.memory, _constant(0.0)
+        memory = self.net.memory
+        zero = _constant(0.0)
         for at in range(0, batch * layer["step"], LANES):
-            unit, delta = load(memory, layer["outputs"] + at, zero), load(memory, layer["deltas"] + at, zero)
+            unit = load(memory, layer["outputs"] + at, zero)
+            delta = load(memory, layer["deltas"] + at, zero)
             store(memory, layer["deltas"] + at, delta - delta * unit * unit)
 
     def turn_weights(self, below: Any, layer: Any) -> None:
@@ -135,9 +146,14 @@ class Fused:
         return min(1.0, self.clip / (math.sqrt(total) + 1e-6))
 
     def adam(self, start: int, end: int, clipping: float, l2: float) -> None:
-        memory, size, root = self.net.memory, self.net.parameters, math.sqrt(1 - self.beta2_power)
-        zero, decay, keep = _constant(0.0), _constant(2 * l2), _constant(clipping)
-        lr, epsilon = _constant(self.lr[0] * root / (1 - self.beta1_power)), _constant(self.epsilon * root)
+        memory = self.net.memory
+        size = self.net.parameters
+        root = math.sqrt(1 - self.beta2_power)
+        zero = _constant(0.0)
+        decay = _constant(2 * l2)
+        keep = _constant(clipping)
+        lr = _constant(self.lr[0] * root / (1 - self.beta1_power))
+        epsilon = _constant(self.epsilon * root)
         for at in range(start, end, LANES):
             weight = load(memory, at, zero)
             gradient = fma(load(memory, at + GRADIENT * size, zero), keep, decay * weight)
@@ -160,7 +176,8 @@ def make_fused(
     """`settings` are epsilon, l2 and clip."""
     block = round_up(batch)
     net = make_perceptron(matrices, leak, 3 * block, batch)
-    targets, rate = np.zeros_like(net.outputs[:block]), np.array([lr])
+    targets = np.zeros_like(net.outputs[:block])
+    rate = np.array([lr])
     engine = Fused(net, targets.ravel(), rate, **settings)
     network = make_network(net.inputs[: 2 * block], net.outputs, targets, rate, epochs, engine)
     net.memory[TARGET * net.parameters :][: net.parameters] = net.memory[: net.parameters]

@@ -66,12 +66,14 @@ class Inputs:
 def make_inputs(task: Task, rescale: bool, limit: float = math.inf) -> Inputs:
     space = task.coordinates
     one_hot = space.categorical
-    centre, factor = np.zeros(space.size), np.ones(space.size)
+    centre = np.zeros(space.size)
+    factor = np.ones(space.size)
     rescale = rescale and not task.image
     if rescale:
         # Random play may show little of a coordinate's range, so the declared one sets a floor.
         declared = np.clip(space.high, -ENORMOUS, ENORMOUS) - np.clip(space.low, -ENORMOUS, ENORMOUS)
-        seen, floor = task.random_observations, np.where(declared < 1000, declared / 20, 0.0)
+        seen = task.random_observations
+        floor = np.where(declared < 1000, declared / 20, 0.0)
         spread = seen.std(axis=0)
         spread = np.where(np.ptp(seen, axis=0) > 0, np.clip(floor, spread, 10 * spread), floor)
         factor = 1 / np.where(spread > 0, spread, 1.0)

@@ -29,11 +29,13 @@ def _strip_of(width: int) -> Callable[..., None]:
     def strip(
         memory: Array, out: Matrix, a: Any, b: Matrix, shape: Any, column: int, mode: int, extra: int, leak: Any
     ) -> None:
-        zero, slope = splat(leak - leak, width), splat(leak, width)
+        zero = splat(leak - leak, width)
+        slope = splat(leak, width)
         first = load(memory, extra + column, zero) if mode == FORWARD else zero
         for row in range(0, shape[0], ROWS):
             c0 = c1 = c2 = c3 = first
-            left, right = a[0] + row * a[1], b[0] + column
+            left = a[0] + row * a[1]
+            right = b[0] + column
             for _ in range(shape[2]):
                 line = load(memory, right, zero)
                 c0 = fma(broadcast(memory, left, zero), line, c0)
@@ -60,11 +62,14 @@ def _tall(
     memory: Array, out: Matrix, a: Any, b: Matrix, shape: Any, column: int, mode: int, extra: int, leak: Any
 ) -> int:
     """One vector wide, four sums would wait on each other, so this keeps eight. Returns the rows that it did."""
-    zero, slope, rows = splat(leak - leak, LANES), splat(leak, LANES), shape[0] // (2 * ROWS) * 2 * ROWS
+    zero = splat(leak - leak, LANES)
+    slope = splat(leak, LANES)
+    rows = shape[0] // (2 * ROWS) * 2 * ROWS
     first = load(memory, extra + column, zero) if mode == FORWARD else zero
     for row in range(0, rows, 2 * ROWS):
         c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = first
-        left, right = a[0] + row * a[1], b[0] + column
+        left = a[0] + row * a[1]
+        right = b[0] + column
         for _ in range(shape[2]):
             line = load(memory, right, zero)
             c0 = fma(broadcast(memory, left, zero), line, c0)
@@ -107,6 +112,7 @@ def matmul(
         column += 2 * LANES
     if shape[1] > column:
         done = _tall(memory, out, a, b, shape, column, mode, extra, leak)
-        rest, rest_of_a = (out[0] + done * out[1], out[1]), (a[0] + done * a[1], a[1], a[2])
+        rest = (out[0] + done * out[1], out[1])
+        rest_of_a = (a[0] + done * a[1], a[1], a[2])
         shift = done * out[1] if mode == BACKWARD else 0
         _single(memory, rest, rest_of_a, b, (shape[0] - done, shape[1], shape[2]), column, mode, extra + shift, leak)

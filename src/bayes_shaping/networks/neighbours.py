@@ -28,12 +28,16 @@ class Neighbours:
 
     def nearest(self, query: Array, within: float) -> tuple[int, float]:
         """The row of the nearest point and its squared distance; or −1 and `within`, if none is closer."""
-        found, best, node = -1, within, 0
+        found = -1
+        best = within
+        node = 0
         pending = 0  # a bit for each level above: whether the farther child there is still to be searched
         while True:
             while 2 * node + 1 < len(self.spans):
-                left, right = self.gap(2 * node + 1, query), self.gap(2 * node + 2, query)
-                node, pending = (2 * node + (1 if left <= right else 2), 2 * pending + int(max(left, right) < best))
+                left = self.gap(2 * node + 1, query)
+                right = self.gap(2 * node + 2, query)
+                node = 2 * node + (1 if left <= right else 2)
+                pending = 2 * pending + int(max(left, right) < best)
                 if min(left, right) >= best:
                     break
             else:
@@ -43,15 +47,18 @@ class Neighbours:
                         difference = self.points[i, axis] - query[axis]
                         distance += difference * difference
                     if distance < best:
-                        found, best = self.rows[i], distance
+                        found = self.rows[i]
+                        best = distance
             while True:
                 if pending == 0:
                     return found, best
                 sibling = node + 1 if node % 2 else node - 1
                 if pending % 2 and self.gap(sibling, query) < best:
-                    node, pending = sibling, pending - 1
+                    node = sibling
+                    pending = pending - 1
                     break
-                node, pending = (node - 1) // 2, pending // 2
+                node = (node - 1) // 2
+                pending = pending // 2
 
 
 def make_neighbours(points: Array) -> Neighbours:

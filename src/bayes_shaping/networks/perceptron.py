@@ -45,13 +45,16 @@ class Perceptron:
 
     def forward(self, copy: int, source: int, row: int, rows: int) -> None:
         """From the inputs at `source` to the outputs at `row`, by one of the copies of the parameters."""
-        shift, last = copy * self.parameters, len(self.layers) - 1
+        shift = copy * self.parameters
+        last = len(self.layers) - 1
         for i in range(1, last + 1):
-            below, layer = self.layers[i - 1], self.layers[i]
+            below = self.layers[i - 1]
+            layer = self.layers[i]
             out = layer["outputs"] + row * layer["step"], layer["step"]
             weights = layer["weights"] + shift, layer["step"]
             inputs = below["outputs"] + (source if i == 1 else row) * below["step"], below["step"], 1
-            shape, slope = (rows, layer["width"], below["width"]), self.leak if i < last else type(self.leak)(1)
+            shape = (rows, layer["width"], below["width"])
+            slope = self.leak if i < last else type(self.leak)(1)
             matmul(self.memory, out, inputs, weights, shape, FORWARD, layer["bias"] + shift, slope)
             if self.tanh and i < last:
                 for at in range(out[0], out[0] + rows * layer["step"], LANES):
@@ -84,7 +87,9 @@ def make_perceptron(matrices: list[Array], leak: float | None, rows: int = 1, ba
 
     With no `leak`, its units are tanh.
     """
-    layers, rows, used = np.zeros(len(matrices) + 1, _LAYER), round_up(rows), 0
+    layers = np.zeros(len(matrices) + 1, _LAYER)
+    rows = round_up(rows)
+    used = 0
 
     def take(size: int) -> int:
         nonlocal used
@@ -108,5 +113,6 @@ def make_perceptron(matrices: list[Array], leak: float | None, rows: int = 1, ba
         memory, layers, int(parameters), memory.dtype.type(1 if leak is None else leak), leak is None, *ends
     )
     for i, matrix in enumerate(matrices, 1):
-        perceptron.weights(i)[0][:], perceptron.weights(i)[1][:] = matrix[:-1], matrix[-1]
+        perceptron.weights(i)[0][:] = matrix[:-1]
+        perceptron.weights(i)[1][:] = matrix[-1]
     return perceptron

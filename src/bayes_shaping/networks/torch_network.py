@@ -115,7 +115,8 @@ def as_layers(weights: list[Array], leak: float | None) -> torch.nn.Module:
     layers: list[torch.nn.Module] = []
     for matrix in weights:
         linear: Any = torch.nn.utils.skip_init(torch.nn.Linear, len(matrix) - 1, matrix.shape[1])
-        linear.weight.data, linear.bias.data = torch.tensor(matrix[:-1].T.copy()), torch.tensor(matrix[-1])
+        linear.weight.data = torch.tensor(matrix[:-1].T.copy())
+        linear.bias.data = torch.tensor(matrix[-1])
         layers += [linear, torch.nn.Tanh() if leak is None else torch.nn.LeakyReLU(leak)]
     return TorchPerceptron(*layers[:-1])
 

@@ -69,7 +69,9 @@ def read_table(path: Path, wanted: list[str], label: str | None = None, whole: C
         with contextlib.suppress(pa.ArrowInvalid):
             return _read_as_written(content, wanted)
     found = _find_cells(path, content, wanted, whole)
-    numbers, rows, labels = array("d"), array("q"), dict[str, int]()
+    numbers = array("d")
+    rows = array("q")
+    labels = dict[str, int]()
     for row, cells in found.rows:
         rows.append(row)
         if label:

@@ -58,7 +58,8 @@ class Agreement(Unshaped):
 
     def note(self, step: Array, is_on_the_way: bool) -> None:
         for j in range(len(step)):
-            sums, factor = self.products[ANYWHERE, j], step[j]
+            sums = self.products[ANYWHERE, j]
+            factor = step[j]
             for k in range(len(step)):
                 sums[k] += factor * step[k]
         if is_on_the_way:  # only correlations with the advantage are read here, and they need no other products
@@ -75,7 +76,8 @@ class Agreement(Unshaped):
     def correlation(self, place: int, j: int, k: int) -> float:
         sums = self.products[place]
         n = max(sums[0, 0], 1.0)
-        first, second = sums[j, j] - sums[0, j] ** 2 / n, sums[k, k] - sums[0, k] ** 2 / n
+        first = sums[j, j] - sums[0, j] ** 2 / n
+        second = sums[k, k] - sums[0, k] ** 2 / n
         if not (first > 1e-9 * sums[j, j] and second > 1e-9 * sums[k, k]):
             return 0.0
         return (sums[j, k] - sums[0, j] * sums[0, k] / n) / math.sqrt(first) / math.sqrt(second)
@@ -84,9 +86,11 @@ class Agreement(Unshaped):
         """Without an outcome, the task's advantages are only its critic's errors."""
         if has_outcome:
             blocks = self.blocks
-            blocks.recent, blocks.ever = self.memory * blocks.recent + 1.0, blocks.ever + 1.0
+            blocks.recent = self.memory * blocks.recent + 1.0
+            blocks.ever += 1.0
             for k in range(len(self.mix)):
-                anywhere, on_the_way = self.correlation(ANYWHERE, 1, 2 + k), self.correlation(ON_THE_WAY, 1, 2 + k)
+                anywhere = self.correlation(ANYWHERE, 1, 2 + k)
+                on_the_way = self.correlation(ON_THE_WAY, 1, 2 + k)
                 self.add(RECENT, k, anywhere, self.memory, blocks.recent)
                 self.add(EVER, k, anywhere, 1.0, blocks.ever)
                 self.add(SURPLUS, k, on_the_way - SHARE_ON_THE_WAY * anywhere, 1.0, blocks.ever)
@@ -107,7 +111,8 @@ class Agreement(Unshaped):
         return math.sqrt(self.correlations[span, SCATTER, k] + FIRST_ERROR**2) / max(blocks, 1e-9)
 
     def trust(self, k: int) -> float:
-        anywhere, error = self.correlations[EVER, MEAN, k], self.error(EVER, k, self.blocks.ever)
+        anywhere = self.correlations[EVER, MEAN, k]
+        error = self.error(EVER, k, self.blocks.ever)
         # The correlation at which following starts to pay is itself uncertain, by `least`.
         z = (anywhere - self.terms.pays * self.least) / math.hypot(error, self.least)
         # Advice that only describes success agrees once the agent is there, and can keep it away.
@@ -116,7 +121,8 @@ class Agreement(Unshaped):
         return 0.0 if self.refuted[k] else normal_probability(z)
 
     def weigh(self) -> None:
-        weights, least = self.report[WEIGHT], self.least
+        weights = self.report[WEIGHT]
+        least = self.least
         for k in range(len(self.mix)):
             recent = self.correlations[RECENT, MEAN, k]
             is_sure = recent - SURE * self.error(RECENT, k, self.blocks.recent) > least
@@ -138,7 +144,8 @@ class Agreement(Unshaped):
 
     def close_ranks(self) -> None:
         """Leave out those far behind the leader. Under a tilt, an expert can agree by undoing the others' excesses."""
-        recent, best = self.correlations[RECENT, MEAN], self.convincing[argmax(self.convincing)]
+        recent = self.correlations[RECENT, MEAN]
+        best = self.convincing[argmax(self.convincing)]
         for k in range(len(recent)):
             self.left_out[k] = recent[k] < SHARE_OF_LEADER * best
 

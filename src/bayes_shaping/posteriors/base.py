@@ -32,7 +32,8 @@ class Trajectory:
     gamma: float
 
     def clear(self) -> None:
-        self.length, self.earned = 0, 0.0
+        self.length = 0
+        self.earned = 0.0
 
     def visit(self, observation: Array, values: Array) -> None:
         t = self.length
@@ -50,7 +51,8 @@ class Trajectory:
 
     def close(self, terminated: bool, ended: bool) -> None:
         """`ended` is False for a window that its episode outlasts."""
-        self.terminated, self.ended = terminated, ended
+        self.terminated = terminated
+        self.ended = ended
         self.discount(0.0, self.gamma)
 
     def discount(self, future: float, gamma: float) -> None:
@@ -61,12 +63,15 @@ class Trajectory:
 
     def usual_reward(self) -> float:
         """What most steps pay, leaving out the last. Where no one reward is that common, the largest."""
-        steps, candidate, lead = max(self.length - 1, 1), 0.0, 0
+        steps = max(self.length - 1, 1)
+        candidate = 0.0
+        lead = 0
         for t in range(steps):  # Boyer and Moore's majority vote
             if lead == 0:
                 candidate = self.rewards[t]
             lead += 1 if self.rewards[t] == candidate else -1
-        votes, largest = 0, candidate
+        votes = 0
+        largest = candidate
         for t in range(steps):
             votes += self.rewards[t] == candidate
             largest = max(largest, self.rewards[t])

@@ -22,11 +22,15 @@ def posterior_update(alpha: Array, evidence: Array) -> None:
     and q = pⱼ(1 − pⱼ). Then sⱼ − mⱼ² and mⱼ − sⱼ are in proportion to ab + Aq and A(ab − q), so equation
     16 is αᵢ′ = (αᵢ + pᵢ)(ab − q) / (ab + Aq). In this form nothing cancels as α₀ grows.
     """
-    total, marginal = 1.0, 0.0
+    total = 1.0
+    marginal = 0.0
     for i in range(len(alpha)):
         marginal += evidence[i] * alpha[i]
         total += alpha[i]
-    p, inverse, j, widest = evidence, 1.0 / marginal, 0, -1.0
+    p = evidence
+    inverse = 1.0 / marginal
+    j = 0
+    widest = -1.0
     other_alpha = other_p = seen_alpha = seen_p = 0.0  # sums over every expert but j, and over all so far
     for i in range(len(alpha)):
         p[i] *= alpha[i] * inverse
@@ -34,8 +38,10 @@ def posterior_update(alpha: Array, evidence: Array) -> None:
         if variance > widest:
             j, widest, other_alpha, other_p = i, variance, seen_alpha, seen_p
         else:
-            other_alpha, other_p = other_alpha + alpha[i], other_p + p[i]
-        seen_alpha, seen_p = seen_alpha + alpha[i], seen_p + p[i]
+            other_alpha = other_alpha + alpha[i]
+            other_p = other_p + p[i]
+        seen_alpha = seen_alpha + alpha[i]
+        seen_p = seen_p + p[i]
     ab_less_q = alpha[j] * (other_alpha + other_p) + p[j] * other_alpha
     shrink = ab_less_q / (ab_less_q + (total + 1.0) * p[j] * other_p) if ab_less_q > 0 else 1.0
     for i in range(len(alpha)):

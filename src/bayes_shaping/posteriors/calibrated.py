@@ -67,9 +67,14 @@ class Calibration(PosteriorState):
         """
         length, rewards, gamma = trajectory.length, trajectory.rewards, trajectory.gamma
         usual = trajectory.usual_reward()
-        least, most, total, changes = rewards[0], rewards[0], rewards[0], 0
+        least = rewards[0]
+        most = rewards[0]
+        total = rewards[0]
+        changes = 0
         for t in range(1, length):
-            least, most, total = min(least, rewards[t]), max(most, rewards[t]), total + rewards[t]
+            least = min(least, rewards[t])
+            most = max(most, rewards[t])
+            total = total + rewards[t]
             changes += rewards[t] != rewards[t - 1]
         # Where rewards are finely graded, or every step pays and the cut is felt from far off, returns that
         # stop at the cut would measure only the clock.
@@ -82,10 +87,13 @@ class Calibration(PosteriorState):
         outcome = least < most or (trajectory.terminated and most != 0)
         if outcome and not self.informed:
             self.regression.restart()
-            self.informed, self.best, self.episodes = True, -math.inf, 0
+            self.informed = True
+            self.best = -math.inf
+            self.episodes = 0
         for t in range(length):
             if not self.informed and most == 0:
-                rewards[t], trajectory.returns[t] = 1.0 / length, (t + 1.0) / length
+                rewards[t] = 1.0 / length
+                trajectory.returns[t] = (t + 1.0) / length
             self.best = max(self.best, trajectory.returns[t])
         # An outcome reached during a pause says nothing for the advice, so it does not end the pause.
         if self.informed and ((outcome and self.may_follow()) or not self.is_sparse(usual, gamma)):
@@ -129,7 +137,9 @@ class Calibration(PosteriorState):
 
     def fit_everywhere(self, trajectory: Trajectory, usual: float, out: Array) -> None:
         """Fill `out` with the coefficients of one region's features."""
-        regression, weights, n = self.regression, self.report[WEIGHT], len(self.weights)
+        regression = self.regression
+        weights = self.report[WEIGHT]
+        n = len(self.weights)
         fill(out, 0.0)
         if regression.weigh(EVERYWHERE, weights, self.report[TRUST]) and self.may_follow():
             highest = regression.scale(EVERYWHERE, self.spread, self.step, out[:n])
@@ -149,7 +159,10 @@ class Calibration(PosteriorState):
 
         Weights sum to 1 however small the potential is, so those of a faint and doubtful fit would mislead.
         """
-        weights, trust, in_use, firm = self.report[WEIGHT], self.report[TRUST], False, False
+        weights = self.report[WEIGHT]
+        trust = self.report[TRUST]
+        in_use = False
+        firm = False
         for k in range(len(weights)):
             in_use = in_use or (weights[k] > 0 and trust[k] >= 0.5)
             firm = firm or (weights[k] > 0 and trust[k] >= FIRM_TRUST)

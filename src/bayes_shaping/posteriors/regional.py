@@ -57,7 +57,8 @@ class Regions(Calibration):
             return
         self.fit_everywhere(trajectory, usual, self.sides[0, SCALE])
         copy(self.sides[0, SCALE], self.sides[1, SCALE])
-        best, most = -1, self.gain * (SPARSE_CAUTION if self.is_sparse(usual, trajectory.gamma) else 1.0)
+        best = -1
+        most = self.gain * (SPARSE_CAUTION if self.is_sparse(usual, trajectory.gamma) else 1.0)
         may_split = self.informed and self.may_follow()
         for boundary in range(len(self.boundaries)):
             for side in range(2):
@@ -70,7 +71,8 @@ class Regions(Calibration):
         if best >= 0:
             self.fit_sides(best, trajectory, usual)
         self.report_weights()
-        grid, width = self.boundaries[best, 0] if best >= 0 else 0, self.sides.shape[2]
+        grid = self.boundaries[best, 0] if best >= 0 else 0
+        width = self.sides.shape[2]
         fill(self.coefficients, 0.0)
         for stripe in range(self.stripes.starts[grid], self.stripes.starts[grid + 1]):
             side = int(best >= 0 and stripe >= self.boundaries[best, 1])
@@ -78,7 +80,8 @@ class Regions(Calibration):
 
     def note_crossings(self, boundary: int, trajectory: Trajectory) -> None:
         """`inside` must mark the steps above the boundary."""
-        above, experts = self.regression.inside, len(self.regression.origin)
+        above = self.regression.inside
+        experts = len(self.regression.origin)
         for t in range(trajectory.length - 1):
             if above[t] == above[t + 1]:
                 continue
@@ -95,22 +98,35 @@ class Regions(Calibration):
 
     def gain_from(self, boundary: int) -> float:
         """How much more of the returns' variance the best expert of each side explains than any one expert."""
-        below, above, totals = 1 + 2 * boundary, 2 + 2 * boundary, self.regression.totals
+        below = 1 + 2 * boundary
+        above = 2 + 2 * boundary
+        totals = self.regression.totals
         if not (totals[below, YY] > 0 and totals[above, YY] > 0):
             return 0.0
-        low, high = math.sqrt(totals[below, MASS]), math.sqrt(totals[above, MASS])
-        share, best_below, best_above, best_shared = low / (low + high), 0.0, 0.0, 0.0
+        low = math.sqrt(totals[below, MASS])
+        high = math.sqrt(totals[above, MASS])
+        share = low / (low + high)
+        best_below = 0.0
+        best_above = 0.0
+        best_shared = 0.0
         for k in range(len(self.regression.origin)):
-            under, over = share * self.explained(below, k), (1 - share) * self.explained(above, k)
-            best_below, best_above = max(best_below, under), max(best_above, over)
+            under = share * self.explained(below, k)
+            over = (1 - share) * self.explained(above, k)
+            best_below = max(best_below, under)
+            best_above = max(best_above, over)
             best_shared = max(best_shared, under + over)
         return best_below + best_above - best_shared
 
     def fit_sides(self, boundary: int, trajectory: Trajectory, usual: float) -> None:
-        regression, n = self.regression, len(self.regression.origin)
-        lowest, highest, mass = math.inf, -math.inf, 0.0
+        regression = self.regression
+        n = len(self.regression.origin)
+        lowest = math.inf
+        highest = -math.inf
+        mass = 0.0
         for side in range(2):
-            slot, fit, top = self.select(boundary, side, trajectory), self.sides[side], 0.0
+            slot = self.select(boundary, side, trajectory)
+            fit = self.sides[side]
+            top = 0.0
             fill(fit[SCALE], 0.0)
             if regression.weigh(slot, fit[WEIGHT, :n], fit[TRUST, :n]):
                 top = regression.scale(slot, self.spread, self.step, fit[SCALE, :n])
@@ -120,7 +136,8 @@ class Regions(Calibration):
             sums = self.crossings[boundary, side]
             fit[SCALE, n] = (sums[n + 1] - dot(fit[SCALE, :n], sums)) / max(sums[n], 1.0)
             lowest = min(lowest, regression.lowest(slot, trajectory, fit[SCALE, :n], top) + fit[SCALE, n])
-            highest, mass = max(highest, top + fit[SCALE, n]), mass + regression.totals[slot, MASS]
+            highest = max(highest, top + fit[SCALE, n])
+            mass = mass + regression.totals[slot, MASS]
         share = regression.totals[1 + 2 * boundary, MASS] / mass
         factor, shift = self.place(lowest, highest, usual, trajectory.gamma)
         for side in range(2):
@@ -134,7 +151,9 @@ class Regions(Calibration):
 
     def describe(self) -> dict[str, Any]:
         """The run's last map: the ranges of the dimensions, the boundary if any, and the weights in use."""
-        axes, n, boundary = self.stripes.axes[:, 0], len(self.regression.origin), self.boundary
+        axes = self.stripes.axes[:, 0]
+        n = len(self.regression.origin)
+        boundary = self.boundary
         widths = 1 / np.where(axes[:, PER_UNIT] > 0, axes[:, PER_UNIT], 1)
         edges = [
             low + (np.arange(count + 1) - 0.5) * width
@@ -160,7 +179,8 @@ class Regional(Calibrated):
     reads_observations: ClassVar = True
 
     def build(self, names: list[str], task: Task, rng: np.random.Generator) -> PosteriorState:
-        size, width = task.coordinates.size, len(names) + 1
+        size = task.coordinates.size
+        width = len(names) + 1
         axes = self.dimensions or range(size)
         if len(axes) > MOST_AXES or not all(0 <= axis < size for axis in axes):
             raise InputError(f"Set posterior.dimensions to at most {MOST_AXES} of the dimensions 0 to {size - 1}.")

@@ -51,17 +51,26 @@ class Regression:
     memory: float
 
     def add(self, slot: int, trajectory: Trajectory) -> None:
-        sums, totals, values, returns = (self.sums[slot], self.totals[slot], trajectory.values, trajectory.returns)
-        count, first, mean, reward = 0, 0, 0.0, 0.0
+        sums = self.sums[slot]
+        totals = self.totals[slot]
+        values = trajectory.values
+        returns = trajectory.returns
+        count = 0
+        first = 0
+        mean = 0.0
+        reward = 0.0
         fill(sums[CENTRE], 0.0)
         for t in range(trajectory.length):
             if self.inside[t]:
-                first, count = first if count else t, count + 1
-                mean, reward = mean + (returns[t] - returns[first]), reward + abs(trajectory.rewards[t])
+                first = first if count else t
+                count += 1
+                mean = mean + (returns[t] - returns[first])
+                reward = reward + abs(trajectory.rewards[t])
                 for k in range(len(self.origin)):
                     sums[CENTRE, k] += values[t, k] - values[first, k]
                     sums[HIGHEST, k] = max(sums[HIGHEST, k], values[t, k] - self.origin[k])
-        mean, squares = mean / max(count, 1), 0.0
+        mean = mean / max(count, 1)
+        squares = 0.0
         for t in range(trajectory.length):
             y = returns[t] - returns[first] - mean
             squares += y * y if self.inside[t] else 0.0
@@ -70,14 +79,19 @@ class Regression:
         # Episodes whose returns vary widely count for more, but less than in proportion.
         weight = min(1.0, LONG_EPISODE / count) / math.sqrt(math.sqrt(squares / count))
         self.forget(slot, self.memory)
-        products, x, stride, seen = self.products[slot], self.slopes, 1 + (len(self.slopes) - 1) // CROWD, 0
+        products = self.products[slot]
+        x = self.slopes
+        stride = 1 + (len(self.slopes) - 1) // CROWD
+        seen = 0
         for k in range(len(x)):
             sums[CENTRE, k] /= count
         for t in range(trajectory.length):
             if self.inside[t]:
-                y, after = returns[t] - returns[first] - mean, self.successor(trajectory, t)
+                y = returns[t] - returns[first] - mean
+                after = self.successor(trajectory, t)
                 for k in range(len(x)):
-                    x[k], step = values[t, k] - values[first, k] - sums[CENTRE, k], values[after, k] - values[t, k]
+                    x[k] = values[t, k] - values[first, k] - sums[CENTRE, k]
+                    step = values[after, k] - values[t, k]
                     sums[XX, k] += weight * x[k] * x[k]
                     sums[XY, k] += weight * x[k] * y
                     sums[STEPS, k] += weight * step * step
@@ -133,11 +147,15 @@ class Regression:
 
         Recent episodes decide what is followed. Trust is from all of them: advice that is outgrown has still helped.
         """
-        samples, priors, odds = min(self.totals[slot, SAMPLES], MOST_SAMPLES), 0.0, 0.0
+        samples = min(self.totals[slot, SAMPLES], MOST_SAMPLES)
+        priors = 0.0
+        odds = 0.0
         for k in range(len(weights)):
-            prior, correlation = self.smoothness(slot, k), self.correlation(slot, k)
+            prior = self.smoothness(slot, k)
+            correlation = self.correlation(slot, k)
             own_odds = prior * bayes_factor(correlation, samples)
-            priors, odds = priors + prior, odds + own_odds
+            priors = priors + prior
+            odds = odds + own_odds
             lasting_odds = prior * bayes_factor(self.lasting[slot, k], samples)
             trust[k] = lasting_odds / (1.0 + lasting_odds)
             self.correlations[k] = correlation if own_odds > LEAST_ODDS else 0.0
@@ -157,7 +175,8 @@ class Regression:
         fill(best, 0.0)
         for _ in range(CROWD):
             k = argmax(self.correlations)
-            best[k], self.correlations[k] = self.correlations[k], -math.inf
+            best[k] = self.correlations[k]
+            self.correlations[k] = -math.inf
         copy(best, self.correlations)
 
     def measure_overlap(self, slot: int, k: int) -> None:
@@ -174,8 +193,12 @@ class Regression:
         The sum varies `spread` times as much as the returns, unless it would then change by more than
         `step` typical rewards in a step. It is then shrunk if the fit is poor.
         """
-        sums, totals, slopes = self.sums[slot], self.totals[slot], self.slopes
-        variance, steps, highest = 0.0, 0.0, 0.0
+        sums = self.sums[slot]
+        totals = self.totals[slot]
+        slopes = self.slopes
+        variance = 0.0
+        steps = 0.0
+        highest = 0.0
         for k in range(len(out)):
             if slopes[k] == 0:
                 continue
@@ -184,7 +207,8 @@ class Regression:
                     shared = slopes[k] * slopes[j] * self.likeness(slot, k, j)
                     variance += shared
                     steps += shared * math.sqrt(sums[STEPS, k] / sums[XX, k] * sums[STEPS, j] / sums[XX, j])
-        factor, roughness = spread / math.sqrt(variance), math.sqrt(max(steps, 0.0) * totals[YY] / totals[MASS])
+        factor = spread / math.sqrt(variance)
+        roughness = math.sqrt(max(steps, 0.0) * totals[YY] / totals[MASS])
         if roughness > 0:
             factor = min(factor, step * self.typical_reward() / roughness)
         factor *= min(1.0, self.explained() / FULL_FIT) ** 2
@@ -228,7 +252,8 @@ def _ratio(product: float, squares: float, other_squares: float) -> float:
 
 def make_regression(slots: int, experts: int, window: int, least: float, memory: float) -> Regression:
     limits.check_size("The regression", slots * experts * experts, "Use fewer experts, or lower posterior.stripes.")
-    sums, (origin, correlations, slopes) = np.zeros((slots, 5, experts)), np.zeros((3, experts))
+    sums = np.zeros((slots, 5, experts))
+    (origin, correlations, slopes) = np.zeros((3, experts))
     sums[:, HIGHEST] = -1e300
     return Regression(
         sums=sums,

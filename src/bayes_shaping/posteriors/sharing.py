@@ -15,11 +15,13 @@ def share_out(correlations: Array, overlap: Array, least: float, slopes: Array) 
     """
     fill(slopes, 0.0)
     for _ in range(MOST_SWEEPS):
-        largest, moved = 0.0, 0.0
+        largest = 0.0
+        moved = 0.0
         for k in range(len(slopes)):
             if correlations[k] > least:
                 slope = max(slopes[k] + correlations[k] - least - dot(overlap[k], slopes), 0.0)
-                largest, moved = max(largest, slope), max(moved, abs(slope - slopes[k]))
+                largest = max(largest, slope)
+                moved = max(moved, abs(slope - slopes[k]))
                 slopes[k] = slope
         if moved <= SETTLED * largest:
             return

@@ -60,7 +60,8 @@ class Trials:
 
     def settle(self, j: int, followed: bool) -> None:
         """Decide without the coin. The episode is then no evidence about this expert."""
-        self.followed[j], self.chances[j] = followed, followed
+        self.followed[j] = followed
+        self.chances[j] = followed
 
     def note_reward(self, reward: float) -> None:
         # The plain return shows how long an agent lasted, and the discounted one how soon it arrived.
@@ -72,13 +73,16 @@ class Trials:
         surprise = self.total - usual.level if usual.started else 0.0
         usual.level += BASELINE_RATE * surprise if usual.started else self.total
         usual.variance += BASELINE_RATE * (surprise * surprise - usual.variance)
-        self.total, self.discount, usual.started = 0.0, 1.0, True
+        self.total = 0.0
+        self.discount = 1.0
+        usual.started = True
         advantage = surprise / math.sqrt(usual.variance) if 0 < usual.variance < math.inf else 0.0
         total = 0.0
         for j in range(len(self.gains)):
             chance = self.chances[j]
             if 0 < chance < 1:
-                keep, effect = 1.0 - (1.0 - MEMORY) * self.doses[j], self.doses[j] * advantage
+                keep = 1.0 - (1.0 - MEMORY) * self.doses[j]
+                effect = self.doses[j] * advantage
                 self.gains[j] = keep * self.gains[j] + (self.followed[j] - chance) * effect
                 self.variances[j] = keep * keep * self.variances[j] + chance * (1 - chance) * effect * effect
             z = self.z(j)

@@ -77,7 +77,8 @@ def collect(
     if len(table) > reported:  # an unfinished job of format 2 has no such column
         columns["step"] = table[-1]
     columns = with_whole_numbers(columns | _expert_columns(header, table[len(SCORES) : reported]))
-    tests, events = _tests(runs), _events(runs)
+    tests = _tests(runs)
+    events = _events(runs)
     finished = [run.finished for run in runs]
     lasts = (np.cumsum(lengths) - 1)[finished if any(finished) else slice(None)]
     spans = np.mean([run.arrays["spans"] for run in runs], axis=0)
@@ -122,7 +123,8 @@ def with_whole_numbers(columns: dict[str, Array]) -> dict[str, Array]:
 
 
 def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[RunResult]) -> list[str]:
-    notes, cap = [], header["cap"]
+    notes = []
+    cap = header["cap"]
     if cap and (cut := np.sum([columns["train_steps"] == cap, columns["test_steps"] == cap])):
         notes.append(f"The task has no time limit, so {cut:,} episodes were cut at {cap:,} steps. max_steps sets this.")
     if np.isnan(columns["train_return"]).any():
@@ -134,17 +136,17 @@ def _notes(header: dict[str, Any], columns: dict[str, Array], runs: list[RunResu
 
 def _expert_columns(header: dict[str, Any], reported: Array) -> dict[str, Array]:
     """The columns for each expert. Potentials and advice on actions share the weight by their highest trust."""
-    kinds, potentials, advisers = header["reports"], header["potentials"], header["advisers"]
+    kinds = header["reports"]
+    potentials = header["potentials"]
+    advisers = header["advisers"]
     of_potentials, weights, trust = np.split(reported, len(kinds) * len(potentials) + np.array([0, len(advisers)]))
     states = dict(zip(kinds, np.split(of_potentials, len(kinds)), strict=True))
     if potentials and advisers:
         both = trust.max(0) + (states["trust"].max(0) if "trust" in states else 1.0)
         share = trust.max(0) / np.where(both > 0, both, 1.0)
         apart = states["weight"].sum(0) + weights.sum(0) > 1 + 1e-9  # a tilt has weighed them together already
-        states["weight"], weights = (
-            states["weight"] * np.where(apart, 1 - share, 1),
-            weights * np.where(apart, share, 1),
-        )
+        states["weight"] = states["weight"] * np.where(apart, 1 - share, 1)
+        weights = weights * np.where(apart, share, 1)
     found = {(kind, name): row for kind in kinds for name, row in zip(potentials, states[kind], strict=True)}
     for kind, rows in {"weight": weights, "trust": trust}.items():
         found |= {(kind, name): row for name, row in zip(advisers, rows, strict=True)}

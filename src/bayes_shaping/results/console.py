@@ -84,7 +84,8 @@ def status_bar(status: Callable[[], tuple[str, int, int, str]]) -> Iterator[None
 
 def _logging(status: Callable[[], tuple[str, int, int, str]]) -> contextlib.AbstractContextManager[None]:
     """A file gets lines in place of a bar, and fewer as the hours pass."""
-    started, last = time.monotonic(), 0.0
+    started = time.monotonic()
+    last = 0.0
 
     def log() -> None:
         nonlocal last

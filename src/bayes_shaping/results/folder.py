@@ -54,7 +54,7 @@ class Folder:
     ) -> Result:
         """The job's result: read if it is finished, and otherwise trained, from any checkpoint.
 
-        The task is opened unless it is given. Training happens inside `watch(self)`, and ends with curves.png if `draws`.
+        The task is opened unless it is given. Training happens inside `watch(self)`. `draws` asks for curves.png.
         """
         if self.is_finished:
             self.checkpoints.remove()  # in case the job was killed as it ended

@@ -25,7 +25,8 @@ def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
     """A row for each span of points up to one of `ends`: means over runs, and their errors under `se/`."""
     if not len(ends):
         return []
-    (axis, unit), tests = result.axis, result.measured("test_return")
+    (axis, unit) = result.axis
+    tests = result.measured("test_return")
     tested: Any = ~np.isnan(tests).all(axis=0)
     points = _shown(np.where(tested, 0.0, np.nan), ends, after)
     metrics = {axis: np.round(unit * points).astype(int)}
@@ -37,7 +38,8 @@ def history(result: Result, ends: Array, after: int = 0) -> list[Row]:
         if result.summary["runs"] > 1:
             metrics[f"se/{name}"] = error
     # A workspace's panels cannot filter runs, so the paper's cells repeat their metrics under their own names.
-    condition, experts = result.summary["condition"], result.summary["experts"]
+    condition = result.summary["condition"]
+    experts = result.summary["experts"]
     if condition["protocol"] == "paper":
         panel = panel_of(condition["domain"], condition["learner"])
         repeated = ["test_steps", *(f"weight_{name}" for name in experts if 1 < len(experts) <= 5)]
@@ -56,7 +58,8 @@ def live_rows(result: Result, reached: dict[str, int]) -> list[tuple[str, Row]]:
         ends = spaced(1, planned, MOST_POINTS["online"])
         ends = ends[ends <= result.curves().shape[1]]
         return [(name, row) for row in history(result, ends, round(reached[name] / unit))]
-    ends, rows = spaced(1, planned, POINTS_A_SEED), []
+    ends = spaced(1, planned, POINTS_A_SEED)
+    rows = []
     for seed, (axis, key) in seed_metrics(result).items():
         scores = result.measured(seed=seed).ravel()
         for point in _shown(scores, ends[ends <= len(scores)], round(reached[axis] / unit)).tolist():
@@ -81,6 +84,7 @@ def _shown(scores: Array, ends: Array, after: int) -> Array:
 
 def seed_metrics(result: Result) -> dict[int, tuple[str, str]]:
     """The step metric and the key of each seed that has a curve of its own."""
-    first, runs = result.summary["settings"]["seed"], result.summary["settings"]["runs"]
+    first = result.summary["settings"]["seed"]
+    runs = result.summary["settings"]["runs"]
     seeds = range(first, first + min(runs, LIVE_SEEDS)) if runs > 1 else []
     return {seed: (f"seed_{result.axis[0]}/{seed}", f"seed_{result.summary['score']}/{seed}") for seed in seeds}

@@ -50,7 +50,8 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 def panels(rows: int, columns: int, title: str, on_screen: bool = False, width: float = 4.6) -> tuple[Figure, Any]:
     """A figure with its axes in a flat list. Margins are fixed, because a layout engine doubles the time."""
-    wide, high = width * columns + 0.3, 3.6 * rows + 0.55
+    wide = width * columns + 0.3
+    high = 3.6 * rows + 0.55
     if on_screen:
         from matplotlib import pyplot
 
@@ -93,7 +94,9 @@ def draw_curves(
 ) -> None:
     """`curves` holds [run, episode] arrays by name. Long ones are averaged in blocks of episodes."""
     episodes = max(values.shape[1] for values in curves.values())
-    block, style, lines = max(block, 1 if episodes <= MOST_DRAWN else -(-episodes // 200)), style or styles(curves), []
+    block = max(block, 1 if episodes <= MOST_DRAWN else -(-episodes // 200))
+    style = style or styles(curves)
+    lines = []
     for name, values in curves.items():
         starts = np.arange(0, values.shape[1], block)
         sizes = np.diff(starts, append=values.shape[1])
@@ -148,9 +151,11 @@ def draw_weights(
 
 def draw_regions(axes: Axes, result: "Result", title: str = "Who is trusted where") -> None:
     """The experts' colours, mixed by their last weights over the runs. White is where no advice is followed."""
-    maps, names = result.summary["regions"], result.summary["experts"]
+    maps = result.summary["regions"]
+    names = result.summary["experts"]
     names = [name for name in names if f"scale_{name}" in result.columns]  # the potentials
-    ranges, used = maps[0]["ranges"], [each.get("dimension") for each in maps]
+    ranges = maps[0]["ranges"]
+    used = [each.get("dimension") for each in maps]
     across, up = [*sorted(ranges, key=used.count, reverse=True), None][:2]
     spans = {across: ranges[across], up: ranges.get(up, [0, 1])}
     places = dict(zip(spans, np.meshgrid(*(np.linspace(low, high, 120) for low, high in spans.values())), strict=True))
@@ -203,7 +208,8 @@ def job_figure(result: "Result", on_screen: bool) -> Figure:
     figure, axes = panels(*((2, 2) if count == 4 else (1, count)), title, on_screen, width=5.2)
     if has_race:
         draw_race(axes.pop(1), result)
-    curve, label = {"test": result.curves()}, SCORE_LABELS[summary["score"]]
+    curve = {"test": result.curves()}
+    label = SCORE_LABELS[summary["score"]]
     style = {"test": {"color": "black"}}
     draw_curves(axes[0], curve, label, "The leader" if has_race else "", False, style, axis=result.axis)
     for each, kind in zip(axes[1:], kinds, strict=False):

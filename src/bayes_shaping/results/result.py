@@ -89,10 +89,13 @@ class Result:
         """`curves`, with NaN where nothing was measured; or the same for one seed, finished or not."""
         column = column or self.summary["score"]
         firsts = np.flatnonzero(self.columns["episode"] == 1)
-        ends, seeds = np.append(firsts[1:], len(self.columns["seed"])), self.columns["seed"][firsts]
+        ends = np.append(firsts[1:], len(self.columns["seed"]))
+        seeds = self.columns["seed"][firsts]
         finished = ~np.isin(seeds, self.summary.get("unfinished", []))
         chosen = seeds == seed if seed is not None else finished if finished.any() else ~finished
-        firsts, ends, whole = firsts[chosen], ends[chosen], bool(finished[chosen].all())
+        firsts = firsts[chosen]
+        ends = ends[chosen]
+        whole = bool(finished[chosen].all())
         if not self.summary.get("steps"):
             points = self.summary["episodes"] if whole else (ends - firsts).min()
             return self.columns[column][np.minimum(firsts[:, None] + np.arange(points), ends[:, None] - 1)]
@@ -287,7 +290,8 @@ def _is_complete(directory: Path) -> bool:
 
 def _read_episodes(path: Path, summary: dict[str, Any]) -> dict[str, Array]:
     limits.check_file(path)
-    names, final = ["seed", "episode", *summary["final"]], summary["final"]
+    names = ["seed", "episode", *summary["final"]]
+    final = summary["final"]
     table = read_table(path, names, whole=WHOLE)
     order = np.lexsort((table.numbers[:, 1], table.numbers[:, 0]))  # a spreadsheet may have sorted it
     in_order = (np.diff(order) > 0).all()
@@ -317,7 +321,8 @@ def _is_cut(path: Path, columns: dict[str, Array], summary: dict[str, Any]) -> b
         file.seek(-1, 2)
         if file.read() in b"\r\n":
             return False
-    name, lasts = list(columns)[-1], np.append(np.diff(columns["seed"]) != 0, True)
+    name = list(columns)[-1]
+    lasts = np.append(np.diff(columns["seed"]) != 0, True)
     return bool(columns[name][lasts].mean() != summary["final"][name])
 
 

@@ -79,7 +79,9 @@ class Wandb(Logger):
 
 class WandbTracker(Tracker):
     def __init__(self, logger: Wandb, directory: Path, group: str | None) -> None:
-        self.logger, self.directory, self.group = logger, directory, group
+        self.logger = logger
+        self.directory = directory
+        self.group = group
         self.marker = directory / "wandb" / "logged"
         self.run: Any = None
         self.is_borrowed = False  # whether the user's code opened the run, and so will close it
@@ -166,7 +168,8 @@ class WandbTracker(Tracker):
         return self._close(mode)
 
     def _close(self, mode: str) -> str:
-        run, self.run = self.run, None
+        run = self.run
+        self.run = None
         if self.is_borrowed:
             return f"W&B: logged to the sweep's run {run.id}"
         if mode == "online":
@@ -180,11 +183,13 @@ class WandbTracker(Tracker):
         import wandb
 
         # The folder keeps the run's id, so a resumed job continues its run. Only a sweep's agent overrules it.
-        folder, agents_id = self.marker.parent, _agents_run_id()
+        folder = self.marker.parent
+        agents_id = _agents_run_id()
         folder.mkdir(parents=True, exist_ok=True)
         config = _without_dots({"condition": condition, **settings})
         if agents_id and wandb.run and wandb.run.id == agents_id:
-            self.run, self.is_borrowed = wandb.run, True
+            self.run = wandb.run
+            self.is_borrowed = True
             self.run.config.setdefaults(config)
             return
         if agents_id or not (folder / "id").exists():
@@ -229,7 +234,8 @@ class WandbTracker(Tracker):
         _recent_calls.append(time.monotonic())
 
     def _abandon(self) -> None:
-        run, self.run = self.run, None
+        run = self.run
+        self.run = None
         if run is not None and not self.is_borrowed:
             with contextlib.suppress(Exception):
                 run.finish(exit_code=1)

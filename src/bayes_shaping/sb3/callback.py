@@ -65,7 +65,9 @@ class Advice(BaseCallback):
         if steps is not None and not (isinstance(steps, Real) and steps >= 1):
             raise InputError(f"steps={steps!r} must be a number of at least 1.")
         self.steps = steps
-        self.experts, self.posterior, self.resume = read_experts(experts), posterior, resume
+        self.experts = read_experts(experts)
+        self.posterior = posterior
+        self.resume = resume
         self.directory = None if output is None else Path(output)
         self.tracking = None if output is None else Logger.named("logger", logger)
         self._state: AdviceState | None = None
@@ -73,7 +75,8 @@ class Advice(BaseCallback):
         self._output: Output | None = None
         self._cleanup: contextlib.ExitStack | None = None  # while a model is hooked
         self._last_starts: Any = None
-        self._finished, self._since = False, 0.0
+        self._finished = False
+        self._since = 0.0
 
     @property
     def result(self) -> Result:
@@ -97,15 +100,19 @@ class Advice(BaseCallback):
         return self._state
 
     def _remembered(self) -> AdviceState:
-        state, now = self._started(), time.perf_counter()
+        state = self._started()
+        now = time.perf_counter()
         if self._cleanup:
-            state.seconds, self._since = state.seconds + now - self._since, now
+            state.seconds = state.seconds + now - self._since
+            self._since = now
             state.replay = self._shaping.replay.state() if self._shaping.replay else {}
         return state
 
     def _snapshot(self) -> Snapshot:
-        state, shaping = self._started(), self._shaping
-        shaper, agent = state.shaper, self._agent_arrays | shaping.export()
+        state = self._started()
+        shaping = self._shaping
+        shaper = state.shaper
+        agent = self._agent_arrays | shaping.export()
         arrays = {"rows": state.episode_log.table.rows(), "spans": spans(shaper.streams[0], shaper.posterior)}
         arrays |= {f"agent/{name}": array for name, array in agent.items()}
         steps = int(state.episode_log.steps), shaping.gradient_steps()
@@ -144,11 +151,14 @@ class Advice(BaseCallback):
                 self._output = Output(self.directory, self._header, state.episode_log, self.tracking, cleanup)
             hooks = {name: self._guarded(name, hook) for name, hook in self._shaping.hooks().items()}
             cleanup.enter_context(replaced(model, **hooks, save=functools.partial(self._save_both, model.save, hooks)))
-            self._cleanup, self._call = cleanup.pop_all(), model.start_time
-        self._finished, self._since = False, time.perf_counter()
+            self._cleanup = cleanup.pop_all()
+            self._call = model.start_time
+        self._finished = False
+        self._since = time.perf_counter()
 
     def _state_for(self, model: Any, layers: VecWrappers) -> AdviceState:
-        spaces, gamma = (layers.source.observation_space, layers.source.action_space), float(model.gamma)
+        spaces = (layers.source.observation_space, layers.source.action_space)
+        gamma = float(model.gamma)
         if self._state:
             task = self._state.shaper.task
             if (task.observation_space, task.action_space, task.gamma) != (*spaces, gamma):
@@ -192,7 +202,8 @@ class Advice(BaseCallback):
 
     def _describe(self, model: Any, state: AdviceState, steps: int) -> None:
         """As the job that train.py would call it."""
-        task, names = state.shaper.task, inspect.signature(type(model)).parameters
+        task = state.shaper.task
+        names = inspect.signature(type(model)).parameters
         options = {name: getattr(model, name, None) for name in names if name not in ("gamma", "seed")}
         learner = {
             "name": "sb3",
@@ -242,8 +253,12 @@ class Advice(BaseCallback):
         if self._cleanup is None:
             return
         state = self._remembered()
-        cleanup, output, self._cleanup, self._output = self._cleanup, self._output, None, None
-        self._finished, self._last_starts = finished, private.episode_starts(self.model) if finished else None
+        cleanup = self._cleanup
+        output = self._output
+        self._cleanup = None
+        self._output = None
+        self._finished = finished
+        self._last_starts = private.episode_starts(self.model) if finished else None
         if finished:  # perhaps early, at another callback's word
             summary = self._header["summary"]
             summary["steps"] = max(min(summary["steps"], int(state.episode_log.steps)), 1)

@@ -17,10 +17,13 @@ DIVERGED = "The policy diverged. Lower learner.kwargs.learning_rate, or scale th
 class CheckedEnv(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], task: Task, obeys_masks: bool) -> None:
         super().__init__(env)
-        self.adapter, self.obeys_masks, self.length = GymAdapter(env, task, None, owned=False), obeys_masks, 0
+        self.adapter = GymAdapter(env, task, None, owned=False)
+        self.obeys_masks = obeys_masks
+        self.length = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self.adapter.seed, self.length = seed, 0
+        self.adapter.seed = seed
+        self.length = 0
         self.adapter.advance(RESET)
         if self.adapter.had_mask and not self.obeys_masks:
             raise InputError(
@@ -30,7 +33,8 @@ class CheckedEnv(gym.Wrapper[Any, Any, Any, Any]):
         return own_copy(self.adapter.observation), dict(self.adapter.info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        adapter, self.length = self.adapter, self.length + 1
+        adapter = self.adapter
+        self.length += 1
         if not np.isfinite(action := np.array(action, float).ravel()).all():
             raise InputError(DIVERGED)
         terminated, truncated = adapter.advance(action)
@@ -40,10 +44,12 @@ class CheckedEnv(gym.Wrapper[Any, Any, Any, Any]):
 
     def action_masks(self) -> Any:
         """As sb3-contrib takes it: a flag for each value of each dimension in turn."""
-        legal, space = self.adapter.legal.astype(bool), self.adapter.task.action_coordinates
+        legal = self.adapter.legal.astype(bool)
+        space = self.adapter.task.action_coordinates
         if not self.adapter.actions or space.size == 1:
             return legal
-        joint, axes = legal.reshape((space.high - space.low + 1).astype(int)), set(range(space.size))
+        joint = legal.reshape((space.high - space.low + 1).astype(int))
+        axes = set(range(space.size))
         each = [joint.any(axis=tuple(axes - {axis})) for axis in sorted(axes)]
         if joint.sum() < np.prod([flags.sum() for flags in each]):
             raise InputError(

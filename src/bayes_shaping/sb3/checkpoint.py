@@ -53,7 +53,8 @@ class ModelState:
     def _buffer_arrays(self) -> dict[str, Array]:
         """Views of the rows in use."""
         assert self.replay
-        buffer, found = self.replay.buffer, {}
+        buffer = self.replay.buffer
+        found = {}
         for name, value in {**vars(buffer), "terms": self.replay.terms}.items():
             for key, array in value.items() if isinstance(value, dict) else [("", value)]:
                 if isinstance(array, np.ndarray) and array.dtype != object:

@@ -23,13 +23,18 @@ class Visited:
     def __init__(self, shaper: Shaper) -> None:
         size = shaper.task.coordinates.size
         rows = min(max(MOST_NUMBERS // size, 1), MOST_STATES)
-        self.posterior_state, self.count = shaper.posterior_state, np.zeros(1, int)
-        self.states, self.features = np.zeros((rows, size)), np.zeros((rows, len(self.posterior_state.coefficients)))
+        self.posterior_state = shaper.posterior_state
+        self.count = np.zeros(1, int)
+        self.states = np.zeros((rows, size))
+        self.features = np.zeros((rows, len(self.posterior_state.coefficients)))
 
     def note(self, copies: list[CopyShaper]) -> None:
         count = self.count.item()
-        each, row = copies[count % len(copies)], count % len(self.states)
-        self.states[row], self.features[row], self.count[0] = each.vector, each.stream.before, count + 1
+        each = copies[count % len(copies)]
+        row = count % len(self.states)
+        self.states[row] = each.vector
+        self.features[row] = each.stream.before
+        self.count[0] = count + 1
 
     def export(self) -> dict[str, Array]:
         rows = slice(max(self.count.item(), 1))
@@ -68,15 +73,20 @@ def _recipe(model: Any, task: Task, layers: VecWrappers) -> dict[str, Any]:
 
 def _normalisation(task: Task, layers: VecWrappers) -> dict[str, Array]:
     """VecNormalize's, for each coordinate."""
-    normalisers, pieces = [each for each in layers.normalisers if each.norm_obs], []
+    normalisers = [each for each in layers.normalisers if each.norm_obs]
+    pieces = []
     for key, leaf in leaves(task.observation_space):
-        centre, spread, limit = np.zeros(leaf.shape), np.ones(leaf.shape), float(np.finfo(float).max)
+        centre = np.zeros(leaf.shape)
+        spread = np.ones(leaf.shape)
+        limit = float(np.finfo(float).max)
         for each in normalisers:
             moments: Any = each.obs_rms.get(key) if isinstance(each.obs_rms, dict) else each.obs_rms
             if moments is None:
                 continue
             if len(normalisers) > 1 or moments.mean.shape != leaf.shape:
                 raise LookupError("it is normalised twice, or after it is rearranged")
-            centre, spread, limit = moments.mean, np.sqrt(moments.var + each.epsilon), each.clip_obs
+            centre = moments.mean
+            spread = np.sqrt(moments.var + each.epsilon)
+            limit = each.clip_obs
         pieces.append(np.reshape([centre, spread, np.full(leaf.shape, limit)], (3, -1)))
     return {"normalisation": np.concatenate(pieces, axis=1)}

@@ -79,10 +79,14 @@ class Sb3(Learner):
         )
         rest = 8 * (task.action_coordinates.size + features + 2)
         if follows_gradients(self.kind()):
-            what, key, row = "The rollout", "n_steps", self.copies * (seen + rest)
+            what = "The rollout"
+            key = "n_steps"
+            row = self.copies * (seen + rest)
         else:
             observations = 1 if self.kwargs.get("optimize_memory_usage") else 2
-            what, key, row = "The replay memory", "buffer_size", observations * seen + rest
+            what = "The replay memory"
+            key = "buffer_size"
+            row = observations * seen + rest
         if isinstance(rows := self._option(key), int | float) and rows < math.inf:
             remedy = f"Set +learner.kwargs.{key}={limits.ARRAY_BYTES // row} or less."
             limits.check_size(what, int(rows) * row // 8, remedy)
@@ -93,7 +97,8 @@ class Sb3(Learner):
         return self.kwargs.get(key, next((each[key].default for each in signatures if key in each), None))
 
     def build(self, env: VecEnv, task: Task, seed: int) -> Any:
-        algorithm, options = self.kind(), {"device": "cpu", **_with_classes(copy.deepcopy(self.kwargs))}
+        algorithm = self.kind()
+        options = {"device": "cpu", **_with_classes(copy.deepcopy(self.kwargs))}
         if isinstance(options.get("train_freq"), list):
             options["train_freq"] = tuple(options["train_freq"])
         if isinstance(spread := options.get("action_noise"), int | float):

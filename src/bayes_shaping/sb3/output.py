@@ -37,7 +37,8 @@ def _make_room(directory: Path, fingerprint: str, episode_log: EpisodeLog) -> No
             "or go on from that training with resume=."
         )
     held = load(directory)
-    returns, steps = held.columns["train_return"], held.summary["env_steps"]
+    returns = held.columns["train_return"]
+    steps = held.summary["env_steps"]
     ours = episode_log.table.rows()[: len(returns), TRAIN_RETURN]
     if steps <= episode_log.steps and np.array_equal(returns, ours):
         return
@@ -71,12 +72,10 @@ class Output:
         cleanup.enter_context(locked(directory))
         refuse_other_kinds(directory, "job")
         _make_room(directory, header["summary"]["fingerprint"], episode_log)
-        self.directory, self.header, self.checkpoints, self.throttle = (
-            directory,
-            header,
-            Checkpoints(directory),
-            Throttle(),
-        )
+        self.directory = directory
+        self.header = header
+        self.checkpoints = Checkpoints(directory)
+        self.throttle = Throttle()
         self.checkpoints.begin(header)
         self.latest: Snapshot | None = None
         self.tracker = cleanup.enter_context(logger.track(directory, None))

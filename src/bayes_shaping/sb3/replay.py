@@ -22,7 +22,9 @@ ROWS_AT_ONCE = 1024
 
 class ShapedReplay:
     def __init__(self, model: Any, shaper: Shaper, layers: VecWrappers) -> None:
-        self.buffer, self.shaper, self.layers = model.replay_buffer, shaper, layers
+        self.buffer = model.replay_buffer
+        self.shaper = shaper
+        self.layers = layers
         buffer = self.buffer
         if isinstance(buffer, NStepReplayBuffer) and buffer.gamma != model.gamma:
             raise InputError(f"The replay buffer's gamma is {buffer.gamma}, and the model's {model.gamma}.")
@@ -41,12 +43,14 @@ class ShapedReplay:
 
     def _checksum(self) -> int:
         """Tells whether a buffer is the one that some terms belong to."""
-        buffer, size = self.buffer, self.buffer.size()
+        buffer = self.buffer
+        size = self.buffer.size()
         return zlib.crc32(buffer.rewards[:size].tobytes() + buffer.actions[:size].tobytes(), buffer.pos)
 
     def catch_up(self, state: dict[str, Array]) -> None:
         """Find the terms of the steps that the buffer already holds: in `state`, or else by asking the experts."""
-        buffer, size = self.buffer, self.buffer.size()
+        buffer = self.buffer
+        size = self.buffer.size()
         if state and state["checksum"] == self._checksum() and state["terms"].shape == self.terms[:size].shape:
             self.terms[:size] = state["terms"]
             return
@@ -102,7 +106,8 @@ class ShapedReplay:
         return self.shaper.posterior_state.coefficients / self.layers.reward_scale()
 
     def _relabelled(self, relabel: Callable[..., Any], rows: Array, copies: Array, reading: "_Reading") -> Any:
-        samples, to_torch = relabel(rows, copies, None), self.buffer.to_torch
+        samples = relabel(rows, copies, None)
+        to_torch = self.buffer.to_torch
         left, reached = (
             {key: tensor.numpy(force=True) for key, tensor in each.items()}
             for each in (samples.observations, samples.next_observations)
@@ -124,7 +129,10 @@ class _Reading:
     """
 
     def __init__(self, rewards: Array, terms: Array, weights: Array, normaliser: Any) -> None:
-        self.rewards, self.terms, self.weights, self.normaliser = rewards, terms, weights, normaliser
+        self.rewards = rewards
+        self.terms = terms
+        self.weights = weights
+        self.normaliser = normaliser
         self.drawn: Any = None
         self.was_shaped = False
 

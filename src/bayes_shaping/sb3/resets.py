@@ -12,7 +12,8 @@ class CountedReset:
     """
 
     def __init__(self, reset: Any) -> None:
-        self.__wrapped__, self.calls = reset, 0
+        self.__wrapped__ = reset
+        self.calls = 0
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         self.calls += 1

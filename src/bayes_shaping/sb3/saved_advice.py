@@ -41,7 +41,9 @@ def _beside(model_file: Path) -> Path:
 
 
 def write_advice(state: AdviceState, path: Path) -> None:
-    shaper, episode_log, path = state.shaper, state.episode_log, _beside(path)
+    shaper = state.shaper
+    episode_log = state.episode_log
+    path = _beside(path)
     about = {
         **posterior_as_json(shaper),
         "identity": state.identity,
@@ -67,7 +69,9 @@ def was_tilted(path: Path) -> bool:
 def read_advice(state: AdviceState, path: Path) -> None:
     """Into a new memory."""
     saved, arrays = _read(path := _beside(path))
-    shaper, episode_log, rows = state.shaper, state.episode_log, arrays.pop("rows", np.zeros(0))
+    shaper = state.shaper
+    episode_log = state.episode_log
+    rows = arrays.pop("rows", np.zeros(0))
     if saved.gamma != shaper.task.gamma:
         raise InputError(f"{path} was saved with gamma={saved.gamma}, and the model has {shaper.task.gamma}.")
     restore_posterior(shaper, saved, path)
@@ -83,8 +87,11 @@ def read_advice(state: AdviceState, path: Path) -> None:
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise storage.damaged(path, f"generator: {error}") from error
     episode_log.table.turn_page.owner.restore(rows)
-    episode_log.episodes, episode_log.steps = len(rows), saved.steps
-    state.identity, state.seconds, state.replay = saved.identity, saved.seconds, arrays
+    episode_log.episodes = len(rows)
+    episode_log.steps = saved.steps
+    state.identity = saved.identity
+    state.seconds = saved.seconds
+    state.replay = arrays
 
 
 def _is_replay(arrays: dict[str, Array]) -> bool:

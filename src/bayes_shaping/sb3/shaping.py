@@ -51,7 +51,9 @@ class Shaping:
 
     def __init__(self, model: Any, shaper: Shaper, experts: Experts, episode_log: EpisodeLog) -> None:
         _check_policy(model)
-        self.model, self.shaper, self.episode_log = model, shaper, episode_log
+        self.model = model
+        self.shaper = shaper
+        self.episode_log = episode_log
         self.copies = VecShaping(model.env, shaper, experts, self._end_episode, self._end_step)
         self.visited = Visited(shaper)
         self.after_episode: Callable[[], None] = lambda: None
@@ -97,7 +99,8 @@ class Shaping:
 
     @contextlib.contextmanager
     def _shaping_the_rollout(self) -> Iterator[None]:
-        buffer, self._rollout = self.model.rollout_buffer, []
+        buffer = self.model.rollout_buffer
+        self._rollout = []
         estimate = buffer.compute_returns_and_advantage
         if self.tilter:
             self.tilter.begin_rollout(self.spent())

@@ -21,15 +21,20 @@ class Tilter:
     """The experts' critic is this package's own, and sees the task's own observations."""
 
     def __init__(self, model: Any, shaper: Shaper, env: VecShaping) -> None:
-        task, shape = shaper.task, (model.rollout_buffer.buffer_size, model.n_envs)
+        task = shaper.task
+        shape = (model.rollout_buffer.buffer_size, model.n_envs)
         inputs: Any = make_inputs(task, rescale=False)
         states = make_rollout_states(task, inputs if task.image else inputs._replace(limit=INPUT_LIMIT), *shape, True)
         networks = Ppo.named("learner", {"name": "ppo", "device": str(model.device) if task.image else "cpu"})
-        self.model, self.env = model, env
+        self.model = model
+        self.env = env
         self.tilt: Any = make_tilt(shaper, networks, states)
         self.vectors = np.zeros((model.n_envs, task.coordinates.size))
         self.kept = copy.deepcopy(model.policy.state_dict())
-        self.step, self.order, self.is_on, self.is_biased = 0, GO_ON, True, False
+        self.step = 0
+        self.order = GO_ON
+        self.is_on = True
+        self.is_biased = False
 
     @functools.cached_property
     def _calls(self) -> tuple[Any, Any]:
@@ -38,7 +43,8 @@ class Tilter:
     def begin_rollout(self, spent: float) -> None:
         if self.tilt.critic.rollouts == 0:  # training may be resumed, with part of its budget spent
             self.tilt.guard.start_batch(spent)
-        self.step, self.is_on = 0, not self.tilt.is_over(spent)
+        self.step = 0
+        self.is_on = not self.tilt.is_over(spent)
         self.is_biased = self.is_biased and fading(spent) > 0
         if self.is_on:
             self._observe()
@@ -46,7 +52,9 @@ class Tilter:
     def note_step(self) -> None:
         if self.is_on:
             tilt, t = self.tilt, self.step
-            tilt.rewards[t], tilt.terminated[t], tilt.ended[t] = self.env.rewards, self.env.terminated, self.env.ended
+            tilt.rewards[t] = self.env.rewards
+            tilt.terminated[t] = self.env.terminated
+            tilt.ended[t] = self.env.ended
             for i, each in enumerate(self.env.vector_shaper.copies):
                 tilt.critic.changes[t, i] = each.stream.changes
                 tilt.levels[t, i] = each.stream.levels
@@ -63,7 +71,8 @@ class Tilter:
         if not self.is_on:
             return
         advantages = self.model.rollout_buffer.advantages
-        self.tilt.advantages[:], self.tilt.task_values[:] = advantages, self.model.rollout_buffer.values
+        self.tilt.advantages[:] = advantages
+        self.tilt.task_values[:] = self.model.rollout_buffer.values
         self.order = int(self._calls[1]((spent,)))
         self.is_biased = self.is_biased or not np.array_equal(advantages, self.tilt.advantages)
         advantages[:] = self.tilt.advantages

@@ -33,7 +33,10 @@ class VecShaping(VecEnvWrapper):
     ) -> None:
         with warnings.catch_warnings(action="ignore"):  # that an adapter has no render_mode
             super().__init__(env)
-        self.layers, self.shaper, self.on_episode, self.on_step = VecWrappers(env), shaper, on_episode, on_step
+        self.layers = VecWrappers(env)
+        self.shaper = shaper
+        self.on_episode = on_episode
+        self.on_step = on_step
         self.take_env = [expert.name for expert in shaper.potentials.python if "env" in expert.wants]
         base = self.layers.base
         self.live: list[Any] = base.envs if self.take_env and isinstance(base, DummyVecEnv) else []

@@ -26,7 +26,8 @@ Names = frozenset[str]
 
 def digest(value: Any) -> str:
     """What the code itself changes as it runs is left out, so that using an object does not make it another."""
-    mutations, hashed = Mutations(), hashlib.sha256()
+    mutations = Mutations()
+    hashed = hashlib.sha256()
     collections.deque(_atoms(value, mutations), maxlen=0)  # one function may read what a later one writes
     for atom in _atoms(value, mutations):
         hashed.update(np.ascontiguousarray(atom).tobytes() if isinstance(atom, np.ndarray) else f"{atom}\0".encode())
@@ -67,7 +68,8 @@ def _inside(value: Any, called: Names, mutations: Mutations) -> tuple[list[Any],
 
 
 def _of_known_kind(value: Any, called: Names, mutations: Mutations) -> list[Any] | None:
-    kind, torch = type(value), sys.modules.get("torch")
+    kind = type(value)
+    torch = sys.modules.get("torch")
     if kind in (tuple, list):
         return list(value)
     if kind in (set, frozenset):

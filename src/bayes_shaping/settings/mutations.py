@@ -88,9 +88,11 @@ class Mutations:
         for path, in_place in writes(code):
             if not path or path[0] not in scope:
                 continue
-            owner, value = homes.get(path[0]), scope[path[0]]
+            owner = homes.get(path[0])
+            value = scope[path[0]]
             for name in path[1:]:
-                owner, value = value, attributes_of(value).get(name)
+                owner = value
+                value = attributes_of(value).get(name)
             if not in_place:
                 self._variables.add((id(owner), path[-1]))
             elif isinstance(value, _CONTAINERS):

@@ -64,7 +64,8 @@ def source_files(reference: Any) -> list[Path]:
 
 def module_files(name: str) -> list[Path]:
     """A module's file and all that it imports, as far as they are the user's own."""
-    pending, found = [getattr(sys.modules.get(name), "__file__", None)], set[Path]()
+    pending = [getattr(sys.modules.get(name), "__file__", None)]
+    found = set[Path]()
     while pending:
         file = pending.pop()
         if file and is_users(file) and Path(file) not in found and Path(file).is_file():

@@ -80,5 +80,6 @@ class AdviceTable:
 
 
 def make_advice_table(bins: Bins, actions: int, lr: float, gamma: float) -> AdviceTable:
-    cells, taken = np.zeros((LONGEST_DELAY + 1, len(bins.axes)), np.int64), np.zeros(LONGEST_DELAY + 1, np.int64)
+    cells = np.zeros((LONGEST_DELAY + 1, len(bins.axes)), np.int64)
+    taken = np.zeros(LONGEST_DELAY + 1, np.int64)
     return AdviceTable(bins, np.zeros((bins.starts[-1], actions)), np.ones(1), lr, gamma, cells, taken)

@@ -61,7 +61,10 @@ class Advisers:
         forms = {advice.form for advice in built.values()}
         self.outlasts_xi = bool(forms - {"steer", "blend", "pies"})
         self.acts_in_tests = bool(forms & {"initial", "look_ahead"})
-        self.task, self.experts, self.built, self.names = task, experts, built, list(built)
+        self.task = task
+        self.experts = experts
+        self.built = built
+        self.names = list(built)
         self.calls_python = any(advice.calls_python for advice in built.values())
         for name, advice in built.items():
             _check_pair(name, advice.form, learner, task)
@@ -107,7 +110,9 @@ class Advisers:
         def complain(_: int) -> None:
             raise ExpertError(f"Expert {name!r} gave a rating that, with its scale and offset, is too large.")
 
-        advice, expert, form = self.built[name], self.experts[name], _class_of(self.built[name].form)
+        advice = self.built[name]
+        expert = self.experts[name]
+        form = _class_of(self.built[name].form)
         offered = {
             "rating_function": links([rating_function], rate=(np.zeros(0), 0)),
             "scale": expert.scale,

@@ -34,11 +34,16 @@ class Decision:
 
     def variance(self, values: Array) -> float:
         """Over the legal actions. Exactly 0 if they are all equal."""
-        count, first, total, squares = 0, 0.0, 0.0, 0.0
+        count = 0
+        first = 0.0
+        total = 0.0
+        squares = 0.0
         for action in range(len(values)):
             if len(self.barred) == 0 or not self.barred[action]:
-                first, count = first if count else values[action], count + 1
-                total, squares = total + (values[action] - first), squares + (values[action] - first) ** 2
+                first = first if count else values[action]
+                count += 1
+                total = total + (values[action] - first)
+                squares = squares + (values[action] - first) ** 2
         return max(squares - total * total / count, 0.0) / count
 
 

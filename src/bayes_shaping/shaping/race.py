@@ -101,7 +101,7 @@ class Race:
             means, variances = mean_and_variance(self.returns)
             gain = 0.0 if math.isclose(*means) else means[ADVISED] - means[CONTROL]
             self.gain = np.array([gain, (variances / freedom).sum()])
-            self.chance = float(chance_positive(*self.gain, freedom.min()))
+            self.chance = float(chance_positive(self.gain[0], self.gain[1], freedom.min()))
 
     def note_rollout(self, levels: Array, later_rewards: Array, spent: float) -> None:
         """`levels` are [expert, step]. Leave out a rollout that says nothing, because every step was paid the same."""
@@ -112,7 +112,8 @@ class Race:
 
     def decide(self, step: int, spent: float) -> int | None:
         """Returns the winner if a race has ended. The other policy must then become a copy of it."""
-        winner, followed = None, self.weights > 0
+        winner = None
+        followed = self.weights > 0
         self.is_over = fading(spent) == 0
         if self.is_over:
             winner = self.leader

@@ -98,7 +98,8 @@ def _from_version_1(content: dict[str, Any], state: dict[str, Array]) -> dict[st
     }
     with contextlib.suppress(TypeError, ValueError, IndexError):  # such a file is then found to be damaged
         added["regression.totals"] = np.array(content.get("regression.totals"))[:, :-2]
-        sums, squares = np.array(content.get("regression.sums"), float), added["regression.totals"][:, [YY]]
+        sums = np.array(content.get("regression.sums"), float)
+        squares = added["regression.totals"][:, [YY]]
         added["regression.lasting"] = sums[:, XY] / np.maximum(np.sqrt(sums[:, XX] * squares), 1e-300)
     return content | added
 

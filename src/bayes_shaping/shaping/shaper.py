@@ -21,8 +21,12 @@ from bayes_shaping.tasks.task import Context
 
 class Shaper:
     def __init__(self, potentials: Potentials, posterior: Posterior, protocol: Protocol, rng: np.random.Generator):
-        self.potentials, self.posterior, self.protocol, self.rng = potentials, posterior, protocol, rng
-        self.task, self.names = potentials.task, potentials.names
+        self.potentials = potentials
+        self.posterior = posterior
+        self.protocol = protocol
+        self.rng = rng
+        self.task = potentials.task
+        self.names = potentials.names
         self.posterior_state = posterior.initial_state(self.names, self.task, rng)
         self.channels = (
             1 + len(self.posterior_state.coefficients) if protocol.reweight and self.posterior_state.changes() else 1
@@ -38,7 +42,8 @@ class Shaper:
 
         `noted` are the arrays for its `changes` and `levels`.
         """
-        task, features = self.task, len(self.posterior_state.coefficients)
+        task = self.task
+        features = len(self.posterior_state.coefficients)
         dimensions = task.coordinates.size if self.posterior.reads_observations else 0
         trajectory = make_trajectory(min(task.max_steps, WINDOW), dimensions, len(self.names), float(task.gamma))
         trajectory.values.fill(np.nan)  # for `spans`
@@ -72,14 +77,16 @@ class Shaper:
 
     def terms_of(self, left: Any, reached: Any, terminal: Array) -> Array:
         """[step, feature]: the shaping of a batch of steps that no stream took, such as relabelled ones."""
-        after, going_on = np.zeros((len(terminal), len(self.posterior_state.coefficients))), ~terminal
+        after = np.zeros((len(terminal), len(self.posterior_state.coefficients)))
+        going_on = ~terminal
         before = self._features(left, len(terminal))
         if going_on.any():  # experts are never asked about a terminal state
             after[going_on] = self._features(_rows(reached, going_on), int(going_on.sum()))
         return shaping(before, after, self.task.gamma)
 
     def _features(self, batch: Any, count: int) -> Array:
-        potentials, vectors = self.potentials, self.task.coordinates.encode_batch(batch, count)
+        potentials = self.potentials
+        vectors = self.task.coordinates.encode_batch(batch, count)
         given = np.zeros((count, len(self.names)))
         potentials.ask_about_batch(batch, count, potentials.python, given, [{}] * count)
         features = np.zeros((count, len(self.posterior_state.coefficients)))

@@ -37,7 +37,9 @@ class AdviserSet:
             call(self.advisers[j], "see", observation)
 
     def steer(self, least_spread: float) -> float:
-        decision, followed, guidance = self.decision, self.trials.followed, 0.0
+        decision = self.decision
+        followed = self.trials.followed
+        guidance = 0.0
         for action in range(len(decision.scores)):
             decision.scores[action] += decision.lasting[action]
         if not decision.training:
@@ -57,7 +59,9 @@ class AdviserSet:
     def consult(self, j: int) -> None:
         """Make the scores one adviser's preferences, in its own units."""
         fill(self.decision.scores, 0.0)
-        self.decision.pull, self.decision.share, self.decision.dose = 0.0, 1.0, 1.0
+        self.decision.pull = 0.0
+        self.decision.share = 1.0
+        self.decision.dose = 1.0
         call(self.advisers[j], "steer")
 
     def act(self, observation: Array) -> None:
@@ -117,7 +121,8 @@ class Steerer:
 
     def pay(self, reward: float, next_action: int, terminated: bool) -> float:
         """What the forms that pay add to the reward."""
-        self.decision.next_action, self.decision.terminated = next_action, terminated
+        self.decision.next_action = next_action
+        self.decision.terminated = terminated
         return call(self.adviser_set[0], "pay", reward)
 
     def finish(self) -> None:

@@ -50,7 +50,8 @@ class Stream:
 
     def step(self, observation: Array, reward: float, terminated: bool) -> float:
         """The shaped reward for reaching `observation`."""
-        answers, has_potential = self.experts.answers, not (terminated and self.zero_terminal)
+        answers = self.experts.answers
+        has_potential = not (terminated and self.zero_terminal)
         if has_potential:
             self.experts.ask(observation)
         self.trajectory.pay(reward)
@@ -80,7 +81,8 @@ class Stream:
     def emit(self, reward: float, shaped: float) -> None:
         values, levels = self.rewards.values, self.rewards.levels
         if len(values) == 1:
-            values[0], levels[0] = shaped, self.potential
+            values[0] = shaped
+            levels[0] = self.potential
             return
         values[0] = reward
         for k in range(len(self.before)):

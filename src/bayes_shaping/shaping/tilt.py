@@ -89,7 +89,8 @@ class Tilt:
                 self.sample[1] = self.advantages[t, i]
                 copy(self.critic.advantages[:, t, i], self.sample[2:])
                 self.posterior_state.note(self.sample, self.task_values[t, i] <= usual)
-            size, left = self.posterior_state.steps_in_block(), (length - 1 - t) * copies
+            size = self.posterior_state.steps_in_block()
+            left = (length - 1 - t) * copies
             if (left == 0 and size >= BLOCK) or min(size, left) >= 2 * BLOCK:
                 self.posterior_state.close_block(self.has_outcome and self.guard.search.is_over())
                 self.has_outcome = self.has_outcome and left > 0
@@ -116,7 +117,9 @@ class Tilt:
 def make_tilt(shaper: Shaper, networks: Ppo, states: RolloutStates) -> Tilt:
     posterior_state: Any = shaper.posterior_state
     settings: Any = shaper.posterior
-    length, copies, experts = len(states.rows) - 1, states.rows.shape[1], len(shaper.names)
+    length = len(states.rows) - 1
+    copies = states.rows.shape[1]
+    experts = len(shaper.names)
     network = networks.network_for(shaper.task, states, experts, 0.01, shaper.rng)
     network.lr[0] = CRITIC_LR
     changes, levels = np.zeros((2, length, copies, experts))

@@ -38,7 +38,8 @@ RELABELLING = (
 def make_shaper(task: Task, experts: Experts, posterior: Choice | None, policy_gradients: bool = False) -> Shaper:
     """For a task that another learner plays."""
     changes = {"name": posterior} if isinstance(posterior, str) else dict(posterior or {})
-    config, settings = choose(domain="gym", posterior=changes.pop("name", None)), read_experts(experts)
+    config = choose(domain="gym", posterior=changes.pop("name", None))
+    settings = read_experts(experts)
     domain = Domain.read(section(config, "domain") | {"gamma": task.gamma})
     protocol = Protocol.read(section(config, "protocol"))
     built = build_experts(settings, Problem(domain, task, protocol))

@@ -61,7 +61,9 @@ def read_reset(returned: Any) -> tuple[Any, dict[str, Any]]:
 def read_step(returned: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
     try:
         observation, reward, terminated, truncated, info = returned
-        terminated, truncated, _ = bool(terminated), bool(truncated), info.get
+        terminated = bool(terminated)
+        truncated = bool(truncated)
+        _ = info.get
     except (TypeError, ValueError, AttributeError, RuntimeError):
         raise InputError(f"The task's step returned {brief(returned)}. {_NEW_INTERFACE}") from None
     return observation, read_reward(reward), terminated, truncated, info
@@ -97,7 +99,8 @@ def read_mask(mask: Any, actions: gym.Space[Any], count: int) -> Any:
 
     A mask has an entry for each action or, as in sb3-contrib, for each value of each dimension in turn.
     """
-    legal, layouts = flat_mask(mask), f"for each of the {count:,} actions"
+    legal = flat_mask(mask)
+    layouts = f"for each of the {count:,} actions"
     if isinstance(actions, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
         values = np.ravel(getattr(actions, "nvec", np.full(actions.shape, 2)))
         if len(legal) == values.sum():

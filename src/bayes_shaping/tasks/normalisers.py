@@ -48,7 +48,8 @@ def running_moments(env: Any) -> dict[str, Array]:
     found: dict[str, Array] = {}
     for name, wrapper in _named_wrappers(env).items():
         for key, value in vars(wrapper).items():
-            numbers, wanted = _numbers(value, f"{name}.{key}"), [f"{name}.{key}.{each}" for each in MOMENTS]
+            numbers = _numbers(value, f"{name}.{key}")
+            wanted = [f"{name}.{key}.{each}" for each in MOMENTS]
             if not isinstance(value, gym.Env) and numbers.keys() >= set(wanted):
                 found |= {each: numbers[each].astype(float) for each in wanted}
     return found
@@ -142,7 +143,8 @@ class Statistics:
         merged = rows[0].copy()
         for holder in self.moments:
             count, mean, var = (self.places[f"{holder}.{key}"] for key in MOMENTS)
-            before, others = self.values, len(rows) - 1
+            before = self.values
+            others = len(rows) - 1
             moved = rows[:, mean] - before[mean]  # sums around the old mean lose no precision
             merged[count] = rows[:, count].sum(0) - others * before[count]
             total = np.maximum(merged[count], np.finfo(float).tiny)
@@ -173,7 +175,9 @@ class Link:
     """Between one environment's wrappers and a vector of statistics."""
 
     def __init__(self, statistics: Statistics, env: Any, values: Array, learns: bool) -> None:
-        self.statistics, self.values, self.learns = statistics, values, learns
+        self.statistics = statistics
+        self.values = values
+        self.learns = learns
         wrappers = _named_wrappers(env)
         for name in statistics.initial:
             if _wrapper_of(name) not in wrappers:
@@ -217,7 +221,8 @@ class _Meter(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, normaliser: Any) -> None:
         super().__init__(normaliser.env)
-        self.normaliser, self.paid = normaliser, 0.0
+        self.normaliser = normaliser
+        self.paid = 0.0
 
     def __enter__(self) -> Any:
         self.paid = 0.0
@@ -253,7 +258,8 @@ def translator(env: Any, today: Statistics, then: Statistics) -> Callable[[Any],
     """From what `env` shows to what it showed with other statistics, if NormalizeObservation is its last change."""
     kinds = gym.ObservationWrapper | gym.wrappers.FrameStackObservation
     name, last = [("", None), *(pair for pair in _named_wrappers(env).items() if isinstance(pair[1], kinds))][-1]
-    mean, var = f"{name}.obs_rms.mean", f"{name}.obs_rms.var"
+    mean = f"{name}.obs_rms.mean"
+    var = f"{name}.obs_rms.var"
     if not (isinstance(last, gym.wrappers.NormalizeObservation) and {mean, var} <= then.initial.keys()):
         return None
     epsilon = last.epsilon

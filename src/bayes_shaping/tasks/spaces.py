@@ -22,7 +22,10 @@ _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBina
 def first_fault(vector: Array, ranges: Array) -> int:
     """The first coordinate that is NaN, or should be a whole number in its range and is not; otherwise −1."""
     for axis in range(len(vector)):
-        value, low, high, whole = vector[axis], ranges[axis, 0], ranges[axis, 1], ranges[axis, 2]
+        value = vector[axis]
+        low = ranges[axis, 0]
+        high = ranges[axis, 1]
+        whole = ranges[axis, 2]
         if math.isnan(value) or (whole and not (low <= value <= high and value == np.floor(value))):
             return axis
     return -1
@@ -74,7 +77,8 @@ class Coordinates:
         )
 
     def __post_init__(self) -> None:
-        self.size, self.ranges = len(self.low), np.column_stack([self.low, self.high, self.whole])
+        self.size = len(self.low)
+        self.ranges = np.column_stack([self.low, self.high, self.whole])
         self._has_text = self.space is not None and not all(
             isinstance(each, _ARRAYS) or _children(each) for each in _nested(self.space)
         )

@@ -41,7 +41,10 @@ class Decoded:
     """A context of a state that is known only by its coordinates."""
 
     def __init__(self, vector: Array, coordinates: Coordinates) -> None:
-        self.vector, self.decode, self.info, self.env = vector, coordinates.decode, dict[str, Any](), None
+        self.vector = vector
+        self.decode = coordinates.decode
+        self.info = dict[str, Any]()
+        self.env = None
 
     @property
     def observation(self) -> Any:
@@ -84,8 +87,11 @@ class Task:
     def __init__(
         self, name: str, observation_space: gym.Space[Any], action_space: gym.Space[Any], gamma: float, max_steps: int
     ) -> None:
-        self.name, self.gamma, self.max_steps = name, gamma, max_steps
-        self.observation_space, self.action_space = observation_space, action_space
+        self.name = name
+        self.gamma = gamma
+        self.max_steps = max_steps
+        self.observation_space = observation_space
+        self.action_space = action_space
         self.statistics = Statistics({})  # that its wrappers keep
 
     def make_environment(self, seed: int) -> Any:
@@ -224,7 +230,10 @@ class Task:
             return
         for episode in itertools.islice(itertools.count(), episodes):
             environment.reset()
-            score, step, terminated, truncated = 0.0, 0, False, False
+            score = 0.0
+            step = 0
+            terminated = False
+            truncated = False
             while not (terminated or truncated or step == self.max_steps):
                 action = policy(environment)
                 yield Moment(environment, episode, step, score, action, False)
@@ -260,7 +269,8 @@ class Task:
             raise InputError(f"{key} has {len(given)} entries, for {space.size} dimensions.")
         low, high = np.clip([space.low, space.high], -ENORMOUS, ENORMOUS)
         for axis in range(space.size) if axes is None else axes:
-            pair, declared = given[axis] if given else None, high[axis] - low[axis]
+            pair = given[axis] if given else None
+            declared = high[axis] - low[axis]
             if pair is not None and pair[0] >= pair[1]:
                 raise InputError(f"{key}: each pair must be [low,high], with low below high.")
             if pair is None and not (space.categorical[axis] or (space.whole[axis] and declared < 1000)):

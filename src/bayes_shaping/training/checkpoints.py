@@ -54,7 +54,8 @@ class Throttle:
 
     @contextlib.contextmanager
     def timed(self) -> Iterator[None]:
-        start, self.next = time.monotonic(), math.inf
+        start = time.monotonic()
+        self.next = math.inf
         try:
             yield
         except OSError as error:
@@ -99,7 +100,8 @@ class Checkpoints:
 
     def run_results(self) -> tuple[dict[int, RunResult], float]:
         """The runs so far, and the seconds that they took."""
-        run_results, seconds = dict[int, RunResult](), 0.0
+        run_results = dict[int, RunResult]()
+        seconds = 0.0
         # In this order, a run that finishes meanwhile is in one file or the other.
         for path in itertools.chain(self.folder.glob(UNFINISHED), self.folder.glob("finished_*.npz")):
             content, arrays = _read(path)
@@ -183,5 +185,6 @@ def _unpacked(runs: list[Any], packed: dict[str, Array]) -> Iterator[RunResult]:
     for seed, finished, env_steps, gradient_steps, regions, shapes in runs:
         arrays = {}
         for name, shape in zip(packed, shapes, strict=True):
-            arrays[name], rest[name] = rest[name][: math.prod(shape)].reshape(shape), rest[name][math.prod(shape) :]
+            arrays[name] = rest[name][: math.prod(shape)].reshape(shape)
+            rest[name] = rest[name][math.prod(shape) :]
         yield RunResult(seed, finished, env_steps, gradient_steps, regions, arrays)

@@ -36,7 +36,8 @@ class Interruptions:
 
     def request(self, number: int) -> None:
         if self.received is None:
-            self.received, self.deadline = number, time.monotonic() + GRACE
+            self.received = number
+            self.deadline = time.monotonic() + GRACE
 
     def note(self, number: int, frame: Any) -> None:
         if self.received is None:

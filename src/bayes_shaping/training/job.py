@@ -116,7 +116,8 @@ def read_job(values: Mapping[str, Any]) -> Job:
         "steering": Steering.read(values.get("steering", {}), "steering"),
         "expert": read_experts(values["expert"]),
     }
-    episodes, steps = values.get("episodes"), values.get("steps")
+    episodes = values.get("episodes")
+    steps = values.get("steps")
     if steps is not None and episodes not in (None, read["learner"].episodes):
         raise InputError("Give the budget as episodes or as steps, not both.")
     if steps is None and episodes is None:

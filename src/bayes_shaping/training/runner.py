@@ -36,7 +36,8 @@ class Runner:
     """Each kind of learner has a subclass, which its settings name as `runner`."""
 
     def __init__(self, job: Job, task: Task) -> None:
-        self.job, self.task = job, task
+        self.job = job
+        self.task = task
         if job.learner.discount(task) > task.gamma:
             raise InputError(f"learner.gamma={job.learner.gamma} must not be above domain.gamma={task.gamma}.")
         job.learner.check_task(task)

@@ -23,14 +23,17 @@ class Trainer:
     """`run_results` keeps every run's episodes and agent, even after an error or an interruption."""
 
     def __init__(self, job: Job, task: Task) -> None:
-        self.job, self.task = job, task
+        self.job = job
+        self.task = task
         with compiling(job.compiled), one_thread():
             self.runner: Runner = pkgutil.resolve_name(job.learner.runner)(job, task)
         self.run_results: dict[int, RunResult] = {}
         self.running: dict[int, tuple[Any, Throttle]] = {}
         self.checkpoints: Checkpoints | None = None
         self.interruptions = Interruptions()
-        self._stopping, self._earlier_seconds, self._throttle = False, 0.0, Throttle()
+        self._stopping = False
+        self._earlier_seconds = 0.0
+        self._throttle = Throttle()
         self._started: float | None = None
         self._workers: Workers | None = None
         self._loop: Callable[[Any], None]
@@ -57,7 +60,8 @@ class Trainer:
 
     def train(self, keep: Callable[[], object] = lambda: None) -> None:
         """However training ends, `keep` is called before any signal takes effect."""
-        job, finished = self.job, {seed for seed, run_result in self.run_results.items() if run_result.finished}
+        job = self.job
+        finished = {seed for seed, run_result in self.run_results.items() if run_result.finished}
         seeds = [seed for seed in range(job.seed, job.seed + job.runs) if seed not in finished]
         with compiling(job.compiled), contextlib.ExitStack() as cleanup:
             if seeds:
@@ -92,11 +96,13 @@ class Trainer:
 
     @contextlib.contextmanager
     def _timed(self) -> Iterator[None]:
-        self._started, self._throttle = time.perf_counter(), Throttle()
+        self._started = time.perf_counter()
+        self._throttle = Throttle()
         try:
             yield
         finally:
-            self._earlier_seconds, self._started = self.seconds, None
+            self._earlier_seconds = self.seconds
+            self._started = None
 
     def _train_all(self, seeds: collections.deque[int]) -> None:
         count = min(self.job.threads or cores(), len(seeds)) if len(seeds) > 1 else 1
@@ -146,13 +152,16 @@ class Trainer:
             self._take_result(seed, run)
 
     def _advance(self, seed: int, run: Any, in_main_thread: bool) -> None:
-        log, throttle, state = run.episode_log, Throttle(), self.runner.state_of(run)
+        log = run.episode_log
+        throttle = Throttle()
+        state = self.runner.state_of(run)
         self.interruptions.may_break = in_main_thread
         if self.checkpoints and self.checkpoints.restore_state(seed, state):
             self.runner.resume(run)
         self.running[seed] = run, throttle
         while not (log.finished or self._stopping):
-            log.pause, self.interruptions.may_break = False, in_main_thread
+            log.pause = False
+            self.interruptions.may_break = in_main_thread
             self._loop(run)
             self.interruptions.may_break = False
             if self.checkpoints and not (log.finished or log.cancelled):

@@ -102,8 +102,10 @@ class Backend:
     """Python's side of some copies. This one, for compiled environments, only asks the experts."""
 
     def __init__(self, task: Task, potentials: Potentials | None, count: int) -> None:
-        self.task, self.count = task, count
-        self.potentials, self.experts = potentials, potentials.python if potentials else []
+        self.task = task
+        self.count = count
+        self.potentials = potentials
+        self.experts = potentials.python if potentials else []
         self.actions = np.zeros((count, 1 if task.heads.are_listed else task.action_coordinates.size))
         self.observations = np.zeros((2, count, task.coordinates.size))
         self.answers = np.zeros((2, count, len(potentials.names) if potentials else 0))
@@ -184,13 +186,15 @@ class SyncBackend(Backend):
 
     def __init__(self, task: Task, potentials: Potentials | None, envs: list[Any], seeds: list[int], owned: bool):
         super().__init__(task, potentials, len(envs))
-        self.seeds, self.adapters = seeds, [GymAdapter(env, task, 0, owned, by_heads=True) for env in envs]
+        self.seeds = seeds
+        self.adapters = [GymAdapter(env, task, 0, owned, by_heads=True) for env in envs]
         self.singly = self.take_those_asked_singly()
         self.rows = [
             [(self.observations[slot, i], self.answers[slot, i]) for slot in range(2)] for i in range(self.count)
         ]
         for i, adapter in enumerate(self.adapters):
-            adapter.outcome, adapter.legal = self.outcomes[i], self.legal[i]
+            adapter.outcome = self.outcomes[i]
+            adapter.legal = self.legal[i]
             adapter.link = task.statistics.link(adapter.env, self.statistics[i], learns=potentials is not None)
         self.lengths = [0] * self.count
 
@@ -199,7 +203,8 @@ class SyncBackend(Backend):
 
     def reset(self, steps_so_far: int) -> None:
         for i, adapter in enumerate(self.adapters):
-            adapter.seed, self.lengths[i] = self.seeds[i] + steps_so_far, 0
+            adapter.seed = self.seeds[i] + steps_so_far
+            self.lengths[i] = 0
             self.move(adapter, RESET, *self.rows[i][STARTED])
 
     def step(self) -> None:
@@ -237,7 +242,8 @@ class AsyncBackend(Backend):
         super().__init__(task, potentials, len(seeds))
         task.statistics.begin([])
         experts = SimpleNamespace(names=potentials.names, python=self.take_those_asked_singly())
-        compiled, outline = compiles() and task.coordinates.size > FEW_COORDINATES, task.outline()
+        compiled = compiles() and task.coordinates.size > FEW_COORDINATES
+        outline = task.outline()
         service = functools.partial(_one_copy, task.domain, outline, experts, compiled)
         with seeded(0), contextlib.closing(task.domain.make_gym_env()) as env:
             expected = trial(outline, env) if task.repeats else None
@@ -273,8 +279,10 @@ def _one_copy(
     """In a process of its own."""
 
     def answer(message: tuple[int, bytes]) -> bytes:
-        numbers, size = np.frombuffer(message[1]), backend.actions.size
-        backend.actions[0], task.statistics.values[:] = numbers[:size], numbers[size:]
+        numbers = np.frombuffer(message[1])
+        size = backend.actions.size
+        backend.actions[0] = numbers[:size]
+        task.statistics.values[:] = numbers[size:]
         backend.handle(message[0])
         return np.concatenate(_shown(backend), axis=None, dtype=float).tobytes()
 
@@ -293,7 +301,8 @@ class EnvPoolBackend(Backend):
     def __init__(self, task: GymTask, potentials: Potentials | None, seed: int, count: int) -> None:
         super().__init__(task, potentials, count)
         self.env: Any = task.env.unwrapped
-        self.seed, self.infos = seed, [dict[str, Any](), {}]
+        self.seed = seed
+        self.infos = [dict[str, Any](), {}]
         self.pool: Any = None
         self.masks = Masks(task, task.heads.are_listed)
         self.places = np.zeros((2, count), int)  # each copy's row in the batch of `infos`
@@ -324,10 +333,8 @@ class EnvPoolBackend(Backend):
         observations, outcomes[:, REWARD], outcomes[:, TERMINATED], outcomes[:, TRUNCATED], self.infos[REACHED] = (
             returned
         )
-        self.observations[REACHED], self.places[REACHED] = (
-            task.coordinates.encode_batch(observations, self.count),
-            range(self.count),
-        )
+        self.observations[REACHED] = task.coordinates.encode_batch(observations, self.count)
+        self.places[REACHED] = range(self.count)
         if not np.abs(outcomes[:, REWARD]).max() < LARGEST:
             list(map(read_reward, outcomes[:, REWARD]))
         outcomes[:, SCORE] = outcomes[:, REWARD]
@@ -350,14 +357,16 @@ def make_backends(
     """The backend and the environment for training, and one copy for tests."""
     *seeds, test_seed = np.random.SeedSequence(seed).generate_state(count + 1).tolist()
     if not (isinstance(task, GymTask) and task.calls_python):
-        backend, tester = Backend(task, potentials, count), Backend(task, None, 1)
+        backend = Backend(task, potentials, count)
+        tester = Backend(task, None, 1)
         return (
             backend,
             backend.vector(list(map(task.make_environment, seeds))),
             tester.vector([task.make_environment(test_seed)]),
         )
     if task.domain.vector == "envpool":
-        backend, tester = EnvPoolBackend(task, potentials, seeds[0], count), EnvPoolBackend(task, None, test_seed, 1)
+        backend = EnvPoolBackend(task, potentials, seeds[0], count)
+        tester = EnvPoolBackend(task, None, test_seed, 1)
     elif task.domain.vector == "async" and (elsewhere := _in_subprocesses(task, potentials, seeds)):
         backend = elsewhere
         tester = SyncBackend(task, None, [task.domain.make_gym_env()], [test_seed], owned=True)

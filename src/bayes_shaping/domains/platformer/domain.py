@@ -29,7 +29,8 @@ class Platformer(BuiltIn):
         return gym.spaces.MultiDiscrete(LEVELS), gym.spaces.Discrete(12)
 
     def environment(self, rng: np.random.Generator, protocol: Protocol) -> Game:
-        cells, enemies = np.zeros((self.length, ROWS), np.int8), np.zeros((self.length // 9, 5))
+        cells = np.zeros((self.length, ROWS), np.int8)
+        enemies = np.zeros((self.length // 9, 5))
         return Game(np.zeros(len(LEVELS)), cells, enemies, rng, Hero())
 
     def draw(self, environment: Game, progress: float = 1.0) -> Array:

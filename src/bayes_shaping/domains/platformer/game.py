@@ -75,7 +75,11 @@ class Game(Environment):
         hero.x = hero.last_x = 2.5
         hero.y = hero.last_y = float(FLOOR)
         hero.vx = hero.vy = hero.score = 0.0
-        hero.grounded, hero.shielded, hero.holding, hero.safe_for, hero.facing = True, True, False, 0, 1
+        hero.grounded = True
+        hero.shielded = True
+        hero.holding = False
+        hero.safe_for = 0
+        hero.facing = 1
         self.look()
 
     def step(self, action: int) -> tuple[float, bool, bool]:
@@ -83,7 +87,8 @@ class Game(Environment):
         self.move(action)
         reward = self.collect()
         met, killed = self.meet_enemies()
-        died, won = killed or hero.y < -1, hero.x >= len(self.cells) - FINISH_MARGIN
+        died = killed or hero.y < -1
+        won = hero.x >= len(self.cells) - FINISH_MARGIN
         reward += met + (DEATH if died else WIN if won else 0.0)
         hero.score += reward
         self.look()
@@ -95,13 +100,17 @@ class Game(Environment):
         return 0 <= y < ROWS and GROUND <= self.cells[int(x), int(y)] <= CRATE
 
     def blocked(self, x: float, y: float) -> bool:
-        left, right, top = x - HALF_WIDTH, x + HALF_WIDTH, y + HEIGHT
+        left = x - HALF_WIDTH
+        right = x + HALF_WIDTH
+        top = y + HEIGHT
         return self.solid(left, y) or self.solid(right, y) or self.solid(left, top) or self.solid(right, top)
 
     def move(self, action: int) -> None:
         hero = self.hero
         direction, jump, run = buttons(action)
-        hero.last_x, hero.last_y, hero.facing = hero.x, hero.y, direction if direction else hero.facing
+        hero.last_x = hero.x
+        hero.last_y = hero.y
+        hero.facing = direction if direction else hero.facing
         hero.vx += GRIP * (direction * (RUN if run else WALK) - hero.vx)
         if jump and hero.grounded and not hero.holding:
             hero.vy = JUMP
@@ -112,20 +121,25 @@ class Game(Environment):
         hero.x += hero.vx
         hero.grounded = hero.vy < 0 and self.blocked(hero.x, hero.y + hero.vy)
         if hero.grounded:
-            hero.y, hero.vy = math.floor(hero.y + hero.vy) + 1.0, 0.0
+            hero.y = math.floor(hero.y + hero.vy) + 1.0
+            hero.vy = 0.0
         hero.y += hero.vy
 
     def collect(self) -> float:
-        reward, column = 0.0, int(self.hero.x)
+        reward = 0.0
+        column = int(self.hero.x)
         for row in range(max(int(self.hero.y), 0), min(int(self.hero.y + HEIGHT) + 1, ROWS)):
             item = self.cells[column, row]
             if item >= COIN:
                 reward += GEM_REWARD if item == GEM else COIN_REWARD
-                self.cells[column, row], self.hero.shielded = EMPTY, self.hero.shielded or item == GEM
+                self.cells[column, row] = EMPTY
+                self.hero.shielded = self.hero.shielded or item == GEM
         return reward
 
     def meet_enemies(self) -> tuple[float, bool]:
-        hero, reward, killed = self.hero, 0.0, False
+        hero = self.hero
+        reward = 0.0
+        killed = False
         hero.safe_for = max(hero.safe_for - 1, 0)
         for i in range(len(self.enemies)):
             enemy = self.enemies[i]
@@ -138,9 +152,14 @@ class Game(Environment):
             enemy[X] += enemy[SPEED]
             if abs(enemy[X] - hero.x) < 0.65 and -HEIGHT < hero.y - enemy[Y] < 0.7:
                 if enemy[KIND] == BLOB and hero.last_y > hero.y and hero.last_y > enemy[Y] + 0.4:
-                    enemy[KIND], hero.vy, hero.grounded, reward = GONE, BOUNCE, False, reward + STOMP
+                    enemy[KIND] = GONE
+                    hero.vy = BOUNCE
+                    hero.grounded = False
+                    reward = reward + STOMP
                 elif hero.shielded:
-                    hero.shielded, hero.safe_for, reward = False, 20, reward + HURT
+                    hero.shielded = False
+                    hero.safe_for = 20
+                    reward = reward + HURT
                 else:
                     killed = killed or hero.safe_for == 0
         return reward, killed
@@ -149,15 +168,19 @@ class Game(Environment):
         seen, hero, nearest = self.observation, self.hero, math.inf
         fill(seen[NEAR:AHEAD], 0.0)
         seen[CAN_JUMP] = hero.grounded and not hero.holding
-        seen[ON_GROUND], seen[SHIELDED] = hero.grounded, hero.shielded
-        seen[MOVING_X], seen[MOVING_Y] = 1 + _sign(hero.vx, 0.05), 1 + _sign(hero.vy, 0.0)
+        seen[ON_GROUND] = hero.grounded
+        seen[SHIELDED] = hero.shielded
+        seen[MOVING_X] = 1 + _sign(hero.vx, 0.05)
+        seen[MOVING_Y] = 1 + _sign(hero.vy, 0.0)
         # Ground in the next column, a wall at the body and above it, and ground where a jump would land.
-        seen[AHEAD], seen[AHEAD + 3] = self.solid(hero.x + 1.0, 0.0), self.solid(hero.x + 3.0, 0.0)
+        seen[AHEAD] = self.solid(hero.x + 1.0, 0.0)
+        seen[AHEAD + 3] = self.solid(hero.x + 3.0, 0.0)
         seen[AHEAD + 1] = self.solid(hero.x + 1.0, hero.y + 0.5)
         seen[AHEAD + 2] = self.solid(hero.x + 1.0, hero.y + 1.5)
         seen[ENEMY_X] = seen[ENEMY_Y] = 2 * SIGHT + 1
         for i in range(len(self.enemies)):
-            dx, dy = self.enemies[i, X] - hero.x, self.enemies[i, Y] - hero.y
+            dx = self.enemies[i, X] - hero.x
+            dy = self.enemies[i, Y] - hero.y
             distance = max(abs(dx), abs(dy))
             if self.enemies[i, KIND] == GONE or distance > SIGHT:
                 continue
@@ -166,4 +189,6 @@ class Game(Environment):
                 square = 3 * (1 + _sign(dy, 0.4 * distance)) + 1 + _sign(dx, 0.4 * distance)
                 seen[(NEAR if distance < 2 else MIDDLE) + square - (square > 4)] = 1.0
             if distance < nearest:
-                nearest, seen[ENEMY_X], seen[ENEMY_Y] = distance, int(dx + SIGHT + 0.5), int(dy + SIGHT + 0.5)
+                nearest = distance
+                seen[ENEMY_X] = int(dx + SIGHT + 0.5)
+                seen[ENEMY_Y] = int(dy + SIGHT + 0.5)

@@ -18,7 +18,10 @@ def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
     for column in range(len(cells)):
         fill(cells[column], EMPTY)
     fill(enemies[:, KIND], GONE)
-    column, floor, placed, gem = 0, FLOOR, 0, len(cells) // 3 + draw(rng, len(cells) // 3)
+    column = 0
+    floor = FLOOR
+    placed = 0
+    gem = len(cells) // 3 + draw(rng, len(cells) // 3)
     while column < len(cells):
         length = MARGIN if column == 0 else 4 + draw(rng, 3)
         feature = draw(rng, 7) if column > 0 and column + length + 2 < len(cells) - MARGIN else -1
@@ -27,7 +30,8 @@ def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
             if flat >= MARGIN and rng.random() < 0.5:
                 cells[flat, floor] = COIN
         if 0 <= gem < column:
-            cells[column + 1, floor + 1], gem = GEM, -1
+            cells[column + 1, floor + 1] = GEM
+            gem = -1
         column += length
         if feature == 0:
             column += 1 + draw(rng, 2)
@@ -35,9 +39,12 @@ def build_level(cells: Array, enemies: Array, rng: np.random.Generator) -> None:
             fill(cells[column - 1, floor : floor + 1 + draw(rng, 2)], CRATE)
         elif 2 <= feature <= 4 and placed < len(enemies):
             enemy = enemies[placed]
-            enemy[X], enemy[Y], enemy[SPEED] = column - 0.5, floor, -0.08
+            enemy[X] = column - 0.5
+            enemy[Y] = floor
+            enemy[SPEED] = -0.08
             enemy[KIND] = SPIKY if feature == 4 else BLOB
-            enemy[LAST_X], placed = enemy[X], placed + 1
+            enemy[LAST_X] = enemy[X]
+            placed += 1
         elif feature == 5:
             cells[column - 3, floor + 2] = cells[column - 2, floor + 3] = cells[column - 1, floor + 2] = COIN
         elif feature == 6:

@@ -32,7 +32,8 @@ def _scenery() -> Image.Image:
 def draw_game(game: Game, progress: float) -> Array:
     """`progress` runs from 0, the positions before the last step, to 1."""
     hero = game.hero
-    x, y = hero.last_x + progress * (hero.x - hero.last_x), hero.last_y + progress * (hero.y - hero.last_y)
+    x = hero.last_x + progress * (hero.x - hero.last_x)
+    y = hero.last_y + progress * (hero.y - hero.last_y)
     camera = min(max(x - 7, 0), len(game.cells) - COLUMNS)
     drift = int(camera * CELL / 4) % WIDTH
     image = _scenery().crop((drift, 0, drift + WIDTH, HEIGHT))

@@ -26,8 +26,11 @@ class DiscountedUcb(PosteriorState):
     def update(self, trajectory: Trajectory) -> None:
         if not trajectory.ended:
             return
-        arm, earned, pulls = argmax(self.coefficients), trajectory.earned, 0.0
-        self.least, self.most = min(self.least, earned), max(self.most, earned)
+        arm = argmax(self.coefficients)
+        earned = trajectory.earned
+        pulls = 0.0
+        self.least = min(self.least, earned)
+        self.most = max(self.most, earned)
         for k in range(len(self.pulls)):
             self.pulls[k] = self.memory * self.pulls[k] + (k == arm)
             self.earnings[k] = self.memory * self.earnings[k] + earned * (k == arm)

@@ -66,5 +66,6 @@ class LookBack(ActionPotential):
 
     def pay(self) -> float:
         # The last step's advice is taken back at once, because no later step will.
-        earlier, self.earlier = self.earlier, self.advice
+        earlier = self.earlier
+        self.earlier = self.advice
         return shaping(earlier, 0.0 if self.decision.terminated else self.advice, self.gamma) / self.gamma

@@ -30,7 +30,9 @@ def gather(findings: list[Finding], earlier: Path | None) -> Suite:
         task, kind, name = key.split("/")
         suite[task][kind][name] = values
     for finding in findings:
-        task, kind, result = finding.label("task"), finding.label("advice"), finding.result
+        task = finding.label("task")
+        kind = finding.label("advice")
+        result = finding.result
         if result.summary["complete"]:
             axis, unit = result.axis
             suite[task][kind] = {"test": result.curves(), "steps": np.array(unit if axis == "step" else 0)}
@@ -55,7 +57,8 @@ def _landed(result: Result, least: float) -> Array:
     """The test curve, had each landing scored 1 and all else 0."""
     name = "test_columns" if result.summary["tests"] else "columns"
     columns = getattr(result, name)
-    steps, returns = columns["test_steps"], columns["test_return"]
+    steps = columns["test_steps"]
+    returns = columns["test_return"]
     ended = steps < result.summary["settings"]["domain"]["max_steps"]
     landed = np.where(np.isnan(returns), np.nan, ended & (returns > least))
     return replace(result, **{name: columns | {"test_return": landed}}).curves("test_return")

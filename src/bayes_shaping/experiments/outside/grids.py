@@ -14,7 +14,8 @@ class Tracked(gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         environment: Any = env.unwrapped
-        self.environment, self.draw = environment, environment.gen_obs
+        self.environment = environment
+        self.draw = environment.gen_obs
         self.observation_space = environment.observation_space["image"]
         environment.gen_obs = self.context
 
@@ -28,10 +29,8 @@ class Tracked(gym.ObservationWrapper[Any, Any, Any]):
             things = {
                 thing.type: (thing, (i % environment.width, i // environment.width)) for i, thing in cells if thing
             }
-            (environment.key, environment.key.cur_pos), (environment.door, environment.door.cur_pos) = (
-                things["key"],
-                things["door"],
-            )
+            (environment.key, environment.key.cur_pos) = things["key"]
+            (environment.door, environment.door.cur_pos) = things["door"]
             environment.goal_cell = things.get("goal", things["door"])[1]
         door = environment.door
         state = (
@@ -53,16 +52,15 @@ class Listed(gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(Tracked(env))
         environment: Any = env.unwrapped
-        self.environment, side = environment, environment.width - 2
+        self.environment = environment
+        side = environment.width - 2
         self.observation_space = gym.spaces.MultiDiscrete([side, side, 4, 2, 2, side, side, side, side])
 
     def observation(self, observation: Any) -> Any:
         environment = self.environment
-        (x, y), (door_x, door_y), held = (
-            environment.agent_pos,
-            environment.door.cur_pos,
-            environment.carrying is not None,
-        )
+        (x, y) = environment.agent_pos
+        (door_x, door_y) = environment.door.cur_pos
+        held = environment.carrying is not None
         key_x, key_y = (1, 1) if held else environment.key.cur_pos
         return np.array(
             [

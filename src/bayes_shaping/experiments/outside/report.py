@@ -56,7 +56,8 @@ def write(suite: Suite, stem: Path) -> list[Path]:
 
 
 def _tables(tasks: dict[str, TaskCurves]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    kinds, rivals = (MIXED, WRONG, BONUS, GUARD), (BONUS, GUARD, *RIVALS)
+    kinds = (MIXED, WRONG, BONUS, GUARD)
+    rivals = (BONUS, GUARD, *RIVALS)
     raced = [each for name, each in tasks.items() if ROWS[name].is_raced]
     rows = []
     for each in tasks.values():
@@ -105,7 +106,8 @@ def _draw(tasks: list[TaskCurves], stem: Path) -> list[Path]:
     style = {kind: {"color": colour} for kind, colour in colours.items()}
     for each, task in zip(axes, tasks, strict=True):
         curves = {kind: task.curves[kind] for kind in colours if kind in task.curves}
-        block, steps = max(curves[NONE].shape[1] // 40, 1), float(task.measured[NONE]["steps"])
+        block = max(curves[NONE].shape[1] // 40, 1)
+        steps = float(task.measured[NONE]["steps"])
         axis = ("step", steps) if steps else ("episode", 1)
         plots.draw_curves(each, curves, plots.SCORE_LABELS["test_return"], task.title, False, style, block, axis)
     shared_legend(figure, axes[0], [kind for kind in colours if kind in tasks[0].curves])

@@ -78,7 +78,8 @@ def bonus_overrides(task: str) -> list[str]:
 
 
 def overrides(task: str, rival: str, tuning: Tuning) -> list[str]:
-    answers, experts = _random_answers(task), ROWS[task].mixed()
+    answers = _random_answers(task)
+    experts = ROWS[task].mixed()
     factors = np.ones(len(experts)) if rival == ONE_SCALE else 1 / answers.std(0)
     if rival != BANDIT:  # which follows one expert at a time
         factors /= (answers * factors).mean(1).std()

@@ -36,7 +36,8 @@ class Outside(Experiment):
 
 
 def _measured(task: str, kind: str) -> Iterator[Condition]:
-    row, labels = ROWS[task], {"task": task, "advice": kind}
+    row = ROWS[task]
+    labels = {"task": task, "advice": kind}
     if kind in (NONE, MIXED, WRONG):
         experts = {NONE: {}, MIXED: row.mixed(), WRONG: row.wrong}[kind]
         yield Condition(labels, [*row.overrides(), *with_experts(experts)])

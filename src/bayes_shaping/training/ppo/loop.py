@@ -100,11 +100,13 @@ class PpoRun(Run):
 
     def sample(self, t: int, p: int) -> None:
         """One policy acts on its copies."""
-        agent, actor = self.agent, self.agent.actors[p]
+        agent = self.agent
+        actor = self.agent.actors[p]
         agent.states.evaluate(actor.network, agent.states.rows[t])
         for i in range(len(self.current)):
             if self.notes.allocation.players[i] == p:
-                outputs, action = actor.network.outputs[i], agent.actions[t, i]
+                outputs = actor.network.outputs[i]
+                action = agent.actions[t, i]
                 log_prob = actor.policy.sample(outputs, agent.offsets[t, i], agent.rng, False, action)
                 if math.isnan(log_prob + action[0]):
                     raise InputError("The policy diverged. Lower learner.lr.")
@@ -115,7 +117,8 @@ class PpoRun(Run):
 
     def note_others_actions(self, t: int, p: int) -> None:
         """How likely one policy was to do what the other did."""
-        agent, actor = self.agent, self.agent.actors[p]
+        agent = self.agent
+        actor = self.agent.actors[p]
         for i in range(len(self.current)):
             if self.notes.allocation.players[i] != p:
                 outputs = actor.network.outputs[i]

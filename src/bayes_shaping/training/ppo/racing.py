@@ -100,7 +100,7 @@ class Racing:
             self.copy_policy(winner)
         experts = self.critic.advantages.reshape(-1, ended.size)
         agent.actors[CONTROL].advantages[:] = agent.advantages
-        agent.actors[ADVISED].advantages.flat = race.tilted(agent.advantages.ravel(), experts)
+        agent.actors[ADVISED].advantages[:] = race.tilted(agent.advantages.ravel(), experts).reshape(ended.shape)
         self.publish()
 
     def copy_policy(self, winner: int) -> None:
@@ -114,7 +114,8 @@ class Racing:
         allocation.share = race.share()
         if race.is_over:
             allocation.players[:] = CONTROL
-        report, start = np.array([race.weights, race.trust()]), 0
+        report = np.array([race.weights, race.trust()])
+        start = 0
         for each in self.reports:
             each[:] = report[:, start : start + each.shape[1]]
             start += each.shape[1]

@@ -52,7 +52,7 @@ class PpoRunner(Runner):
         agent = settings.agent(task, backend.count, acting)
         if self.raced:
             agent = agent._replace(actors=(agent.actors[0], settings.actor(task, agent.states, advising)))
-        notes = make_race_notes(*agent.rewards.shape, len(self.raced))
+        notes = make_race_notes(len(agent.rewards), backend.count, len(self.raced))
         shaper = Shaper(self.potentials, self.posterior, job.protocol, advising)
         shaper.channels = 1  # a rollout is used once, with the weights that shaped it
         streams = []
@@ -61,7 +61,8 @@ class PpoRunner(Runner):
             stream = shaper.add_stream(backend.context(i), False, noted if self.raced_potentials else None)
             streams.append(backend.buffered(i, stream))
         action_advice = self._action_advice(backend, agent, notes, advising)
-        report, advice_report = shaper.posterior_state.report, np.zeros((2, len(self.advisers.names)))
+        report = shaper.posterior_state.report
+        advice_report = np.zeros((2, len(self.advisers.names)))
         episode_log = self.new_episode_log(report, advice_report, test_every=0, has_race=bool(self.raced))
         race = PythonCall(lambda _: None)
         if self.raced:
@@ -108,7 +109,9 @@ class PpoRunner(Runner):
     def _action_advice(
         self, backend: Backend, agent: ActorCritic, notes: RaceNotes, rng: np.random.Generator
     ) -> list[AdviceAdvantages]:
-        job, task, each = self.job, self.task, range(backend.count)
+        job = self.job
+        task = self.task
+        each = range(backend.count)
         if not self.advisers.names:
             return []
         if task.heads.choices and not task.heads.are_listed:
@@ -120,7 +123,8 @@ class PpoRunner(Runner):
         candidates = np.zeros((backend.count, 0 if task.heads.choices else CANDIDATES, task.action_coordinates.size))
         streams = [(backend.context(i), np.zeros(backend.legal.shape[1], bool), candidates[i]) for i in each]
         steerers = self.advisers.steerers(streams, rng, job.steering, weighs=False)  # the race weighs them
-        policies, action_advice = tuple(actor.policy for actor in agent.actors), list[AdviceAdvantages]()
+        policies = tuple(actor.policy for actor in agent.actors)
+        action_advice = list[AdviceAdvantages]()
         for i, steerer in enumerate(steerers):
             rated = len(steerer.decision.scores)
             shared: dict[str, Any] = {

@@ -46,7 +46,8 @@ class PackedJob:
             if not self.pickles:
                 raise
         self.digest = self._digest(job)
-        self.folder, self.path = os.getcwd(), list(sys.path)
+        self.folder = os.getcwd()
+        self.path = list(sys.path)
         self.dtype = str(torch.get_default_dtype()) if (torch := sys.modules.get("torch")) else None
 
     def open(self, start: Callable[[Job], Any]) -> Any:

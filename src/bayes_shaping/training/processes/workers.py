@@ -24,7 +24,8 @@ class Workers:
 
     def __init__(self, trainer: Any, seeds: collections.deque[int]) -> None:
         """The trainer's own process may take from `seeds` too."""
-        self.trainer, self.seeds = trainer, seeds
+        self.trainer = trainer
+        self.seeds = seeds
         self.spent: dict[int, float] = {}  # of the budget of each run that is training elsewhere
         self._busy: set[int] = set()  # the places in the pool that are working for this job
         self._awaited: set[int] = set()  # those that the others wait for, so that all begin together
@@ -40,7 +41,8 @@ class Workers:
             return
         self._awaited = set(range(count) if at_once else [])
         with shared_pool() as pool:
-            started, delay = time.monotonic(), 0 if at_once else PATIENCE - pool.seconds
+            started = time.monotonic()
+            delay = 0 if at_once else PATIENCE - pool.seconds
             threads = [
                 threading.Thread(target=self._tend, args=(pool, place, order, delay), daemon=True)
                 for place in range(count)
