@@ -91,3 +91,25 @@ def train(domain, advice, learner="q", posterior="calibrated", **settings):
     """`bayes_shaping.train` for a domain that has no file under conf/."""
     job = make_job("maze", advice, learner, posterior, threads=1, **settings).model_copy(update={"domain": domain})
     return Folder(job, None).run("", domain.open(job.protocol))
+
+
+def experts(side=3):
+    """Three plausible experts and two wrong ones."""
+
+    def distance(o, x, y):
+        return abs(o[X] - x) + abs(o[Y] - y)
+
+    def stage(o):
+        return o[HELD] + o[OPEN]
+
+    def subgoal(o):
+        target = (side - 1, side - 1) if o[OPEN] else (o[DOOR_X], o[DOOR_Y]) if o[HELD] else (o[KEY_X], o[KEY_Y])
+        return 10 * stage(o) - distance(o, *target)
+
+    return {
+        "stage": stage,
+        "subgoal": subgoal,
+        "goal": lambda o: -100 * distance(o, side - 1, side - 1),
+        "no_key": lambda o: -5 * o[HELD],
+        "corner": lambda o: -10 * (o[X] + o[Y]),
+    }

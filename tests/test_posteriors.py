@@ -17,6 +17,7 @@ from bayes_shaping.posteriors.bmc import posterior_update
 from bayes_shaping.posteriors.regression import SLAB, bayes_factor
 from bayes_shaping.posteriors.trials import make_trials
 from bayes_shaping.shaping.stream import Stream
+from bayes_shaping.shaping.vector import BufferedStream
 from bayes_shaping.tasks.rewards import make_reward_vector
 from bayes_shaping.tasks.task import Task
 
@@ -163,7 +164,7 @@ def play(posterior_state, values, rewards, gamma=0.9, window=100, terminated=Tru
     """One episode, with a row of `values` for each state. Returns the potential of each state after it."""
     values, state = np.array(values, float), np.zeros(1)
     rows, answers = iter(values), np.zeros((1, values.shape[1]))
-    vector = SimpleNamespace(answers=answers, ask=lambda _: np.copyto(answers, next(rows)))
+    vector = SimpleNamespace(answers=answers, given=None, ask=lambda _: np.copyto(answers, next(rows)))
     trajectory, features = (
         make_trajectory(window, 1, values.shape[1], gamma),
         np.zeros((3, len(posterior_state.coefficients))),
@@ -180,9 +181,10 @@ def play(posterior_state, values, rewards, gamma=0.9, window=100, terminated=Tru
         changes=np.zeros(0),
         levels=np.zeros(0),
     )
-    stream.begin(state)
+    buffered = BufferedStream(stream, state, state[:0], state, state[:0])
+    buffered.begin()
     for t, reward in enumerate(rewards, 1):
-        stream.advance(state, reward, t == len(rewards) and terminated, t == len(rewards))
+        buffered.step(reward, t == len(rewards) and terminated, t == len(rewards))
     potentials = []
     for row in values[:-1]:
         posterior_state.features(state, row, stream.after)

@@ -28,6 +28,7 @@ import bayes_shaping
 from bayes_shaping import AskInside, ExpertError, InputError, ShapedReward
 from bayes_shaping.errors import Caution
 from bayes_shaping.experts.function import ModuleValue
+from bayes_shaping.persistence.state import capture, restore
 from bayes_shaping.sb3 import Advice
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.shaping import Shaping
@@ -353,7 +354,7 @@ class Doubled(VecEnvWrapper):
 
 class OwnBuffer(ReplayBuffer):
     def _get_samples(self, rows, env=None):
-        raise NotImplementedError
+        return self.rewards[rows]
 
 
 def hindsight(env):
@@ -367,7 +368,6 @@ def hindsight(env):
         (lambda: ARS("LinearPolicy", Walk()), EXPERTS, "no rewards to shape"),
         (lambda: small(PPO, Doubled(VecNormalize(walks(PPO)))), EXPERTS, "Put VecNormalize outside"),
         (lambda: small(A2C, ShapedReward(Walk(), EXPERTS, GAMMA, FIXED)), EXPERTS, "shaped twice"),
-        (lambda: small(DQN, replay_buffer_class=OwnBuffer), EXPERTS, "way of its own"),
         (lambda: hindsight(walks(DQN, Reach)), {"a": lambda obs, env: 0}, "new goals: expert 'a' takes env"),
         (lambda: hindsight(VecFrameStack(walks(DQN, Reach), 2)), {"near": near}, "new goals.*stacked"),
     ],
@@ -376,6 +376,13 @@ def test_what_cannot_be_done_rightly_is_refused_before_training(make, experts, r
     with pytest.raises(InputError, match=reason):
         (model := make()).learn(80, Advice(experts, "uniform"))
     assert model.num_timesteps == 0 and "train" not in vars(model)
+
+
+def test_a_buffer_that_reads_rewards_its_own_way_is_refused_before_any_update():
+    model = small(DQN, replay_buffer_class=OwnBuffer)
+    with pytest.raises(InputError, match="way of its own"):
+        model.learn(200, Advice(EXPERTS, "uniform"))
+    assert not model.policy.optimizer.state and "train" not in vars(model)
 
 
 def test_a_model_takes_one_advice():
@@ -508,11 +515,13 @@ def test_a_job_is_tested_resumed_and_unmoved_by_its_checkpoints(tmp_path, monkey
 def test_a_checkpoint_holds_all_that_the_next_update_needs():
     def kept(model):
         shaper = make_shaper(Task("walk", model.observation_space, model.action_space, GAMMA, 5), EXPERTS, FIXED)
-        shaping = Shaping(model, shaper, EXPERTS, make_episode_log(2, 0, 1, 0, 0, 0))
+        shaping = Shaping(
+            model, shaper, EXPERTS, make_episode_log(shaper.posterior_state.report, np.zeros((2, 0)), 0, 1)
+        )
         return ModelState(shaping)
 
     first, second = small(SAC).learn(160), small(SAC, seed=1).learn(2)
-    kept(second).restore(kept(first).state())
+    restore(kept(second), capture(kept(first)))
     for model in (first, second):
         model.set_random_seed(0)
         model.train(gradient_steps=3, batch_size=16)

@@ -18,7 +18,7 @@ from wandb.sdk import wandb_init
 from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 import bayes_shaping
-from bayes_shaping.commands import dashboard
+from bayes_shaping.experiments import dashboard
 from bayes_shaping.experiments.dashboard import build
 from bayes_shaping.results import tracking
 from bayes_shaping.results.history import history

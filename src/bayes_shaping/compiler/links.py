@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.np.random import generator_core  # noqa: F401 (lays out a Generator, even if nothing is compiled anew)
 
 from bayes_shaping.compiler.cache import compile_signature, compiles, type_of
 

@@ -27,7 +27,7 @@ def write_table(path: Path, columns: Mapping[str, Array]) -> None:
     """NaN is an empty cell. pyarrow is ten times as fast as pandas here."""
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(columns)
-    table = pa.NumberTable.from_arrays([_arrow(column) for column in columns.values()], list(columns))
+    table = pa.Table.from_arrays([_arrow(column) for column in columns.values()], list(columns))
     with storage.replacing(path) as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
