@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.experiments.dpba import talk
 from bayes_shaping.experts.datasets import Steps, read_steps
 from bayes_shaping.experts.demonstrations import decision_tree, similarity
@@ -90,7 +91,8 @@ def test_similarity_is_a_gaussian_of_the_nearest_state_with_that_action():
         Steps(np.zeros(3), np.array([[0.0, 0], [19, 19], [10, 0]]), np.array([2, 2, 3])), task_of("maze"), 0.2
     )
     expected = [0, 0, np.exp(-(3**2 + 4**2) / 19**2 / 0.08), np.exp(-(7**2 + 4**2) / 19**2 / 0.08)]
-    assert [rating_function.rate(np.array([3.0, 4.0]), action) for action in range(4)] == pytest.approx(expected)
+    rate = bind(rating_function, "rate", np.zeros(2), 0)
+    assert [rate((np.array([3.0, 4.0]), action)) for action in range(4)] == pytest.approx(expected)
 
 
 def test_hat_recovers_a_rule_and_inverse_rl_prefers_the_demonstrated_states():

@@ -113,7 +113,7 @@ def test_automatic_reset(mode, posterior):
                 if not waiting[i]:
                     states[i], held[i] = separate[i].reset()[0], vector.weights
     if posterior == "bmc":
-        assert vector.shaper.posterior_state.evidence.returns.samples == evidence and vector.weights["ten"] != 0.5
+        assert vector.shaper.posterior_state.evidence.samples == evidence and vector.weights["ten"] != 0.5
 
 
 @pytest.mark.parametrize("learner", ["q", "dqn"])

@@ -131,16 +131,16 @@ def test_a_users_own_files_in_the_checkpoints_folder_outlast_the_job(tmp_path):
     own = dict.fromkeys(["model.zip", "weights.npz", "state_dict.npz"], "mine")
     for name, text in own.items():
         (folder / name).write_text(text)
-    stopped(500, ctrl_c, cartpole, episodes=40, output=tmp_path)
+    stopped(2000, ctrl_c, cartpole, episodes=100, output=tmp_path)
     assert (folder / "state_0.npz").exists()
-    assert train(cartpole, episodes=40, output=tmp_path).summary["complete"]
+    assert train(cartpole, episodes=100, output=tmp_path).summary["complete"]
     assert {path.name: path.read_text() for path in folder.iterdir()} == own
 
 
 def test_an_edited_checkpoint_is_refused(tmp_path):
     stopped(2000, ctrl_c, cartpole, episodes=100, output=tmp_path)
     arrays = dict(np.load(path := tmp_path / "checkpoint" / "state_0.npz"))
-    arrays["0.learner.current"] += 10**9
+    arrays["0.agent.current"] += 10**9
     np.savez(path, **arrays)
     with pytest.raises(InputError, match=r"state_0\.npz is damaged"):
         train(cartpole, episodes=100, output=tmp_path)

@@ -34,7 +34,7 @@ def test_train_py_leaves_its_results_under_outputs(tmp_path):
     assert list(table) == [*scores, "step"] + [f"{kind}_{name}" for kind in ("weight", "alpha") for name in experts]
     assert table.episode.tolist() == [*range(1, 8)] * 2
     assert summary["env_steps"] == table.train_steps.sum() + table.test_steps.sum()
-    assert summary["command"] == "python train.py runs=2 episodes=7" and summary["format_version"] == 2
+    assert summary["command"] == "python train.py runs=2 episodes=7" and summary["format_version"] == 3
     assert Image.open(folder / "curves.png").width > 800
     assert "14/14 episodes" in output.stderr and "wandb sync outputs/" in output.stdout and folder.name in output.stdout
 
@@ -203,7 +203,7 @@ def copied_package(tmp_path):
         ROOT / "src" / "bayes_shaping", tmp_path / "src" / "bayes_shaping", ignore=shutil.ignore_patterns("__pycache__")
     )
     shutil.copytree(ROOT / "conf", tmp_path / "conf")
-    return {"PYTHONPATH": str(tmp_path / "src"), "NUMBA_OPT": "0"}  # which compiles sooner
+    return {"PYTHONPATH": str(tmp_path / "src")}
 
 
 def test_two_commands_share_a_cold_cache_and_editing_a_kernel_invalidates_it(tmp_path, copied_package, process):
@@ -247,6 +247,6 @@ def test_it_runs_where_no_cache_or_home_can_be_written(tmp_path, copied_package,
         if folder.is_dir():
             (folder / "__pycache__").touch()  # a file in its place stops even root
     nowhere = {"HOME": "/dev/null", "XDG_CACHE_HOME": None, "XDG_CONFIG_HOME": None, "NUMBA_CACHE_DIR": None}
-    job = process("train", "episodes=5", "hydra.run.dir=out", env={**copied_package, **nowhere})
+    job = process("train", "episodes=5", "expert=[]", "hydra.run.dir=out", env={**copied_package, **nowhere})
     assert job.returncode == 0 and "Traceback" not in job.stderr
     assert bayes_shaping.load(tmp_path / "out").summary["complete"]

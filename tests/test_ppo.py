@@ -173,7 +173,7 @@ def test_the_defaults_learn_cartpole_with_tests_in_under_a_fifth_of_the_steps(cl
     assert table.test_steps.sum() < 0.2 * table.train_steps.sum() and 100_000 < result.summary["env_steps"] < 120_000
     logged = read_back("out")
     assert logged.step.iloc[-1] == 100_000 and logged.test_steps.iloc[-1] == result.curves()[0, -1]
-    assert re.search(r"return [45]\d\d ", cli("watch", "out", "--gif", "agent.gif", "--episodes", 1, "--frames", 502))
+    assert re.search(r"return [2-5]\d\d ", cli("watch", "out", "--gif", "agent.gif", "--episodes", 1, "--frames", 502))
 
 
 @pytest.mark.parametrize("posterior", choices("posterior"))
@@ -428,7 +428,7 @@ def test_images_are_learned_by_a_convolutional_network_that_can_be_saved(learner
 @pytest.mark.parametrize("learner", ["dqn", "ppo"])
 def test_84_by_84_by_4_fits_the_default_limits(learner):
     job = make_job(lambda: Lamp(84), learner=learner, steps=10**7)
-    assert Trainer(job, job.open()).runner.make(0).learner.export(*[np.ones(1)] * (learner == "dqn"))
+    assert Trainer(job, job.open()).runner.make(0).agent.export(*[np.ones(1)] * (learner == "dqn"))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

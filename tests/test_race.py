@@ -17,6 +17,7 @@ import bayes_shaping
 from bayes_shaping import InputError, train
 from bayes_shaping.api import make_job
 from bayes_shaping.compiler.cache import compiling
+from bayes_shaping.compiler.links import bind
 from bayes_shaping.posteriors.calibrated import Calibrated
 from bayes_shaping.shaping.race import ADVISED, CONTROL, Race, RaceSettings
 from bayes_shaping.training.ppo.allocation import make_allocation
@@ -141,7 +142,7 @@ def small_run(task="CartPole-v1", posterior="calibrated", **learner):
 
 def test_an_experts_advantage_is_its_discounted_change():
     with compiling(False):
-        critic = small_run(posterior={"name": "calibrated", "horizon": 0.5}).race.owner.critic
+        critic = small_run(posterior={"name": "calibrated", "horizon": 0.5}).update_race.owner.critic
         critic.changes[:, 0, 0] = changes = np.array([1.0, -1.0, 0.0, 2.0])
         critic.ended[2] = critic.terminated[2] = True
         critic.learn()  # the network starts at 0
@@ -151,7 +152,7 @@ def test_an_experts_advantage_is_its_discounted_change():
 
 def test_a_step_of_the_other_policy_counts_for_at_most_one():
     with compiling(False):
-        actor = small_run().learner.actors[CONTROL]
+        actor = small_run().agent.actors[CONTROL]
         actor.log_probs[:, 0] = np.log([0.1, 0.5, 0.9, 0.2])
         actor.prepare(np.log(np.c_[[0.4, 0.5, 0.3, 0.8]]), 0.01)
     assert actor.weights[:, 0] == pytest.approx([0.25, 1, 1, 0.25])
@@ -165,14 +166,15 @@ def test_the_loser_becomes_a_copy_that_learns_apart(backend):
     def learn(actor):
         actor.advantages[:, 0] = run.agent.actions[:, 0, 0] = [1, -1, 2, 0]
         actor.prepare(run.agent.log_probs, 0.01)
-        actor.fit(run.agent.states, run.agent.offsets, run.agent.actions, run.agent.order)
+        arguments = run.agent.states, run.agent.offsets, run.agent.actions, run.agent.order
+        bind(actor, "fit", *arguments)(arguments)
 
     def numbers(actor):
         return np.concatenate([array.ravel() for array in actor.export().values()])
 
     learn(advised)
     assert not np.array_equal(numbers(control), numbers(advised))
-    run.race.owner.copy_policy(ADVISED)
+    run.update_race.owner.copy_policy(ADVISED)
     learn(advised)
     assert not np.array_equal(numbers(control), numbers(advised))
     learn(control)  # with the same state of Adam
@@ -270,8 +272,8 @@ def test_hostile_advice_loses_and_never_reaches_the_agent_that_is_tested(copies,
 def test_the_agent_that_is_saved_is_the_leader(leader):
     run = small_run("Pendulum-v1")
     run.agent.actors[ADVISED].policy.log_std[:] = -1
-    run.race.owner.race.chance = 0.4 + 0.2 * leader
-    run.race.owner.publish()
+    run.update_race.owner.race.chance = 0.4 + 0.2 * leader
+    run.update_race.owner.publish()
     assert run.agent.export()["log_std"] == -leader
 
 

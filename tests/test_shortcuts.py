@@ -276,7 +276,7 @@ print(*(run.episodes.train_return.sum() for run in runs), runs[1].agent.act(7), 
 
 
 def test_the_kernels_keep_within_bounds_and_agree_with_plain_python():
-    checked = python(EVERY_KERNEL, ROOT / "tests", NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0")
+    checked = python(EVERY_KERNEL, ROOT / "tests", NUMBA_BOUNDSCHECK="1")
     assert len(checked) == 4 and checked == python(EVERY_KERNEL, ROOT / "tests", NUMBA_DISABLE_JIT="1")
 
 

@@ -211,9 +211,13 @@ def test_the_jobs_of_one_process_share_the_rate(service, tmp_path):
 def test_a_job_on_slurm_logs_without_sleeping(service, cli, monkeypatch):
     """The job runs here, with the settings that it would have on the cluster."""
     from hydra._internal.core_plugins.basic_launcher import BasicLauncher
-    from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
 
-    monkeypatch.setattr(SlurmLauncher, "launch", BasicLauncher.launch)
+    from bayes_shaping.commands import launchers
+
+    def launch_here(launcher, batch, first):
+        return [each.return_value for each in BasicLauncher.launch(launcher, batch, first)]
+
+    monkeypatch.setattr(launchers, "_on_submitit", launch_here)
     cli("train", "-m", "episodes=1000", "hydra/launcher=submitit_slurm")
     assert len(service.column("episode")) == 1000 and service.now == 0
 

@@ -32,10 +32,11 @@ class Discount:
 class Agent:
     """One run's learner. Subclasses are parts."""
 
-    on_policy: bool  # whether the next action must be chosen before the update
+    on_policy: bool  # whether `update` needs the next action, which must then be chosen first
     discount: Discount
     values: Array
     barred: Array  # the actions that the task forbids in the current state; empty if it has no mask
+    epsilon: float = variable(0.0)  # the chance of a random action, in this episode
 
     def allows(self, action: int) -> bool:
         return len(self.barred) == 0 or not self.barred[action]

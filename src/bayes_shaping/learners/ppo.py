@@ -52,9 +52,9 @@ class ActorCritic:
     epochs: int
     lr: float
     lr_min: float
-    policies: int = variable(1)  # that learn
+    policy_count: int = variable(1)  # that learn
     leader: int = variable(0)  # the one that is tested and saved
-    returns: int = variable(0)
+    return_count: int = variable(0)
     return_sum: float = variable(0.0)
     return_squares: float = variable(0.0)
     reward_factor: float = variable(1.0)
@@ -83,7 +83,7 @@ class ActorCritic:
     def update(self, spent: float) -> None:
         lr = self.lr + spent * (min(self.lr_min, self.lr) - self.lr)
         self.critic.lr[0] = lr
-        for p in range(self.policies):
+        for p in range(self.policy_count):
             self.actors[p].prepare(self.log_probs, lr)
         for _ in range(self.epochs):
             for k in range(len(self.order)):
@@ -91,7 +91,7 @@ class ActorCritic:
                 self.order[k], self.order[other] = self.order[other], self.order[k]
             for start in range(0, len(self.order) - self.batch + 1, self.batch):
                 rows = self.order[start : start + self.batch]
-                for p in range(self.policies):
+                for p in range(self.policy_count):
                     self.actors[p].fit(self.states, self.offsets, self.actions, rows)
                 self.fit_critic(rows)
         self.states.normalise()
@@ -110,12 +110,12 @@ class ActorCritic:
             for t in range(len(self.rewards)):
                 running = self.discount.gamma * self.running_returns[i] + self.rewards[t, i]
                 self.running_returns[i] = 0.0 if self.ended[t, i] else running
-                self.returns += 1
+                self.return_count += 1
                 self.return_sum += running
                 self.return_squares += running * running
         if self.return_squares > 0:
-            square = self.return_squares / self.returns
-            mean = self.return_sum / self.returns
+            square = self.return_squares / self.return_count
+            mean = self.return_sum / self.return_count
             self.reward_factor = 1.0 / math.sqrt(max(square - mean * mean, 1e-4 * square))
         for t in range(len(self.rewards)):
             for i in range(self.rewards.shape[1]):

@@ -1,4 +1,4 @@
-"""Q-learning and SARSA, on a table or a tile coding: equations 2 and 3."""
+"""Q-learning and SARSA, on a table or a tile coding: equations 2 and 3 of Gimelfarb, Sanner and Lee (2018)."""
 
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ class Table(Agent):
     """
 
     bins: Bins
-    grids: tuple[bool, ...]  # a tuple's length is a constant to the compiler, so loops over it vanish
+    grids: tuple[bool, ...]  # only its length counts, which the compiler knows, so loops over it vanish
     q: Array  # [cell, action, channel]
     mixed: Array  # [cell, action]: q · mix, remembered for as long as the mix stays the same
     mixed_at: Array  # each cell's version of the mix
@@ -70,7 +70,7 @@ class Table(Agent):
             total += self.q[np.uint64(cells[grid]), np.uint64(action), k]
         return total
 
-    def followed(self, rewards: RewardVector, terminated: bool, next_action: int) -> int:
+    def target_action(self, rewards: RewardVector, terminated: bool, next_action: int) -> int:
         """The a′ of the target: the next action, or for an off-policy learner the greedy one."""
         if terminated or self.on_policy:
             return max(next_action, 0)
@@ -80,10 +80,10 @@ class Table(Agent):
     def measure_errors(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         """errors = r + γQ(s′, a′) − Q(s, a)."""
         self.note_visit(rewards)
-        followed = self.followed(rewards, terminated, next_action)
+        later = self.target_action(rewards, terminated, next_action)
         gamma = 0.0 if terminated else self.discount.gamma
         for k in range(len(self.errors)):
-            target = rewards.values[k] + gamma * self.channel(self.current, followed, k)
+            target = rewards.values[k] + gamma * self.channel(self.current, later, k)
             self.errors[k] = target - self.channel(self.previous, action, k)
 
     def correct(self, cell: int, action: int, lr: float, mix: Array) -> None:
@@ -129,7 +129,7 @@ class OneStep(Table):
     """
 
     endings: Array  # [cell, action]; empty to keep to the schedule
-    settling: float  # the step size times the endings, at most
+    settling: float  # the step size is at most this, divided by the number of endings
 
     def update(self, action: int, rewards: RewardVector, terminated: bool, next_action: int) -> None:
         self.measure_errors(action, rewards, terminated, next_action)

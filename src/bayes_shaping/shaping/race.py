@@ -18,7 +18,7 @@ HOPE = 0.1  # the prior's mean and spread for each expert's correlation with the
 SURE = 0.975  # the probability of being the better that wins a race
 PATIENCE = 0.1  # the share of the budget for which a mix is tried while nothing pays
 FEWEST = 0.125  # of the steps, for the policy that is behind
-FADE = 1 / 3  # of the budget has the whole tilt, at its start, and as much has none, at its end
+FADE = 1 / 3  # the tilt is whole for the first such share of the budget, and 0 for the last
 
 
 class Event(NamedTuple):
@@ -55,7 +55,7 @@ def mean_and_variance(sums: Array) -> tuple[Array, Array]:
 
 
 def chance_positive(mean: Array | float, variance: Array | float, freedom: float = math.inf) -> Array:
-    """Under Agent's t."""
+    """Under Student's t."""
     from scipy.special import stdtr
 
     return stdtr(freedom, mean / (np.sqrt(variance) + np.finfo(np.float32).tiny))

@@ -1,4 +1,4 @@
-"""Algorithm 2: the loop of the learners of Q. It runs compiled or as plain Python."""
+"""The loop of the learners of Q: Algorithm 2 of Gimelfarb, Sanner and Lee (2018). It runs compiled or not."""
 
 import math
 
@@ -34,6 +34,7 @@ class QRun(Run):
         episode = int(log.spent() * self.scheduled_episodes) if log.step_budget else log.episodes
         self.explorer.begin(episode)
         self.steerer.begin(max(0.0, 1.0 - episode / self.steering_episodes))
+        self.agent.epsilon = self.explorer.epsilon
         self.agent.begin(episode)
         self.agent.discount.advance(episode / self.scheduled_episodes)
 

@@ -23,7 +23,7 @@ class PpoRun(Run):
     shares_a_copy: bool  # with the tests, where the task cannot be made twice
     streams: Array  # links to a `BufferedStream` for each copy
     action_advice: Array  # links to an `AdviceAdvantages` for each copy, if any expert advises on actions
-    race: PythonCall  # `Racing.update`, between a rollout and its update
+    update_race: PythonCall  # `Racing.update`, between a rollout and its update
     notes: RaceNotes
     agent: ActorCritic
     current: Array  # [copy, coordinate]: the states to act from
@@ -62,11 +62,11 @@ class PpoRun(Run):
             agent.states.inputs.compress(self.current[i], agent.states.rows[len(agent.actions), i])
         agent.estimate(spent)
         if self.is_racing():
-            self.race.call(0)
+            self.update_race.call(0)
         agent.update(spent)
 
     def is_racing(self) -> bool:
-        return self.agent.policies > 1
+        return self.agent.policy_count > 1
 
     def has_action_advice(self) -> bool:
         return len(self.action_advice) > 0 and self.is_racing()
@@ -92,10 +92,10 @@ class PpoRun(Run):
             agent.states.observe(t, i, self.current[i])
             _bar(self.vector.legal[i], agent.offsets[t, i])
             agent.potentials[t, i] = call(self.streams[i], "potential")
-        for p in range(agent.policies):
+        for p in range(agent.policy_count):
             self.sample(t, p)
         if self.is_racing():
-            for p in range(agent.policies):
+            for p in range(agent.policy_count):
                 self.note_others_actions(t, p)
 
     def sample(self, t: int, p: int) -> None:

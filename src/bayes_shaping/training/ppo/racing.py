@@ -87,7 +87,7 @@ class Racing:
         self.copy_policy(CONTROL)
         self.publish()
 
-    def update(self, _: int) -> None:
+    def update(self) -> None:
         race, agent, notes, ended = self.race, self.agent, self.notes, self.agent.ended
         spent = self.episode_log.spent()
         race.note_episodes(notes.players[ended], notes.returns[ended])
@@ -109,7 +109,7 @@ class Racing:
     def publish(self) -> None:
         """Tell the loop who learns, who plays and who is tested, and what to log."""
         race, allocation = self.race, self.notes.allocation
-        self.agent.policies = 1 if race.is_over else 2
+        self.agent.policy_count = 1 if race.is_over else 2
         self.agent.leader = race.leader
         allocation.share = race.share()
         if race.is_over:

@@ -64,11 +64,11 @@ class PpoRunner(Runner):
         report = shaper.posterior_state.report
         advice_report = np.zeros((2, len(self.advisers.names)))
         episode_log = self.new_episode_log(report, advice_report, test_every=0, has_race=bool(self.raced))
-        race = PythonCall(lambda _: None)
+        update_race = PythonCall(lambda _: None)
         if self.raced:
             reports = [report[:2], advice_report] if self.raced_potentials else [advice_report]
             racing = self._racing(agent, notes, episode_log, reports, advising)
-            race = PythonCall(racing.update, racing)
+            update_race = PythonCall(lambda _: racing.update(), racing)
         return PpoRun(
             vector=vector,
             tester=tester,
@@ -77,7 +77,7 @@ class PpoRunner(Runner):
             action_advice=links(
                 action_advice, begin=(), rate=(agent.critic.outputs[0], agent.actions[0, 0]), pay=(0.0, False)
             ),
-            race=race,
+            update_race=update_race,
             notes=notes,
             agent=agent,
             episode_log=episode_log,
@@ -153,7 +153,8 @@ class PpoRunner(Runner):
         return run.agent.export(), run.streams.parts[0].stream  # type: ignore[attr-defined]
 
     def events(self, run: PpoRun) -> list[Event]:
-        return run.race.owner.race.events if self.raced else []
+        racing = run.update_race.owner
+        return racing.race.events if racing else []
 
     def close(self, run: PpoRun) -> None:
         run.vector.python.owner.close()

@@ -89,12 +89,12 @@ def _start() -> Any:
 
 def _packed(service: Service, named: list[str]) -> tuple[list[str], bytes]:
     """The files that must first be run, and the pickle. The user's code goes by value if it can, as it is now."""
-    from bayes_shaping.training import parcels  # which the new processes need not import
+    from bayes_shaping.training.processes import packing  # which the new processes need not import
 
-    registry = {name: parcels.with_users_class(spec) for name, spec in gym.registry.items()}
+    registry = {name: packing.with_users_class(spec) for name, spec in gym.registry.items()}
     with contextlib.suppress(Exception):
         functions = {name: user_code.load_function(name) for name in named if not name.endswith(":")}
-        return [], parcels.by_value((service, functions, registry))
+        return [], packing.by_value((service, functions, registry))
     pickled = cloudpickle.dumps((service, {}, registry))
     # No import would find a file that was named as hints.py:near.
     run = [each for each in list(sys.modules.values()) if user_code.is_users_module(each) and not each.__spec__]
