@@ -229,6 +229,8 @@ def test_every_constant_that_compiled_code_reads_comes_from_a_file_in_the_caches
 
     sources, root = kernel_sources(), ROOT / "src"
     for path, text in sources.items():
+        if path.parent.name == "sb3":  # its run is never compiled
+            continue
         tree = ast.parse(text)
         compiled = [
             node for node in tree.body if re.match("part|kernel", ast.unparse(getattr(node, "decorator_list", [])))

@@ -36,7 +36,7 @@ class Agent:
     discount: Discount
     values: Array
     barred: Array  # the actions that the task forbids in the current state; empty if it has no mask
-    epsilon: float = variable(0.0)  # the chance of a random action, in this episode
+    epsilon: float = variable(0.0)  # of ε-greedy in this episode. Steering may explore less.
 
     def allows(self, action: int) -> bool:
         return len(self.barred) == 0 or not self.barred[action]

@@ -34,8 +34,8 @@ class Table(Agent):
     mixed: Array  # [cell, action]: q · mix, remembered for as long as the mix stays the same
     mixed_at: Array  # each cell's version of the mix
     levels: Array  # [cell, channel]: the potential seen there, kept for saved agents
-    left_out: Array  # [cell, action]: look-ahead advice, kept for saved agents
-    started: Array
+    look_ahead: Array  # [cell, action]: the advice that Q leaves out, kept for saved agents
+    started: Array  # whether `start_from` has seen each cell
     visited: Array
     previous: Array  # cells
     current: Array
@@ -95,6 +95,7 @@ class Table(Agent):
         self.mixed[np.uint64(cell), np.uint64(action)] = total
 
     def note_visit(self, rewards: RewardVector) -> None:
+        """Every update calls this, so that a saved agent can add the potential back."""
         for grid in range(len(self.grids)):
             cell = np.uint64(self.previous[grid])
             if not self.visited[cell] or len(rewards.levels) == 1:  # only a pooled potential changes
@@ -109,21 +110,21 @@ class Table(Agent):
                 self.mixed_at[cell] = -1
                 for action in range(len(initial)):
                     self.q[cell, action, 0] += initial[action] / len(self.grids)
-                    self.left_out[cell, action] += lasting[action] / len(self.grids)
+                    self.look_ahead[cell, action] += lasting[action] / len(self.grids)
 
     def export(self, mix: Array) -> dict[str, Array]:
         potential = np.where(self.visited, self.levels @ mix / len(self.current), np.nan)
         return {
             "axes": self.bins.axes,
             "starts": self.bins.starts,
-            "q": self.q @ mix + self.left_out,
+            "q": self.q @ mix + self.look_ahead,
             "potential": potential,
         }
 
 
 @part
 class OneStep(Table):
-    """Where an action has often ended the episode, its step size falls as 1 / those endings.
+    """Q-learning and SARSA. Where an action has often ended the episode, its step size falls as 1 / endings.
 
     Otherwise one unlucky last reward drops it below an idle action, whose value then wears off very slowly.
     """
@@ -192,7 +193,7 @@ class Tabular(EpsilonGreedy):
                 mixed=np.zeros((cells, actions)),
                 mixed_at=np.zeros(cells, np.int64),
                 levels=np.zeros((cells, channels)),
-                left_out=np.zeros((cells, actions)),
+                look_ahead=np.zeros((cells, actions)),
                 started=np.zeros(cells, bool),
                 visited=np.zeros(cells, bool),
                 previous=np.zeros(grids, np.int64),

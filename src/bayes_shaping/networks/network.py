@@ -9,11 +9,11 @@ from bayes_shaping.compiler.parts import part
 
 @part
 class Network:
-    """The rows of `inputs` are in two blocks: states, then their successors. `outputs` has a third block."""
+    """A batch goes in the first rows. DQN puts its successors in a second block, and their target values in a third."""
 
     inputs: Array
     outputs: Array
-    targets: Array
+    targets: Array  # what `fit` moves the outputs toward, or the gradient that `descend` follows
     lr: Array  # one number
     epochs: int
     engine: Array  # one link

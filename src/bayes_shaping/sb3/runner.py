@@ -15,8 +15,8 @@ from bayes_shaping.domains.environment import BuiltInEnv, BuiltInTask
 from bayes_shaping.domains.gym import GymTask
 from bayes_shaping.domains.snapshots import copy_of
 from bayes_shaping.errors import InputError
-from bayes_shaping.sb3 import checked, private
-from bayes_shaping.sb3.checked import CheckedEnv
+from bayes_shaping.sb3 import private
+from bayes_shaping.sb3.checked import DIVERGED, CheckedEnv
 from bayes_shaping.sb3.checkpoint import ModelState
 from bayes_shaping.sb3.learner import Sb3
 from bayes_shaping.sb3.patching import replaced
@@ -74,7 +74,7 @@ class Sb3Run(Run):
                 model.learn(ENDLESS, on_step, reset_num_timesteps=False)
             except ValueError as error:
                 if "to satisfy the constraint" in str(error):  # torch's word for a distribution of NaN
-                    raise InputError(checked.DIVERGED) from error
+                    raise InputError(DIVERGED) from error
                 raise
 
     def seed_copies(self) -> None:

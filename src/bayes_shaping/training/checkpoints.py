@@ -1,4 +1,10 @@
-"""What an unfinished job keeps in its folder, so that it can be drawn and can go on."""
+"""What an unfinished job keeps in its folder, so that it can be drawn and can go on.
+
+job.json        its settings and fingerprint
+finished_N.npz  the results of finished runs: their episodes, tests and agents
+unfinished.npz  the same so far, of the runs in training
+state_N.npz     the running state of seed N, which `Runner.state_of` chooses
+"""
 
 import contextlib
 import itertools
@@ -32,7 +38,7 @@ class RunResult:
     env_steps: int
     gradient_steps: int
     regions: dict[str, Any] | None
-    arrays: dict[str, Array]  # rows and spans; and the agent's, under `agent/`
+    arrays: dict[str, Array]  # rows, tests, spans and events; and the agent's, under `agent/`
 
     @property
     def rows(self) -> Array:
@@ -122,16 +128,16 @@ class Checkpoints:
             if int(path.stem.removeprefix("state_")) in self._kept:
                 path.unlink()
 
-    def keep_state(self, seed: int, run: Any) -> None:
-        _write(self.folder / f"state_{seed}.npz", {}, capture(run))
+    def keep_state(self, seed: int, state: Any) -> None:
+        _write(self.folder / f"state_{seed}.npz", {}, capture(state))
 
-    def restore_state(self, seed: int, run: Any) -> bool:
+    def restore_state(self, seed: int, state: Any) -> bool:
         """Returns whether there was any."""
         if seed in self._states:
             path = self.folder / f"state_{seed}.npz"
             _, arrays = _read(path)
             try:
-                restore(run, arrays)
+                restore(state, arrays)
             except (KeyError, ValueError, RuntimeError) as error:
                 raise storage.damaged(
                     path, f"it does not fit this task, or this value of `compiled`: {error}"

@@ -94,7 +94,7 @@ class Runner:
         )
 
     def state_of(self, run: Any) -> tuple[Any, ...]:
-        """All that a checkpoint must keep."""
+        """What `capture` is given: the run, with its agent, posterior, log and generators; and Python's own state."""
         return (run, GlobalRandomness(), self.task.statistics) if self.calls_python else (run,)
 
     def run_result(self, seed: int, run: Any) -> RunResult:

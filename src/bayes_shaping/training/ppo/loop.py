@@ -41,7 +41,7 @@ class PpoRun(Run):
         """One rollout, and its update."""
         log = self.episode_log
         for t in range(len(self.agent.actions)):
-            # A test on the only copy would cut its episode short, so there only the first is played midway.
+            # Where tests share the only copy, they wait for an episode to end, and so do not cut it short.
             if not (self.shares_a_copy and log.steps):
                 log.begin_step()
                 self.test_if_owed()
@@ -62,7 +62,7 @@ class PpoRun(Run):
             agent.states.inputs.compress(self.current[i], agent.states.rows[len(agent.actions), i])
         agent.estimate(spent)
         if self.is_racing():
-            self.update_race.call(0)
+            self.update_race.call(0)  # a `PythonCall` always takes one number
         agent.update(spent)
 
     def is_racing(self) -> bool:
