@@ -140,6 +140,16 @@ def small_run(task="CartPole-v1", posterior="calibrated", **learner):
     return Trainer(job, job.open()).runner.make(0)
 
 
+@pytest.mark.parametrize(("reward", "is_evidence"), [(0.0, False), (1.0, True)])
+def test_episodes_that_end_unpaid_do_not_count_against_the_advice(reward, is_evidence):
+    with compiling(False):
+        racing = small_run().update_race.owner
+        racing.notes.rewards[:] = reward
+        racing.notes.terminated[2] = racing.agent.ended[2] = True
+        racing.update()
+    assert (racing.race.correlations[0] == 1 + is_evidence).all()
+
+
 def test_an_experts_advantage_is_its_discounted_change():
     with compiling(False):
         critic = small_run(posterior={"name": "calibrated", "horizon": 0.5}).update_race.owner.critic

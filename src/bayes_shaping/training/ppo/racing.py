@@ -93,7 +93,8 @@ class Racing:
         race.note_episodes(notes.players[ended], notes.returns[ended])
         self.fit_critic(())
         self.sum_rewards((ended, agent.discount.gamma, agent.trace_decay))
-        if np.ptp(notes.rewards) > 0 or notes.terminated.any():
+        # An ending says something only if it stops a reward: on a task that has paid nothing, all returns are 0.
+        if np.ptp(notes.rewards) > 0 or notes.rewards[notes.terminated].any():
             race.note_rollout(notes.levels.reshape(ended.size, -1).T, notes.later_rewards.ravel(), spent)
         winner = race.decide(int(self.episode_log.steps), spent)
         if winner is not None:
