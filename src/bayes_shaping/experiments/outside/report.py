@@ -89,10 +89,12 @@ def _tables(tasks: dict[str, TaskCurves]) -> Iterator[tuple[str, list[str], list
 
 
 def _ratio(tasks: list[TaskCurves], kind: str, other: str) -> str:
-    """Of the two regrets, if every task has both."""
-    if not (tasks and all(each.has(kind, other) for each in tasks)):
+    """Of the two regrets, if every task has both. The guard's stored curves may be of only the first seeds."""
+    if not (tasks and all({kind, other} <= each.curves.keys() for each in tasks)):
         return ""
-    ratio = regret_ratio([each.regrets(kind) for each in tasks], [each.regrets(other) for each in tasks])
+    runs = {each: min(len(each.curves[kind]), len(each.curves[other])) for each in tasks}
+    ours, theirs = ([each.regrets(name)[: runs[each]] for each in tasks] for name in (kind, other))
+    ratio = regret_ratio(ours, theirs)
     return "{:.2f} [{:.2f}, {:.2f}]".format(*ratio)
 
 
