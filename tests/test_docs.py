@@ -38,8 +38,7 @@ def test_a_page_runs(page, cli, tmp_path):
             small = (
                 ["steps=100", "learner.copies=2", "domain.max_steps=20"] if "learner=ppo" in words else ["episodes=3"]
             )
-            small += ["logger=none", "compiled=false"]  # at this size, compiling would take far longer
-            extra = {"train": [*small, "runs=1"], "compare": [*small, "runs=4"]}
+            extra = {"train": [*small, "runs=1", "logger=none"], "compare": [*small, "runs=4", "logger=none"]}
             if (page.name, words[0]) == ("README.md", "compare"):
                 assert verdicts(cli(*words, "logger=none")) == verdicts(page.read_text()) != []
             else:
