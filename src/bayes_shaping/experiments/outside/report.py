@@ -38,11 +38,12 @@ class TaskCurves:
         return self.best - self.curves[kind].mean(1)
 
     def has(self, *kinds: str) -> bool:
-        """Whether all of them were run, and equally often."""
-        return set(kinds) <= self.curves.keys() and len({len(self.curves[kind]) for kind in kinds}) == 1
+        return set(kinds) <= self.curves.keys()
 
     def final_change(self, kind: str) -> str:
-        return change_in_final(self.curves[kind], self.curves[NONE], self.range) if self.has(kind, NONE) else ""
+        if not (self.has(kind) and len(self.curves[kind]) == len(self.curves[NONE])):
+            return ""
+        return change_in_final(self.curves[kind], self.curves[NONE], self.range)
 
 
 def write(suite: Suite, stem: Path) -> list[Path]:
@@ -90,7 +91,7 @@ def _tables(tasks: dict[str, TaskCurves]) -> Iterator[tuple[str, list[str], list
 
 def _ratio(tasks: list[TaskCurves], kind: str, other: str) -> str:
     """Of the two regrets, if every task has both. The guard's stored curves may be of only the first seeds."""
-    if not (tasks and all({kind, other} <= each.curves.keys() for each in tasks)):
+    if not (tasks and all(each.has(kind, other) for each in tasks)):
         return ""
     runs = {each: min(len(each.curves[kind]), len(each.curves[other])) for each in tasks}
     ours, theirs = ([each.regrets(name)[: runs[each]] for each in tasks] for name in (kind, other))
